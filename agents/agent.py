@@ -1,0 +1,76 @@
+"""What an agent is, to the code that runs it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform, get_type_hints
+
+import jax
+
+from ..envs import Trajectory
+
+T = TypeVar("T")
+Diagnostics = dict[str, jax.Array]
+
+
+@dataclass_transform(frozen_default=True)
+def hyperparameters(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass whose floats are traced leaves and whose other fields are static."""
+    cls = dataclasses.dataclass(frozen=True)(cls)
+    types = get_type_hints(cls)
+    traced = [name for name in types if types[name] is float]
+    static = [name for name in types if types[name] is not float]
+    return jax.tree_util.register_dataclass(cls, traced, static)
+
+
+class AgentState(NamedTuple):
+    """All that an agent knows. It has no per-environment axis, and every device holds a copy."""
+
+    params: Any
+    optimizer: Any
+    statistics: Any
+    """Running moments, for normalising."""
+    hyperparameters: Any
+    progress: Any
+    """The share of the run that is done, from 0 to 1. The caller sets it; schedules read it."""
+    version: Any
+    """The number of updates so far."""
+
+
+class Act(Protocol):
+    def __call__(
+        self, state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
+    ) -> tuple[jax.Array, Any, Any]:
+        """Map [env, ...] observations and [env] keys to (action, its distribution, carry)."""
+        ...
+
+
+class Update(Protocol):
+    def __call__(
+        self, state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        """Learn from a trajectory.
+
+        With `axis_name`, each shard passes its own environments and the same state and key,
+        and all get the result of one update on the whole batch.
+        """
+        ...
+
+
+class Agent(NamedTuple):
+    """Pure functions over an `AgentState`."""
+
+    init: Callable[[Any], AgentState]
+    act: Act
+    update: Update
+    initial_carry: Any = ()
+    """One environment's memory at the start of an episode; empty for feed-forward policies."""
+
+
+class Algorithm(NamedTuple):
+    """An entry in the registry of agents."""
+
+    summary: str
+    hyperparameters: type
+    """A dataclass of `Setting`s, with `rollout_length` among them."""
+    make: Callable[..., Agent]
+    """(observation space, action space, hyperparameters, network) -> agent"""

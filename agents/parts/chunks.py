@@ -1,0 +1,58 @@
+"""Working through a batch a chunk at a time, so that activations do not grow with it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .collectives import varying
+
+
+def default_chunk_size(row_size: int) -> int:
+    """Rows per chunk for inputs of `row_size` numbers: small enough for a CPU's cache."""
+    numbers, most = (2**20, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**17)
+    return min(most, 2 ** int(math.log2(max(numbers // row_size, 1))))
+
+
+def over_chunks(
+    function: Callable[[Any, jax.Array], tuple[Any, Any]],
+    rows: Any,
+    weight: jax.Array,
+    chunk_size: int | None,
+    axis_name: str | None = None,
+) -> tuple[Any, Any]:
+    """Compute `function(rows, weight)` in chunks of at most `chunk_size` rows.
+
+    `function` returns a pair: weighted sums over its rows, which are added up, and values with
+    a leading [row] axis, which are joined. Either may be None. Nothing is communicated.
+    """
+    total = len(weight)
+    count = math.ceil(total / (chunk_size or total))
+    if count == 1:
+        return function(rows, weight)
+    size = math.ceil(total / count)
+
+    def on_chunk(index: Any) -> tuple[Any, tuple[Any, Any]]:
+        # The last chunk slides back to fit, without weight on the rows that it sees again.
+        start = jnp.minimum(index * size, total - size)
+        chunk, chunk_weight = jax.tree.map(
+            lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), (rows, weight)
+        )
+        return start, function(chunk, chunk_weight * (start + jnp.arange(size) >= index * size))
+
+    def accumulate(index: jax.Array, results: tuple[Any, Any]) -> tuple[Any, Any]:
+        start, (sums, values) = on_chunk(index)
+        return jax.tree.map(jnp.add, results[0], sums), jax.tree.map(
+            lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
+            results[1],
+            values,
+        )
+
+    _, (sums, values) = jax.eval_shape(on_chunk, 0)
+    zeros = (
+        jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), sums),
+        jax.tree.map(lambda leaf: jnp.zeros((total, *leaf.shape[1:]), leaf.dtype), values),
+    )
+    return jax.lax.fori_loop(0, count, accumulate, varying(zeros, axis_name))

@@ -1,0 +1,71 @@
+"""Action distributions, as pytrees whose leaves are [..., size] arrays."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+
+class Categorical(NamedTuple):
+    """A choice among `size` actions."""
+
+    logits: jax.Array
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return jax.random.categorical(key, self.logits)
+
+    def mode(self) -> jax.Array:
+        return self.logits.argmax(-1)
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        chosen = jax.nn.one_hot(action, self.logits.shape[-1], dtype=bool)
+        return jax.nn.log_softmax(self.logits).sum(-1, where=chosen)
+
+    def entropy(self) -> jax.Array:
+        log_p = jax.nn.log_softmax(self.logits)
+        return -(jnp.exp(log_p) * log_p).sum(-1)
+
+    def kl(self, other: "Categorical") -> jax.Array:
+        """KL(self || other)."""
+        log_p = jax.nn.log_softmax(self.logits)
+        return (jnp.exp(log_p) * (log_p - jax.nn.log_softmax(other.logits))).sum(-1)
+
+    def fisher_product(self, tangent: "Categorical") -> "Categorical":
+        """Multiply by the Fisher matrix in the logits, diag(p) - pp'."""
+        p = jax.nn.softmax(self.logits)
+        return Categorical(p * (tangent.logits - (p * tangent.logits).sum(-1, keepdims=True)))
+
+
+class Gaussian(NamedTuple):
+    """`size` independent normal variables."""
+
+    mean: jax.Array
+    log_std: jax.Array
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def mode(self) -> jax.Array:
+        return self.mean
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        z = (action - self.mean) * jnp.exp(-self.log_std)
+        return -(0.5 * z**2 + self.log_std + 0.5 * math.log(2 * math.pi)).sum(-1)
+
+    def entropy(self) -> jax.Array:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    def kl(self, other: "Gaussian") -> jax.Array:
+        """KL(self || other)."""
+        log_ratio = self.log_std - other.log_std
+        z = (self.mean - other.mean) * jnp.exp(-other.log_std)
+        return (0.5 * (z**2 + jnp.expm1(2 * log_ratio)) - log_ratio).sum(-1)
+
+    def fisher_product(self, tangent: "Gaussian") -> "Gaussian":
+        """Multiply by the Fisher matrix, which is 1 / std^2 in the mean and 2 in log std."""
+        return Gaussian(tangent.mean * jnp.exp(-2 * self.log_std), 2 * tangent.log_std)
+
+
+Distribution = Categorical | Gaussian

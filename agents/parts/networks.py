@@ -1,0 +1,129 @@
+"""Torsos that turn observations into features, and the heads that sit on them."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...envs import InputError, Setting
+from ...envs.spaces import Discrete, Space
+from .convolution import convolve
+from .distributions import Categorical, Distribution, Gaussian
+from .normalize import is_image
+
+# (features, size, stride) of each layer. nature_cnn is that of Mnih et al. 2015.
+CONVOLUTIONS = {
+    "mlp": (),
+    "tiny_cnn": ((16, 3, 1),),
+    "small_cnn": ((16, 6, 3), (32, 3, 2)),
+    "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+}
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    """One of the built-in networks."""
+
+    torso: Annotated[
+        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "nature_cnn"],
+        Setting("The convolutions, if any; auto goes by the observation's shape."),
+    ] = "auto"
+    hidden: Annotated[
+        tuple[int, ...], Setting("Widths of the dense layers that follow.", at_least=1)
+    ] = (64, 64)
+    activation: Annotated[
+        Literal["tanh", "relu"], Setting("Of the dense layers; convolutions use ReLU.")
+    ] = "tanh"
+
+
+Network = NetworkConfig | nn.Module
+
+
+def _dense(features: int, gain: float) -> nn.Dense:
+    return nn.Dense(features, kernel_init=nn.initializers.orthogonal(gain))
+
+
+def _channels_last(images: jax.Array) -> jax.Array:
+    """Frames come as [row, h, w], [row, h, w, channel], or, from envpool, [row, channel, h, w]."""
+    if images.ndim == 3:
+        return images[..., None]
+    _, first, middle, last = images.shape
+    return jnp.moveaxis(images, 1, -1) if first < min(middle, last) else images
+
+
+class Torso(nn.Module):
+    """Convolutions, then dense layers."""
+
+    convolutions: tuple[tuple[int, int, int], ...]
+    hidden: tuple[int, ...]
+    activation: str
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = _channels_last(x) if self.convolutions else x
+        for layer, (features, size, stride) in enumerate(self.convolutions):
+            shape = (size, size, x.shape[-1], features)
+            kernel = self.param(f"kernel_{layer}", nn.initializers.orthogonal(2**0.5), shape)
+            bias = self.param(f"bias_{layer}", nn.initializers.zeros, (features,))
+            x = nn.relu(convolve(x, kernel, stride) + bias[None, None, None])
+        x = x.reshape(len(x), -1)
+        for width in self.hidden:
+            x = getattr(nn, self.activation)(_dense(width, 2**0.5)(x))
+        return x
+
+
+class Policy(nn.Module):
+    """A categorical policy, or a Gaussian one whose deviation does not depend on the state."""
+
+    torso: nn.Module
+    action_space: Space
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> Distribution:
+        features, space = self.torso(inputs), self.action_space
+        if isinstance(space, Discrete):
+            return Categorical(_dense(space.n, 0.01)(features))
+        size = math.prod(space.shape)
+        mean = _dense(size, 0.01)(features)
+        log_std = self.param("log_std", nn.initializers.constant(-0.5), (size,))
+        # The network works in [-1, 1], so that it explores alike whatever the actions' units.
+        low, high = (np.broadcast_to(b, space.shape).reshape(1, -1) for b in (space.low, space.high))
+        bounded = (low > -1e6) & (high < 1e6) & (low < high)
+        low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+        centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)
+        log_std = jnp.broadcast_to(log_std[None] + jnp.log(radius), mean.shape)
+        return Gaussian(centre + radius * mean, log_std)
+
+
+class Critic(nn.Module):
+    """A state's value."""
+
+    torso: nn.Module
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        return _dense(1, 1.0)(self.torso(inputs))[:, 0]
+
+
+def make_torso(network: Network, space: Space) -> nn.Module:
+    """The module that `network` describes, checked against the observations that it will get."""
+    if isinstance(network, nn.Module):
+        return network
+    side = sorted(space.shape)[-2] if is_image(space) else 0
+    torso = network.torso
+    if torso == "auto":
+        sides = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
+        torso = next(name for name, least in sides.items() if side >= least)
+    needed = 0
+    for _, size, stride in reversed(CONVOLUTIONS[torso]):
+        needed = max(needed - 1, 0) * stride + size
+    if side < needed:
+        raise InputError(
+            f"network.torso={torso} needs images of at least {needed} x {needed}, but "
+            f"observations have shape {space.shape}. Use --network.torso=auto."
+        )
+    return Torso(CONVOLUTIONS[torso], tuple(network.hidden), network.activation)

@@ -1,0 +1,74 @@
+"""Running moments, and observations normalised by them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...envs.spaces import Box, Discrete, Space
+from .chunks import over_chunks
+from .collectives import all_mean, all_sum
+
+
+class Moments(NamedTuple):
+    count: jax.Array
+    mean: jax.Array
+    variance: jax.Array
+
+    @staticmethod
+    def initial(shape: tuple[int, ...] = (), deviation: float = 1.0) -> "Moments":
+        """Moments of no rows, which the first batch replaces."""
+        return Moments(jnp.zeros(()), jnp.zeros(shape), deviation**2 * jnp.ones(shape))
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows (Chan, Golub and LeVeque 1979)."""
+        count = self.count + other.count
+        share = other.count / jnp.maximum(count, 1)
+        shift = other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
+        return Moments(count, self.mean + share * shift, variance)
+
+
+def moments(
+    rows: jax.Array, weight: jax.Array, axis_name: str | None, chunk_size: int | None = None
+) -> Moments:
+    """Moments of each element of [row, ...] values, over the weighted rows of every shard.
+
+    Two passes, because a mean of squares loses the variance of values far from zero.
+    """
+
+    def total(function: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        def chunk(rows: jax.Array, weight: jax.Array) -> tuple[jax.Array, None]:
+            values = function(rows.astype(weight.dtype))
+            return jnp.tensordot(weight, values, 1, precision="highest"), None
+
+        return over_chunks(chunk, rows, weight, chunk_size, axis_name)[0]
+
+    sums, count = all_sum((total(lambda x: x), weight.sum()), axis_name)
+    mean = sums / jnp.maximum(count, 1)
+    return Moments(count, mean, all_mean(total(lambda x: (x - mean[None]) ** 2), weight.sum(), axis_name))
+
+
+def initial_observation_moments(space: Space) -> Moments:
+    """Moments that leave vectors as they are and scale frames to [0, 1]."""
+    return Moments.initial(space.shape, 255.0 if isinstance(space, Box) and space.frames else 1.0)
+
+
+def observation_encoder(
+    space: Space, running: Moments, clip: bool
+) -> Callable[[jax.Array], jax.Array]:
+    """The function from [row, ...] observations to a network's inputs."""
+    if isinstance(space, Discrete):
+        return lambda observation: jax.nn.one_hot(observation, space.n, dtype=running.mean.dtype)
+    # A pixel that hardly changes must not be amplified: its deviation counts as 4 grey levels.
+    grey_level = 1.0 if space.frames else 1 / 255
+    least, limit = (4 * grey_level, 5.0) if is_image(space) else (1e-4, 10.0)
+    limit = limit if clip else np.inf
+    mean, scale = running.mean[None], jax.lax.rsqrt(jnp.maximum(running.variance, least**2))[None]
+    return lambda observation: jnp.clip((observation - mean) * scale, -limit, limit)
+
+
+def is_image(space: Space) -> bool:
+    return isinstance(space, Box) and (space.frames or len(space.shape) == 3)

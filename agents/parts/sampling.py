@@ -1,0 +1,52 @@
+"""Choosing rows of a [time, env] batch in a way that does not depend on how it is sharded.
+
+Rows are drawn within each environment's column, with a key made from that environment's global
+index. They are returned as indices into the batch flattened to [time * env].
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+
+Tree = TypeVar("Tree")
+
+
+def env_keys(key: jax.Array, num_envs: int, axis_name: str | None) -> jax.Array:
+    """A key for each of this shard's `num_envs` environments."""
+    first = 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(num_envs))
+
+
+def strided_rows(
+    key: jax.Array, shape: tuple[int, int], stride: int, axis_name: str | None
+) -> jax.Array:
+    """Every `stride`th row of each column, from a random start."""
+    times = jnp.arange(0, shape[0], stride)[None]
+    return _rotate(key, times, shape, axis_name).ravel()
+
+
+def minibatch_rows(
+    key: jax.Array, shape: tuple[int, int], epochs: int, minibatches: int, axis_name: str | None
+) -> jax.Array:
+    """[epochs * minibatches, row] indices. Each epoch holds every row once."""
+    order_key, rotation_key = jax.random.split(key)
+    times = jnp.broadcast_to(jnp.arange(shape[0]), (epochs, shape[0]))
+    times = jax.random.permutation(order_key, times, axis=1, independent=True)
+    return _rotate(rotation_key, times, shape, axis_name).reshape(epochs * minibatches, -1)
+
+
+def take(tree: Tree, rows: jax.Array) -> Tree:
+    """The given rows of every leaf."""
+    return jax.tree.map(lambda leaf: jnp.take(leaf, rows, axis=0, mode="clip"), tree)
+
+
+def _rotate(
+    key: jax.Array, times: jax.Array, shape: tuple[int, int], axis_name: str | None
+) -> jax.Array:
+    """Turn [draw, k] times into [draw, k, env] rows, each column shifted by its own offset."""
+    length, num_envs = shape
+    offset = jax.vmap(lambda k: jax.random.randint(k, (len(times), 1), 0, length), out_axes=2)(
+        env_keys(key, num_envs, axis_name)
+    )
+    return (times[:, :, None] + offset) % length * num_envs + jnp.arange(num_envs)

@@ -1,0 +1,189 @@
+"""Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477)."""
+
+import functools
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ..envs import InputError, Setting, Trajectory
+from ..envs.spaces import Space
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import critic, sampling
+from .parts.actor_critic import ActorCritic, Batch, Model
+from .parts.collectives import all_mean, varying
+from .parts.conjugate_gradient import Solution, conjugate_gradient
+from .parts.fisher import fisher_vector_product
+from .parts.line_search import Search, backtracking_line_search
+from .parts.networks import Network
+
+
+@hyperparameters
+class Hyperparameters:
+    """TRPO's settings. Batch sizes are global: they do not change with the number of devices."""
+
+    rollout_length: Annotated[int, Setting("Steps of each environment per update.", 1)] = 128
+    gamma: Annotated[float, Setting("Discount.", 0, at_most=1)] = 0.99
+    gae_lambda: Annotated[float, Setting("GAE's trade of bias for variance.", 0, at_most=1)] = 0.95
+    max_kl: Annotated[float, Setting("Trust region: the most mean KL per step.", above=0)] = 0.01
+    kl_decay: Annotated[float, Setting("Share of max_kl gone by the end.", 0, at_most=1)] = 0.0
+    entropy_bonus: Annotated[float, Setting("Weight of entropy in the objective.", 0)] = 0.0
+    cg_steps: Annotated[int, Setting("Most conjugate-gradient steps.", 1)] = 10
+    cg_damping: Annotated[float, Setting("Added to the Fisher matrix's diagonal.", 0)] = 0.1
+    cg_tolerance: Annotated[float, Setting("Relative residual that ends CG.", 0, below=1)] = 1e-3
+    fisher_stride: Annotated[int, Setting("Fisher products use one row in this many.", 1)] = 4
+    max_backtracks: Annotated[int, Setting("Most times that a step is shrunk.", 0)] = 10
+    backtrack_ratio: Annotated[float, Setting("Each shrinks it by this.", above=0, below=1)] = 0.8
+    critic_epochs: Annotated[int, Setting("The critic's passes over the batch.", 1)] = 5
+    critic_minibatches: Annotated[int, Setting("Its steps, and all-reduces, per pass.", 1)] = 4
+    critic_rate: Annotated[float, Setting("The critic's Adam learning rate.", above=0)] = 1e-3
+    critic_decay: Annotated[float, Setting("Share of it gone by the end.", 0, at_most=1)] = 0.0
+    normalize_observations: Annotated[bool, Setting("By each element's running moments.")] = True
+    scale_rewards: Annotated[bool, Setting("By the running size of the return.")] = True
+    chunk_size: Annotated[int, Setting("Rows computed at once; 0 suits the device.", 0)] = 0
+
+
+def update(
+    model: ActorCritic,
+    state: AgentState,
+    trajectory: Trajectory,
+    key: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[AgentState, Diagnostics]:
+    """One TRPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
+    h: Hyperparameters = state.hyperparameters
+    fisher_key, critic_key = jax.random.split(key)
+    max_kl = h.max_kl * (1 - h.kl_decay * state.progress)
+    theta = state.params["policy"]
+
+    with jax.named_scope("advantages"):
+        state = model.observe(state, trajectory, axis_name)
+        net = model.bind(state, axis_name)
+        batch = net.batch(state, trajectory)
+    with jax.named_scope("gradient"):
+        gradient, old, before = policy_gradient(net, theta, batch, h)
+    with jax.named_scope("solve"):
+        rows = sampling.strided_rows(fisher_key, trajectory.valid.shape, h.fisher_stride, axis_name)
+        solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), h)
+    with jax.named_scope("line_search"):
+        # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
+        slope = optax.tree.vdot(solution.x, gradient)
+        length = jnp.where(slope > 0, jnp.sqrt(2 * max_kl) * jax.lax.rsqrt(slope), 0)
+        step = optax.tree.scale(length, solution.x)
+        search = line_search(net, theta, step, batch, old, before["objective"], max_kl, h)
+    with jax.named_scope("critic"):
+        fit = critic.fit(net, state, batch, trajectory.valid.shape, critic_key)
+
+    params = {"policy": search.params, "critic": fit.params}
+    return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
+        "kl": search.kl,
+        "max_kl": max_kl,
+        "expected_gain": search.fraction * length * slope,
+        "actual_gain": search.gain,
+        "backtracks": search.backtracks,
+        "step_fraction": search.fraction,
+        "cg_residual": solution.residual,
+        "cg_steps": solution.steps,
+        "gradient_norm": optax.tree.norm(gradient),
+        "entropy": before["entropy"],
+        "behaviour_kl": before["behaviour_kl"],
+        **fit.diagnostics,
+    }
+
+
+def surrogate(policy: Any, batch: Batch, h: Hyperparameters) -> jax.Array:
+    """Each row's share of the objective: the importance-weighted advantage, and entropy."""
+    log_ratio = policy.log_prob(batch.action) - batch.behaviour.log_prob(batch.action)
+    ratio = jnp.exp(jnp.where(batch.weight > 0, log_ratio, 0))
+    return ratio * batch.advantage + h.entropy_bonus * policy.entropy()
+
+
+def policy_gradient(
+    net: Model, theta: Any, batch: Batch, h: Hyperparameters
+) -> tuple[Any, Any, Diagnostics]:
+    """The objective's gradient g, the policy at each row, and means over the batch."""
+
+    def objective(theta: Any, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
+        policy = net.policy(theta, rows.observation)
+        sums = {
+            "objective": weight @ surrogate(policy, rows, h),
+            "entropy": weight @ policy.entropy(),
+            "behaviour_kl": weight @ rows.behaviour.kl(policy),
+        }
+        return sums["objective"], (sums, policy)
+
+    def chunk(rows: Batch, weight: jax.Array) -> tuple[Any, Any]:
+        gradient, (sums, policy) = jax.grad(objective, has_aux=True)(local, rows, weight)
+        return (gradient, sums), policy
+
+    local = varying(theta, net.axis_name)
+    sums, old = net.over_chunks(chunk, batch, batch.weight)
+    gradient, means = all_mean(sums, batch.weight.sum(), net.axis_name)
+    return gradient, old, means
+
+
+def natural_gradient(
+    net: Model, theta: Any, gradient: Any, subsample: Batch, h: Hyperparameters
+) -> Solution:
+    """Solve (F + damping I) x = g, with the Fisher matrix F of a subsample."""
+    product = fisher_vector_product(
+        net.policy,
+        theta,
+        subsample.observation,
+        subsample.weight,
+        damping=h.cg_damping,
+        chunk_size=net.chunk_size,
+        axis_name=net.axis_name,
+    )
+    return conjugate_gradient(product, gradient, max_steps=h.cg_steps, tolerance=h.cg_tolerance)
+
+
+def line_search(
+    net: Model,
+    theta: Any,
+    step: Any,
+    batch: Batch,
+    old: Any,
+    old_objective: jax.Array,
+    max_kl: jax.Array,
+    h: Hyperparameters,
+) -> Search:
+    """Shrink the step until, on the whole batch, the objective gains and the KL is in bounds."""
+
+    def gain_and_kl(candidate: Any) -> tuple[jax.Array, jax.Array]:
+        def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
+            rows, before = data
+            policy = net.policy(candidate, rows.observation)
+            return (weight @ surrogate(policy, rows, h), weight @ before.kl(policy)), None
+
+        sums, _ = net.over_chunks(chunk, (batch, old), batch.weight)
+        objective, kl = all_mean(sums, batch.weight.sum(), net.axis_name)
+        return objective - old_objective, kl
+
+    return backtracking_line_search(
+        gain_and_kl, theta, step, max_kl, h.backtrack_ratio, h.max_backtracks
+    )
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build a TRPO agent. `network` is a `NetworkConfig`, or a Flax module that gives features.
+
+    >>> from shoal.envs import Box, Discrete
+    >>> agent = make(Box((4,)), Discrete(2), Hyperparameters(max_kl=0.02))
+    >>> int(agent.init(jax.random.key(0)).version)
+    0
+    """
+    h = hyperparameters or Hyperparameters()
+    if h.rollout_length % h.critic_minibatches:
+        raise InputError(
+            f"agent.critic_minibatches ({h.critic_minibatches}) must divide agent.rollout_length "
+            f"({h.rollout_length}), as each takes an equal part of every rollout. Change either."
+        )
+    model = ActorCritic.build(observation_space, action_space, network)
+    return Agent(functools.partial(model.init, h), model.act, functools.partial(update, model))

@@ -1,0 +1,30 @@
+"""The two failures that Shoal explains to its users."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, name or file is wrong. The message gives the cause and the fix."""
+
+    @classmethod
+    def unknown(cls, what: str, name: str, known: Iterable[str], see: str) -> "InputError":
+        """Say that `name` is not among `known`, and offer the nearest that is."""
+        by_lower = {option.lower(): option for option in known}
+        wanted = name.lower()
+        # A missing section or version ("max_kl", "Hopper") is likelier than a typo.
+        nearest = sorted(
+            (o for o in by_lower if wanted in (o, o.rpartition(".")[2], o.rpartition("-v")[0])),
+            reverse=True,
+        ) or difflib.get_close_matches(wanted, by_lower, n=1, cutoff=0.5)
+        hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+        return cls(f"unknown {what} {name!r}.{hint} {see}")
+
+
+class RunError(RuntimeError):
+    """A run that had started cannot go on. The message gives the cause."""
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception, on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())

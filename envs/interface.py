@@ -1,0 +1,99 @@
+"""What every back end is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
+from .settings import Setting
+from .spaces import Space
+
+Backend = Literal["auto", "gymnax", "envpool", "gymnasium"]
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    """An environment and its settings."""
+
+    name: Annotated[str, Setting("The environment; see `shoal list envs`.")]
+    backend: Annotated[
+        Backend, Setting("Where the name is looked up; auto tries each in turn.")
+    ] = "auto"
+    num_envs: Annotated[
+        int, Setting("Environments stepped together, over all devices.", at_least=1)
+    ] = 16
+    max_episode_steps: Annotated[
+        int, Setting("Time limit of an episode; 0 keeps the environment's own.", at_least=0)
+    ] = 0
+    threads: Annotated[
+        int,
+        Setting("envpool: threads for each device; 0 shares the cores out.", 0, at_most=1024),
+    ] = 0
+    subprocesses: Annotated[
+        Literal["auto", "always", "never"],
+        Setting("Gymnasium: give each environment a process; auto does so if steps are slow."),
+    ] = "auto"
+    frame_size: Annotated[
+        int, Setting("Atari: height and width of a frame.", at_least=8, at_most=210)
+    ] = 84
+    sticky_actions: Annotated[
+        float, Setting("Atari: chance that a frame repeats the last action.", 0, at_most=1)
+    ] = 0.0
+    episodic_life: Annotated[
+        bool, Setting("Atari: the learner sees a lost life as the end of an episode.")
+    ] = True
+    clip_rewards: Annotated[bool, Setting("Atari: the learner sees each reward's sign.")] = True
+
+
+class TimeStep(NamedTuple):
+    """The outcome of one step.
+
+    The step that ends an episode gives its last observation. The next one ignores its action,
+    gives the new episode's first observation with no reward, and is not `valid`.
+    """
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    valid: Any
+    score: Any
+    """The reward as it is reported: never clipped."""
+    finished: Any
+    """The episode as it is reported ended: a whole game, not a life."""
+
+
+@dataclass(frozen=True)
+class DeviceEnv:
+    """One environment as pure functions, to be batched by `vmap` and compiled."""
+
+    name: str
+    observation_space: Space
+    action_space: Space
+    reset: Callable[[Any], tuple[Any, Any]]
+    """key -> (state, observation)"""
+    step: Callable[[Any, Any, Any], tuple[Any, TimeStep]]
+    """(state, action, key) -> (state, time step)"""
+
+
+class EnvBatch(Protocol):
+    """Live environments on the host. Arrays are NumPy's, with a leading [env] axis."""
+
+    def reset(self) -> Any: ...
+
+    def step(self, action: Any) -> TimeStep: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class HostEnv:
+    """An environment that runs outside JAX."""
+
+    name: str
+    observation_space: Space
+    action_space: Space
+    open: Callable[[Sequence[int], int], EnvBatch]
+    """(a seed for each environment, cores to use) -> a batch"""
+
+
+Env = DeviceEnv | HostEnv

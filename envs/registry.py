@@ -1,0 +1,70 @@
+"""Finding an environment by name. A back end is imported when it is first asked."""
+
+import dataclasses
+import importlib
+from types import ModuleType
+
+from .errors import InputError, describe
+from .interface import Backend, Env, EnvConfig
+
+BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium")
+_ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
+
+
+def _adapter(backend: Backend) -> ModuleType:
+    return importlib.import_module(f".{backend}_adapter", __package__)
+
+
+def env_names(backend: Backend) -> list[str]:
+    """Every environment that a back end has."""
+    return _adapter(backend).names()
+
+
+def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
+    """The back end that has an environment, and its kind: atari, mujoco, minatar or classic.
+
+    `my_module:MyEnv-v0` first imports `my_module`, which registers the environment.
+    """
+    module, _, task = name.rpartition(":")
+    backends = BACKENDS if backend == "auto" else (backend,)
+    if module:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise InputError(
+                f"cannot import {module!r} for the environment {name!r} ({describe(error)}). "
+                "The module must be installed or in the current folder, and must import cleanly."
+            ) from error
+        # Users cannot add to envpool, and its tasks must not hide theirs.
+        backends = ("gymnax", "gymnasium") if backend == "auto" else backends
+    for candidate in backends:
+        if task in env_names(candidate):
+            return candidate, _adapter(candidate).kind(task)
+    if others := [other for other in BACKENDS if task in env_names(other)]:
+        raise InputError(
+            f"{backend} has no environment {task!r}, but {others[0]} has. "
+            f"Use --env.backend={others[0]}."
+        )
+    known = [known for candidate in backends for known in env_names(candidate)]
+    raise InputError.unknown("environment", task, known, "See `shoal list envs`.")
+
+
+def make_env(config: EnvConfig) -> Env:
+    """Build the environment that `config` names."""
+    backend, kind = find_env(config.name, config.backend)
+    for setting in _ATARI_SETTINGS:
+        if kind != "atari" and getattr(config, setting) != getattr(EnvConfig, setting):
+            raise InputError(
+                f"env.{setting} applies only to envpool's Atari games, such as Pong-v5, "
+                f"and {config.name} is not one. Leave the setting out."
+            )
+    task = config.name.rpartition(":")[2]
+    try:
+        return _adapter(backend).make(dataclasses.replace(config, name=task))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{backend} cannot build {config.name} ({describe(error)}). "
+            "Mend that, or choose another environment or --env.backend."
+        ) from error

@@ -1,0 +1,14 @@
+"""How a dataclass field becomes a flag and a YAML key."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Help and limits for a field: `max_kl: Annotated[float, Setting("...", above=0)] = 0.01`."""
+
+    help: str
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None

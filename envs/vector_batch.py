@@ -1,0 +1,78 @@
+"""Gymnasium's vector interface, which envpool also has, as a batch of Shoal's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import RunError, describe
+from .interface import TimeStep
+from .spaces import Box, convert_spaces
+
+
+class VectorBatch:
+    """Wraps a vector environment that resets on the step after an episode ends.
+
+    `seeds` are for environments that take them at reset. With `atari`, scores and whole games
+    are read from envpool's info, because rewards may be clipped and episodes may be lives.
+    """
+
+    def __init__(
+        self, name: str, envs: Any, seeds: Sequence[int] | None = None, atari: bool = False
+    ) -> None:
+        self._name, self._envs, self._seeds, self._atari = name, envs, seeds, atari
+        observations, actions = envs.single_observation_space, envs.single_action_space
+        self._observations, self._actions = convert_spaces(observations, actions, name)
+        self._first_observation = getattr(observations, "start", 0)
+        self._first_action = getattr(actions, "start", 0)
+        self._action_dtype = actions.dtype
+        self._resetting = np.zeros(envs.num_envs, bool)
+
+    def reset(self) -> np.ndarray:
+        self._resetting = np.zeros_like(self._resetting)
+        seed = None if self._seeds is None else list(self._seeds)
+        observation, _ = self._call(lambda: self._envs.reset(seed=seed))
+        return self._observe(observation)
+
+    def step(self, action: np.ndarray) -> TimeStep:
+        if isinstance(space := self._actions, Box):
+            action = action.reshape(-1, *space.shape).clip(space.low, space.high)
+        else:
+            action = action + self._first_action
+        action = action.astype(self._action_dtype)
+        observation, reward, terminated, truncated, info = self._call(self._envs.step, action)
+        self._require_finite(reward, "reward")
+        valid, self._resetting = ~self._resetting, terminated | truncated
+        score, finished = reward, self._resetting
+        if self._atari:
+            score, finished = info["reward"], (info["terminated"] > 0) | truncated
+        reward = reward.astype(np.float32)
+        observation = self._observe(observation)
+        return TimeStep(observation, reward, terminated, truncated, valid, score, finished & valid)
+
+    def close(self) -> None:
+        # Workers may be dead or stuck by now, so they are not waited for.
+        self._envs.close(terminate=True)
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except (EOFError, ConnectionError) as error:
+            raise RunError(
+                f"the environment {self._name} lost a connection ({describe(error)}); a worker "
+                "may have died. Try --env.subprocesses=never to see why."
+            ) from error
+        except Exception as error:
+            raise RunError(f"the environment {self._name} raised {describe(error)}") from error
+
+    def _observe(self, observation: np.ndarray) -> np.ndarray:
+        if self._first_observation:
+            observation = observation - self._first_observation
+        observation = observation.astype(self._observations.dtype, copy=False)
+        if observation.dtype.kind == "f":
+            self._require_finite(observation, "observation")
+        return observation
+
+    def _require_finite(self, values: np.ndarray, what: str) -> None:
+        if not np.isfinite(values).all():
+            raise RunError(f"the environment {self._name} returned a non-finite {what}")

@@ -1,0 +1,55 @@
+"""Rollouts as pure functions, for environments that run on the device."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..agents import Agent, AgentState
+from ..agents.parts.sampling import env_keys
+from ..envs import DeviceEnv, Trajectory
+from .rollout import Scores, assemble, first_carry, restart_carry
+
+
+class Actors(NamedTuple):
+    """Where a batch of environments stands. Leaves are [env, ...]."""
+
+    env: Any
+    observation: Any
+    carry: Any
+
+
+def reset(agent: Agent, env: DeviceEnv, seeds: jax.Array) -> Actors:
+    """Start an episode for each of [env] integer seeds."""
+    state, observation = jax.vmap(lambda seed: env.reset(jax.random.key(seed)))(seeds)
+    return Actors(state, observation, first_carry(agent, len(seeds)))
+
+
+def collect(
+    agent: Agent,
+    env: DeviceEnv,
+    length: int,
+    state: AgentState,
+    actors: Actors,
+    key: jax.Array,
+    axis_name: str | None = None,
+    greedy: bool = False,
+) -> tuple[Actors, Trajectory, Scores]:
+    """Take `length` steps in each of this shard's environments."""
+    num_envs = len(actors.observation)
+
+    def step(actors: Actors, keys: jax.Array) -> tuple[Actors, Any]:
+        action, behaviour, carry = agent.act(
+            state, actors.carry, actors.observation, keys[0], greedy
+        )
+        env_state, outcome = jax.vmap(env.step)(actors.env, action, keys[1])
+        carry = restart_carry(agent, carry, outcome.valid)
+        return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome)
+
+    keys = jax.vmap(lambda key: jax.random.split(key, (length, 2)), out_axes=2)(
+        env_keys(key, num_envs, axis_name)
+    )
+    last, (action, behaviour, steps) = jax.lax.scan(step, actors, keys)
+    observation = jnp.concatenate([actors.observation[None], steps.observation])
+    version = jnp.full(num_envs, state.version)
+    return last, *assemble(observation, action, behaviour, steps, version, actors.carry)

@@ -1,0 +1,59 @@
+"""The device mesh, and the machine's cores."""
+
+import contextlib
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ..envs import InputError
+
+AXIS = "shards"
+
+
+def available_cores() -> int:
+    """The cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def request_devices(count: int) -> None:
+    """Have JAX split the CPU into `count` devices. Once JAX has started, this does nothing."""
+    if count > max(1, jax.config.values["jax_num_cpu_devices"]):
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", count)
+
+
+def make_mesh(count: int) -> Mesh:
+    """A mesh of the first `count` devices, on one axis."""
+    request_devices(count)
+    devices = jax.devices()
+    if count > len(devices):
+        fix = (
+            f"JAX had already started: call jax.config.update('jax_num_cpu_devices', {count}) "
+            "before anything else uses it."
+            if devices[0].platform == "cpu"
+            else f"Use --devices={len(devices)}, or JAX_PLATFORMS=cpu to run on the CPU."
+        )
+        raise InputError(
+            f"devices={count}, but JAX has {len(devices)} {devices[0].platform} device(s). {fix}"
+        )
+    return Mesh(np.array(devices[:count]), (AXIS,))
+
+
+def along(axis: int) -> PartitionSpec:
+    """Split an array among the devices along `axis`."""
+    return PartitionSpec(*[None] * axis, AXIS)
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    """Give every device a copy."""
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def split(tree: Any, mesh: Mesh) -> Any:
+    """Give every device its share of [env, ...] leaves."""
+    return jax.device_put(tree, NamedSharding(mesh, along(0)))

@@ -1,0 +1,104 @@
+"""Rollouts from a host loop, for environments that run outside JAX."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..agents import Agent, AgentState
+from ..envs import HostEnv, RunError, Trajectory
+from ..envs.errors import describe
+from .rollout import Scores, Stopped, assemble, first_carry, restart_carry
+
+
+def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
+    """The compiled half of a step, which actors share so that it is traced once."""
+
+    @jax.jit
+    def act(state: AgentState, carry: Any, observation: Any, valid: Any, draw: Any) -> Any:
+        # One array, as each argument from the host has a cost: key, time, first global index.
+        key, time, first = draw[:2], draw[2], draw[3]
+        index = first + np.arange(len(valid), dtype=np.uint32)
+        fold_in = jax.random.fold_in
+        keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
+        return agent.act(state, restart_carry(agent, carry, valid), observation, keys, greedy)
+
+    return act
+
+
+class HostActor:
+    """Steps a batch of environments, the first of which has the global index `first`."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: HostEnv,
+        act: Callable[..., Any],
+        seeds: np.ndarray,
+        cores: int,
+        first: int = 0,
+    ) -> None:
+        self._agent, self._act, self._first = agent, act, first
+        try:
+            self._batch = env.open(seeds.tolist(), cores)
+        except Exception as error:
+            raise RunError(
+                f"the environment {env.name} could not start ({describe(error)}). A script that "
+                "gives environments their own processes needs `if __name__ == '__main__':`."
+            ) from error
+        try:
+            self._observation = self._batch.reset()
+        except BaseException:
+            self._batch.close()
+            raise
+        self._valid = np.ones(len(seeds), bool)
+        self._carry = first_carry(agent, len(seeds))
+
+    def rehearse(self, state: AgentState, length: int) -> Trajectory:
+        """Compile the policy, and give the shapes of a rollout, without taking a step."""
+        action, behaviour, _ = self._choose(state, np.zeros(2, np.uint32), 0)
+
+        def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
+
+        flags = over_time(self._valid)
+        return Trajectory(
+            over_time(self._observation, length + 1),
+            over_time(action),
+            over_time(self._valid.astype(np.float32)),
+            *(flags, flags, flags),
+            jax.tree.map(over_time, behaviour),
+            self._versions(state),
+            self._carry,
+        )
+
+    def collect(
+        self, state: AgentState, length: int, key: np.ndarray, stop: Callable[[], bool]
+    ) -> tuple[Trajectory, Scores]:
+        """Take `length` steps, acting on the device that holds `state`."""
+        observation = np.empty((length + 1, *self._observation.shape), self._observation.dtype)
+        observation[0] = self._observation
+        carry = restart_carry(self._agent, self._carry, self._valid)
+        rows = []
+        for time in range(length):
+            if stop():
+                raise Stopped
+            action, behaviour, self._carry = self._choose(state, key, time)
+            action = np.asarray(action)
+            step = self._batch.step(action)
+            observation[time + 1] = self._observation = step.observation
+            self._valid = step.valid
+            rows.append((action, behaviour, step._replace(observation=None)))
+        action, behaviour, steps = jax.tree.map(lambda *column: np.array(column), *rows)
+        return assemble(observation, action, behaviour, steps, self._versions(state), carry)
+
+    def close(self) -> None:
+        self._batch.close()
+
+    def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
+        draw = np.array([*key, time, self._first], np.uint32)
+        return self._act(state, self._carry, self._observation, self._valid, draw)
+
+    def _versions(self, state: AgentState) -> np.ndarray:
+        return np.full(len(self._valid), int(state.version), np.int32)
