@@ -68,7 +68,7 @@ def update(
         solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), h)
     with jax.named_scope("line_search"):
         # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
-        slope = optax.tree.vdot(solution.x, gradient)
+        slope = jnp.asarray(optax.tree.vdot(solution.x, gradient))
         length = jnp.where(slope > 0, jnp.sqrt(2 * max_kl) * jax.lax.rsqrt(slope), 0)
         step = optax.tree.scale(length, solution.x)
         search = line_search(net, theta, step, batch, old, before["objective"], max_kl, h)

@@ -8,7 +8,7 @@ from .errors import InputError, describe
 from .interface import Backend, Env, EnvConfig
 
 BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium")
-_ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
+ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
 
 
 def _adapter(backend: Backend) -> ModuleType:
@@ -52,7 +52,7 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
 def make_env(config: EnvConfig) -> Env:
     """Build the environment that `config` names."""
     backend, kind = find_env(config.name, config.backend)
-    for setting in _ATARI_SETTINGS:
+    for setting in ATARI_SETTINGS:
         if kind != "atari" and getattr(config, setting) != getattr(EnvConfig, setting):
             raise InputError(
                 f"env.{setting} applies only to envpool's Atari games, such as Pong-v5, "

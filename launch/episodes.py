@@ -5,13 +5,11 @@ import numpy as np
 from .rollout import Scores
 
 
-def finish_episodes(
-    running: np.ndarray, scores: Scores
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def finish_episodes(running: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """Carry [env] running returns through a rollout.
 
-    Returns the new running returns, and then the return and the environment of each episode
-    that finished, in order of time and then of environment.
+    Returns the new running returns, and those of the episodes that finished, in order of time
+    and then of environment.
     """
     running = running.astype(np.float64)
     score = np.where(scores.valid, scores.score, 0).astype(np.float64)
@@ -21,4 +19,4 @@ def finish_episodes(
         returns.append(running[scores.finished[time]])
         running[scores.finished[time]], start = 0, time + 1
     running += score[start:].sum(axis=0)
-    return running, np.concatenate(returns), np.nonzero(scores.finished)[1]
+    return running, np.concatenate(returns)

@@ -42,7 +42,7 @@ _BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
 
 
 def _require(needed: int, mesh: Mesh, what: str, fix: str) -> None:
-    limits = [(device.memory_stats() or {}).get("bytes_limit") for device in mesh.devices]
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
     available = sum(limits) if all(limits) else _host_memory()
     if needed > available:
         raise InputError(

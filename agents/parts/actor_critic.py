@@ -85,7 +85,10 @@ class ActorCritic(NamedTuple):
 
     def init(self, hyperparameters: Any, key: jax.Array) -> AgentState:
         space = self.observation_space
-        statistics = {"observation": initial_observation_moments(space), "return": Moments.initial()}
+        statistics = {
+            "observation": initial_observation_moments(space),
+            "return": Moments.initial(),
+        }
         encode = observation_encoder(space, statistics["observation"], clip=False)
         inputs = encode(jnp.zeros((1, *space.shape), space.dtype))
         policy_key, critic_key = jax.random.split(key)

@@ -1,10 +1,26 @@
 """Action distributions, as pytrees whose leaves are [..., size] arrays."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+
+
+class Distribution(Protocol):
+    """`sample` takes one key for the whole batch; the other methods work on each row alone."""
+
+    def sample(self, key: jax.Array) -> jax.Array: ...
+
+    def mode(self) -> jax.Array: ...
+
+    def log_prob(self, action: jax.Array) -> jax.Array: ...
+
+    def entropy(self) -> jax.Array: ...
+
+    def kl(self, other: Any) -> jax.Array: ...
+
+    def fisher_product(self, tangent: Any) -> Self: ...
 
 
 class Categorical(NamedTuple):
@@ -66,6 +82,3 @@ class Gaussian(NamedTuple):
     def fisher_product(self, tangent: "Gaussian") -> "Gaussian":
         """Multiply by the Fisher matrix, which is 1 / std^2 in the mean and 2 in log std."""
         return Gaussian(tangent.mean * jnp.exp(-2 * self.log_std), 2 * tangent.log_std)
-
-
-Distribution = Categorical | Gaussian

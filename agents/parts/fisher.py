@@ -59,7 +59,7 @@ def fisher_vector_product(
 
         def weighted_sum(vector: Any) -> Any:
             curved = distribution.fisher_product(push(vector))
-            return pull(jax.tree.map(lambda leaf: leaf * weight[:, None], curved))[0]
+            return pull(jax.tree.map(lambda leaf: jax.vmap(jnp.multiply)(weight, leaf), curved))[0]
 
         return weighted_sum
 

@@ -91,7 +91,9 @@ class Policy(nn.Module):
         mean = _dense(size, 0.01)(features)
         log_std = self.param("log_std", nn.initializers.constant(-0.5), (size,))
         # The network works in [-1, 1], so that it explores alike whatever the actions' units.
-        low, high = (np.broadcast_to(b, space.shape).reshape(1, -1) for b in (space.low, space.high))
+        low, high = (
+            np.broadcast_to(b, space.shape).reshape(1, -1) for b in (space.low, space.high)
+        )
         bounded = (low > -1e6) & (high < 1e6) & (low < high)
         low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
         centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)

@@ -13,7 +13,7 @@ from .collectives import all_mean, all_sum
 
 
 class Moments(NamedTuple):
-    count: jax.Array
+    rows: jax.Array
     mean: jax.Array
     variance: jax.Array
 
@@ -24,11 +24,11 @@ class Moments(NamedTuple):
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows (Chan, Golub and LeVeque 1979)."""
-        count = self.count + other.count
-        share = other.count / jnp.maximum(count, 1)
+        rows = self.rows + other.rows
+        share = other.rows / jnp.maximum(rows, 1)
         shift = other.mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
-        return Moments(count, self.mean + share * shift, variance)
+        return Moments(rows, self.mean + share * shift, variance)
 
 
 def moments(
@@ -48,7 +48,9 @@ def moments(
 
     sums, count = all_sum((total(lambda x: x), weight.sum()), axis_name)
     mean = sums / jnp.maximum(count, 1)
-    return Moments(count, mean, all_mean(total(lambda x: (x - mean[None]) ** 2), weight.sum(), axis_name))
+    return Moments(
+        count, mean, all_mean(total(lambda x: (x - mean[None]) ** 2), weight.sum(), axis_name)
+    )
 
 
 def initial_observation_moments(space: Space) -> Moments:

@@ -1,0 +1,83 @@
+"""Turning a YAML file or a nested mapping into one layer of dotted keys."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..envs import InputError
+
+MAX_BYTES = 65_536
+MAX_DEPTH = 3  # The file, a section, a list.
+_SHORT_FOR = {"agent": "agent.name", "env": "env.name"}
+_SECTIONS = ("agent", "env", "network", "eval")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every scalar as text, as YAML's own typing reads 1e-3 as text and 010 as 8."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line}: {key.value} is set twice. Keep one.")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_layer(path: str | Path) -> dict[str, Any]:
+    """The settings in a YAML (or JSON) file, with their values still as text."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"it is over {MAX_BYTES // 1024} KiB. Is it the right file?")
+        _check_depth(data)
+        documents = [document for document in yaml.load_all(data, _TextLoader) if document]
+        if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
+            raise InputError("it must hold one set of `name: value` lines, such as `steps: 200k`.")
+        return flatten(documents[0]) if documents else {}
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}.") from error
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        fix = "Indent with spaces." if "'\\t'" in str(error.problem) else "Mend the YAML there."
+        raise InputError(f"{path}: {line}{error.problem}. {fix}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _check_depth(data: bytes) -> None:
+    depth = 0
+    for event in yaml.parse(data, _TextLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(
+                f"it nests over {MAX_DEPTH} deep. Settings are `section: {{name: value}}`."
+            )
+
+
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Make `{"agent": {"max_kl": 1}}` into `{"agent.max_kl": 1}`; `agent: x` is `agent.name`."""
+    layer = {}
+    for key, value in _entries(settings):
+        if isinstance(value, Mapping):
+            raise InputError(f"{key} takes a value, not further settings. Check the indentation.")
+        if key in layer:
+            raise InputError(f"{key} is set twice. Keep one.")
+        layer[key] = value
+    return layer
+
+
+def _entries(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", inner) for name, inner in value.items())
+        elif not (key in _SECTIONS and value == ""):  # A section with every line commented out.
+            yield _SHORT_FOR.get(key, key), value

@@ -1,0 +1,10 @@
+# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+steps: 200k
+env:
+  num_envs: 16
+agent:
+  rollout_length: 128
+  kl_decay: 0.9
+  critic_epochs: 10
+eval:
+  every: 50k

@@ -1,0 +1,20 @@
+"""Shoal's commands as Python functions, and the run folder that they share."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .evaluation import evaluate
+    from .listing import list_names
+    from .training import train
+
+__all__ = ["evaluate", "list_names", "train"]
+
+# Loaded on first use: a spawned environment worker imports this package, and needs no JAX.
+_MODULES = {"evaluate": "evaluation", "list_names": "listing", "train": "training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,60 @@
+"""The `shoal` command: choosing a subcommand, and turning failures into messages."""
+
+import importlib.metadata
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..envs import InputError, RunError
+
+_USAGE = """\
+usage: shoal COMMAND [--help] ...
+
+Parallel reinforcement learning in JAX.
+
+  train     Train an agent:        shoal train --agent=trpo --env=CartPole-v1 --out=runs/a
+  evaluate  Score a run's policy:  shoal evaluate runs/a --episodes=10
+  list      Show the choices:      shoal list agents|envs|presets
+
+Exit status: 2 for bad input, 1 for a failed run, 130 or 143 after saving on Ctrl-C or SIGTERM."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    command, *rest = ["--help" if word == "-h" else word for word in arguments] or ["--help"]
+    if command in ("--help", "help"):
+        print(_USAGE)
+        return 0
+    if command == "--version":
+        print(f"shoal {importlib.metadata.version('shoal-rl')}")
+        return 0
+    from .commands import COMMANDS  # Imports JAX, which takes a moment.
+
+    try:
+        if command not in COMMANDS:
+            raise InputError.unknown("command", command, COMMANDS, "See `shoal --help`.")
+        return COMMANDS[command](rest)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (InputError, RunError, OSError) as error:
+        print(f"shoal: error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("shoal: warning: %(message)s"))
+    log = logging.getLogger("shoal")
+    log.addHandler(handler)
+    log.propagate = False
+    # For --env=my_module:MyEnv-v0. Last, so that users' files cannot hide installed packages.
+    sys.path.append(str(Path.cwd()))
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        print("shoal: interrupted", file=sys.stderr, flush=True)
+        os._exit(128 + signal.SIGINT)  # Without waiting for an environment that may be stuck.

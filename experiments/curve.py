@@ -1,0 +1,39 @@
+"""A run's learning curve."""
+
+import io
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from .files import write_atomically
+from .metrics import read_rows
+from .run_folder import RunFolder
+
+
+def draw_curve(folder: RunFolder, title: str, window: int) -> None:
+    """Plot returns against steps and against time, as curve.png."""
+    wanted = ("step", "seconds", "episode_return", "eval_return")
+    rows = [{key: row.get(key) for key in wanted} for row in read_rows(folder.metrics)]
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    by_steps, by_time = figure.subplots(1, 2, sharey=True)
+    for axes, x, x_label in ((by_steps, "step", "agent steps"), (by_time, "seconds", "seconds")):
+        for y, style, label in (
+            ("episode_return", "C0-", f"training, mean of last {window} episodes"),
+            ("eval_return", "C1o", "evaluation"),
+        ):
+            if points := [(row[x], row[y]) for row in rows if row[y] is not None]:
+                axes.plot(*zip(*points, strict=True), style, label=label, markersize=4)
+        axes.set(xlabel=x_label, xlim=(0, None))
+        axes.grid(alpha=0.3)
+    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+    by_steps.set_ylabel("return")
+    if by_steps.lines:
+        by_steps.legend(loc="best")
+    else:
+        by_steps.text(
+            0.5, 0.5, "no episode has finished", ha="center", transform=by_steps.transAxes
+        )
+    figure.suptitle(title, parse_math=False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    write_atomically(folder.curve, image.getvalue())

@@ -1,0 +1,179 @@
+"""The training loop: advance, log, checkpoint, and end with nothing lost."""
+
+import contextlib
+import dataclasses
+import time
+import traceback
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from ..envs import RunError
+from ..envs.errors import describe
+from ..envs.registry import find_env
+from ..launch.devices import replicate, split
+from ..launch.episodes import finish_episodes
+from ..launch.evaluation import Evaluator
+from ..launch.rollout import Stopped
+from ..launch.seeds import Stream, env_seeds, key_for
+from ..launch.sync import synchronous
+from . import checkpoints
+from .checkpoints import Checkpoint
+from .curve import draw_curve
+from .experiment import Experiment
+from .files import write_atomically, write_json
+from .metrics import MetricsLog, Row
+from .progress import ProgressDisplay
+from .run_folder import RunFolder
+from .signals import StopRequest
+from .snapshot import Record, Snapshot, named_arrays, sha256
+
+
+class Loop:
+    """One launch of a run, from its start or from a checkpoint.
+
+    An update and the evaluation that is due after it take effect together or not at all, so the
+    current snapshot is always one that can be saved and resumed exactly.
+    """
+
+    def __init__(
+        self, experiment: Experiment, mesh: Mesh, folder: RunFolder, stop: StopRequest, began: float
+    ) -> None:
+        config, agent, env = self._experiment = experiment
+        self._config, self._mesh, self._folder, self._stop = config, mesh, folder, stop
+        self._schedule = synchronous(agent, env, mesh, config.agent.rollout_length)
+        self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
+        self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
+        self._clock = began
+
+    def start(self, checkpoint: Checkpoint | None) -> Snapshot:
+        """Open the environments and compile."""
+        config, setup = self._config, self._lap()
+        record = checkpoint.record if checkpoint else Record()
+        state = best = self._experiment.initial_state()
+        if checkpoint:
+            state, best = (checkpoint.restore(name, state) for name in ("state", "best"))
+        state, running = replicate(state, self._mesh), np.zeros(config.env.num_envs)
+        seeds = env_seeds(config.seed, Stream.TRAINING, record.updates, config.env.num_envs)
+        actors = self._schedule.start(state, seeds)
+        if checkpoint and jax.tree.leaves(actors):
+            actors = split(checkpoint.restore("actors", actors), self._mesh)
+            running = checkpoint.restore("running_returns", running)
+        compiling = self._lap()
+        record = _add(record, seconds=setup + compiling, compile_seconds=compiling)
+        return Snapshot(state, best, actors, running, record)
+
+    def run(self, snapshot: Snapshot, display: ProgressDisplay) -> dict[str, Any]:
+        """Train until the last step, a signal or a failure, and return the summary."""
+        config, folder, failure = self._config, self._folder, None
+        checkpoints.save(folder.checkpoints, snapshot)
+        with contextlib.closing(MetricsLog(folder, snapshot.record)) as log:
+            snapshot = snapshot._replace(record=_add(snapshot.record, seconds=self._lap()))
+            saved_at = time.monotonic()
+            try:
+                while snapshot.record.steps < config.steps and not self._stop():
+                    snapshot, row = self._advance(snapshot)
+                    if row:
+                        log.write(row)
+                    display.show(snapshot.record)
+                    if time.monotonic() - saved_at >= config.checkpoint_seconds:
+                        log.sync()
+                        checkpoints.save(folder.checkpoints, snapshot)
+                        saved_at = time.monotonic()
+            except Stopped:
+                pass
+            except (RunError, MemoryError, jax.errors.JaxRuntimeError) as error:
+                # A signal to the whole process group takes environment workers down with it.
+                failure = None if self._stop() else error
+            log.sync()
+        checkpoints.save(folder.checkpoints, snapshot)
+        summary = self._summarize(snapshot, failed=failure is not None)
+        if failure:
+            write_atomically(folder.error, "".join(traceback.format_exception(failure)))
+            cause = failure if isinstance(failure, RunError) else describe(failure)
+            raise RunError(
+                f"{cause}. The run stopped, and its last good state, at step "
+                f"{snapshot.record.steps:,}, is saved in {folder.path}; see error.txt there."
+            ) from failure
+        return summary
+
+    def close(self) -> None:
+        self._schedule.close()
+
+    def _advance(self, before: Snapshot) -> tuple[Snapshot, Row | None]:
+        """One update, the evaluation if one is due, and the row to log if one is."""
+        config, record = self._config, before.record
+        progress = replicate(np.float32(record.steps / config.steps), self._mesh)
+        key = key_for(config.seed, Stream.TRAINING, record.updates)
+        result = self._schedule.iterate(
+            before.state._replace(progress=progress), before.actors, key, self._stop
+        )
+        running, returns = finish_episodes(before.running_returns, result.scores)
+        steps, seconds = int(result.scores.valid.sum()), self._lap()
+        record = _add(record, steps=steps, updates=1, episodes=len(returns))
+        record = _add(record, seconds=seconds, training_seconds=seconds)
+        recent = (*record.recent_returns, *returns[-self._window :].tolist())[-self._window :]
+        record = dataclasses.replace(record, recent_returns=recent)
+        after = Snapshot(result.state, before.best, result.actors, running, record)
+
+        every, last, evaluation = config.eval.every, record.steps >= config.steps, {}
+        if every and (last or record.steps // every > before.record.steps // every):
+            after, evaluation["eval_return"] = self._evaluate(after)
+        if not (last or evaluation or record.updates % config.log_every == 0):
+            return after, None
+        return after, {
+            "step": record.steps,
+            "update": record.updates,
+            "seconds": after.record.seconds,
+            "episodes": record.episodes,
+            "episode_return": record.episode_return,
+            "steps_per_second": steps / seconds,
+            **{f"{phase}_seconds": spent for phase, spent in result.seconds.items()},
+            **result.diagnostics,
+            **evaluation,
+        }
+
+    def _evaluate(self, snapshot: Snapshot) -> tuple[Snapshot, float]:
+        config, record = self._config, snapshot.record
+        seeds = env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
+        score = float(self._evaluator.returns(snapshot.state, seeds, self._stop).mean())
+        if record.best_return is None or score >= record.best_return:
+            snapshot = snapshot._replace(best=snapshot.state)
+            record = dataclasses.replace(record, best_return=score, best_step=record.steps)
+        seconds = self._lap()
+        record = _add(record, seconds=seconds, evaluation_seconds=seconds)
+        return snapshot._replace(record=record), score
+
+    def _summarize(self, snapshot: Snapshot, failed: bool) -> dict[str, Any]:
+        config, record = self._config, snapshot.record
+        ending = "failed" if failed else "stopped"
+        summary = {
+            "status": "finished" if record.steps >= config.steps else ending,
+            "steps": record.steps,
+            "updates": record.updates,
+            "episodes": record.episodes,
+            "seconds": record.seconds,
+            "compile_seconds": record.compile_seconds,
+            "evaluation_seconds": record.evaluation_seconds,
+            "steps_per_second": record.steps_per_second,
+            "final_return": record.episode_return,
+            "best_eval_return": record.best_return,
+            "best_step": record.best_step,
+            "params_sha256": sha256(named_arrays(snapshot.state.params)),
+        }
+        title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
+        draw_curve(self._folder, title, self._window)
+        write_json(self._folder.summary, summary)
+        return summary
+
+    def _lap(self) -> float:
+        """Seconds since the last call."""
+        before, self._clock = self._clock, time.monotonic()
+        return self._clock - before
+
+
+def _add(record: Record, **amounts: float) -> Record:
+    sums = {name: getattr(record, name) + amount for name, amount in amounts.items()}
+    return dataclasses.replace(record, **sums)

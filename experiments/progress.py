@@ -1,0 +1,49 @@
+"""Showing how a run is going, on standard error."""
+
+import datetime
+import math
+import sys
+import time
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from .snapshot import Record
+
+_PLAIN_PERIOD_SECONDS = 10
+
+
+class ProgressDisplay:
+    """A bar on a terminal, and a plain line every few seconds elsewhere."""
+
+    def __init__(self, total: int, quiet: bool) -> None:
+        self._total, self._quiet, self._printed = total, quiet, -math.inf
+        console = Console(stderr=True)
+        columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False)
+        self._task = self._bar.add_task("starting environments and compiling", total=total)
+        self._live = not quiet and (console.is_interactive or console.is_jupyter)
+
+    def __enter__(self) -> "ProgressDisplay":
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def show(self, record: Record) -> None:
+        speed, score = record.steps_per_second or 0, record.episode_return
+        left = max(self._total - record.steps, 0)
+        text = (
+            f"{record.steps:,}/{self._total:,} steps  "
+            f"return {'-' if score is None else f'{score:,.1f}'}  {speed:,.0f} steps/s  "
+            f"{datetime.timedelta(seconds=round(min(left / speed, 1e12))) if speed else '-'} left"
+        )
+        due = not left or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
+        if self._live:
+            self._bar.update(self._task, completed=record.steps, description=text)
+        elif due and not self._quiet:
+            print(text, file=sys.stderr, flush=True)
+            self._printed = time.monotonic()

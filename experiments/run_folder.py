@@ -1,0 +1,171 @@
+"""The run folder: its files, its format version, and who may write to it."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import json
+import platform
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+from ..configs import RunConfig
+from ..configs.merging import read_saved
+from ..configs.run_config import to_yaml
+from ..envs import InputError
+from ..launch.devices import available_cores
+from .files import write_atomically, write_json
+
+FORMAT = 1
+_PACKAGES = (
+    "shoal-rl",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "numpy",
+    "gymnax",
+    "envpool",
+    "gymnasium",
+)
+
+
+class RunFolder:
+    """The paths of one run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.manifest = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.curve = self.path / "curve.png"
+        self.error = self.path / "error.txt"
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self._lock = self.path / ".lock"
+
+    @staticmethod
+    def default(config: RunConfig) -> "RunFolder":
+        """The first free runs/<agent>-<env>-<number>, which is made at once to reserve it."""
+        stem, number = re.sub(r"[^\w.-]+", "_", f"{config.agent_name}-{config.env.name}"), 1
+        while True:
+            folder = RunFolder(Path("runs") / f"{stem}-{number}")
+            if not folder.path.exists() and folder._make(exist_ok=False):
+                return folder
+            number += 1
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. The system frees the lock however the process ends."""
+        self._make(exist_ok=True)
+        lock = filelock.FileLock(self._lock, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path} is in use by a run that is still going. "
+                "Wait for it or stop it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot write in {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def require_unused(self) -> None:
+        """Refuse a folder in which a new run would replace anything."""
+        if self.config.exists() and self.manifest.exists():
+            raise InputError(
+                f"{self.path} already holds a run. "
+                f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
+            )
+        taken = [self.config, self.metrics, self.summary, self.curve, self.error]
+        taken += [self.checkpoints, self.tensorboard]
+        try:
+            self._read_manifest()  # Alone, it is left by a run that was killed as it began.
+        except InputError:
+            taken.append(self.manifest)
+        if found := next((path for path in taken if path.exists()), None):
+            raise InputError(f"a run would overwrite {found}. Choose another --out.")
+
+    def read_config(self) -> RunConfig:
+        if not (self.manifest.is_file() and self.config.is_file()):
+            raise InputError(
+                f"{self.path} is not a run folder: it lacks run.json or config.yaml. "
+                "Give the folder that `shoal train --out` wrote."
+            )
+        self._read_manifest()
+        return read_saved(self.config)
+
+    def record_launch(self, config: RunConfig, step: int | None) -> None:
+        """Write the config and what it runs on, for a new run or for one resumed at `step`."""
+        launches = [] if step is None else self._read_manifest()["launches"]
+        launch = {
+            "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "from_step": step or 0,
+            "devices": [device.device_kind for device in jax.devices()[: config.devices]],
+            "processor": _processor(),
+            "cores": available_cores(),
+            "platform": platform.platform(),
+            "versions": {"python": platform.python_version()} | _versions(),
+        }
+        write_json(self.manifest, {"format": FORMAT, "launches": [*launches, launch]})
+        write_atomically(self.config, to_yaml(config))
+
+    def withdraw(self) -> None:
+        """Undo a new run that was refused before its first checkpoint."""
+        for path in (self.config, self.manifest, self._lock):
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
+    def _make(self, exist_ok: bool) -> bool:
+        try:
+            self.path.mkdir(parents=True, exist_ok=exist_ok)
+        except OSError as error:
+            if not exist_ok and self.path.is_dir():
+                return False
+            raise InputError(
+                f"cannot make the folder {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+        return True
+
+    def _read_manifest(self) -> dict[str, Any]:
+        try:
+            manifest = json.loads(self.manifest.read_bytes())
+            newer = manifest["format"] > FORMAT
+            if not newer:
+                manifest["launches"] = list(manifest["launches"])
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(
+                f'{self.manifest} is damaged. Restore it, or put {{"format": {FORMAT}, '
+                '"launches": []} in it.'
+            ) from error
+        if newer:
+            raise InputError(
+                f"{self.path} has format {manifest['format']}, and this Shoal reads up to "
+                f"{FORMAT}. Upgrade Shoal."
+            )
+        return manifest
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor() or platform.machine()

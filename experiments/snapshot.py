@@ -1,0 +1,92 @@
+"""The whole state of a run between two updates."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..agents import AgentState
+
+
+@dataclass(frozen=True)
+class Record:
+    """A run's counts and clocks, over all of its launches."""
+
+    steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    training_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    recent_returns: tuple[float, ...] = ()
+    best_return: float | None = None
+    best_step: int | None = None
+
+    @property
+    def episode_return(self) -> float | None:
+        return float(np.mean(self.recent_returns)) if self.recent_returns else None
+
+    @property
+    def steps_per_second(self) -> float | None:
+        return self.steps / self.training_seconds if self.training_seconds else None
+
+
+class Snapshot(NamedTuple):
+    """Random keys are not here: each follows from the seed and the count of updates."""
+
+    state: AgentState
+    best: AgentState
+    """The state that scored `record.best_return`."""
+    actors: Any
+    """The environments' state; empty where the back end cannot save it."""
+    running_returns: np.ndarray
+    """[env]: the score so far of each unfinished episode."""
+    record: Record
+
+
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """A pytree's leaves on the host, by their dotted paths."""
+    return {
+        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if np.size(leaf)
+    }
+
+
+def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `named_arrays`. Raises `ValueError` where an array does not fit."""
+
+    def lookup(path: Any, like: Any) -> Any:
+        if not like.size:
+            return np.zeros(like.shape, like.dtype)
+        array = arrays.get(_name(path))
+        if array is not None and _is_key(like):
+            array = jax.random.wrap_key_data(jnp.asarray(array))
+        if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
+            found = "missing" if array is None else f"{array.dtype}{list(array.shape)}"
+            raise ValueError(f"{_name(path)} is {found}, not {like.dtype}{list(like.shape)}")
+        return array
+
+    return jax.tree.map_with_path(lookup, template)
+
+
+def sha256(arrays: Mapping[str, np.ndarray], text: str = "") -> str:
+    """A hash of names, shapes, types and bytes."""
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "_")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

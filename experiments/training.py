@@ -1,0 +1,121 @@
+"""`train`: start a run, or resume one."""
+
+import contextlib
+import json
+import signal
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jax.sharding import Mesh
+
+from ..configs import RunConfig, resolve
+from ..configs.merging import amend
+from ..envs import InputError, RunError
+from ..launch.devices import make_mesh
+from ..launch.memory import require_batch_fits
+from . import checkpoints
+from .experiment import Experiment
+from .loop import Loop
+from .progress import ProgressDisplay
+from .run_folder import RunFolder
+from .signals import StopRequest
+
+
+class TrainResult(NamedTuple):
+    folder: Path
+    summary: dict[str, Any]
+    """What summary.json holds."""
+    stopped_by: signal.Signals | None = None
+    """The signal that stopped the run early, if one did."""
+
+
+def train(
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    preset: str | None = None,
+    resume: str | Path | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train an agent, as `shoal train` does.
+
+    Settings have their flags' names, and a section is a dict:
+    `train(agent={"name": "trpo", "max_kl": 0.02}, env="CartPole-v1", steps="200k")`.
+
+    Raises:
+        InputError: A setting or file is wrong. Nothing has been changed.
+        RunError: The run failed. Its last good state is saved.
+    """
+    began = time.monotonic()
+    with StopRequest() as stop:
+        if resume is None:
+            return _start(resolve(settings, config, preset), out, quiet, stop, began)
+        folder = RunFolder(resume)
+        elsewhere = out is not None and RunFolder(out).path.resolve() != folder.path.resolve()
+        if elsewhere or config is not None or preset is not None:
+            raise InputError(
+                "--resume goes on in the run's own folder with its own config. "
+                "Leave out --out, --config and --preset."
+            )
+        return _resume(folder, settings, quiet, stop, began)
+
+
+def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
+    """Make every check that needs no long work."""
+    mesh = make_mesh(config.devices)
+    experiment = Experiment.build(config)
+    sizes = config.env.num_envs, config.agent.rollout_length
+    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh)
+    return experiment, mesh
+
+
+def _start(
+    config: RunConfig, out: str | Path | None, quiet: bool, stop: StopRequest, began: float
+) -> TrainResult:
+    experiment, mesh = _prepare(config)
+    folder = RunFolder.default(config) if out is None else RunFolder(out)
+    loop = Loop(experiment, mesh, folder, stop, began)
+    with folder.locked(), contextlib.closing(loop):
+        folder.require_unused()
+        folder.record_launch(config, None)
+        with ProgressDisplay(config.steps, quiet) as display:
+            try:
+                snapshot = loop.start(None)
+            except (InputError, RunError):
+                folder.withdraw()
+                raise
+            return TrainResult(folder.path, loop.run(snapshot, display), stop.signal)
+
+
+def _resume(
+    folder: RunFolder, settings: dict[str, Any], quiet: bool, stop: StopRequest, began: float
+) -> TrainResult:
+    saved = folder.read_config()
+    config = amend(saved, settings)
+    with folder.locked():
+        experiment, mesh = _prepare(config)
+        checkpoint = checkpoints.load_latest(folder.checkpoints)
+        if checkpoint is None and folder.metrics.exists():
+            raise InputError(
+                f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
+                f"elsewhere with --config={folder.config}."
+            )
+        done = checkpoint.record.steps if checkpoint else 0
+        if config.steps != saved.steps and config.steps <= done:
+            raise InputError(
+                f"the run has already taken {done:,} steps, and --steps is the total. Give more."
+            )
+        if config.steps <= done:
+            with contextlib.suppress(OSError, ValueError):
+                return TrainResult(folder.path, json.loads(folder.summary.read_bytes()))
+        loop = Loop(experiment, mesh, folder, stop, began)
+        with contextlib.closing(loop), ProgressDisplay(config.steps, quiet) as display:
+            snapshot = loop.start(checkpoint)
+            folder.summary.unlink(missing_ok=True)
+            folder.error.unlink(missing_ok=True)
+            folder.record_launch(config, done)
+            if checkpoint:
+                checkpoints.set_aside_newer(checkpoint)
+            return TrainResult(folder.path, loop.run(snapshot, display), stop.signal)
