@@ -1,0 +1,37 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from shoal.agents.parts import Categorical, Gaussian
+
+
+def test_categorical_matches_scipy():
+    a, b = np.array([0.3, -1, 2]), np.array([1.0, 0, -0.5])
+    p, q = special.softmax(a), special.softmax(b)
+    mine = Categorical(jnp.array(a))
+    assert mine.log_prob(jnp.array(1)) == pytest.approx(np.log(p[1]), rel=1e-5)
+    assert mine.entropy() == pytest.approx(stats.entropy(p), rel=1e-5)
+    assert mine.kl(Categorical(jnp.array(b))) == pytest.approx(stats.entropy(p, q), rel=1e-5)
+    draws = jax.vmap(mine.sample)(jax.random.split(jax.random.key(0), 20_000))
+    np.testing.assert_allclose(np.bincount(draws) / 20_000, p, atol=0.01)
+
+
+def test_gaussian_matches_scipy():
+    p, q = stats.norm(0.5, 2), stats.norm(-1, 0.7)
+    mine, other = (Gaussian(jnp.full(2, d.mean()), jnp.log(jnp.full(2, d.std()))) for d in (p, q))
+    assert mine.log_prob(jnp.array([1.0, 3])) == pytest.approx(p.logpdf([1, 3]).sum(), rel=1e-5)
+    assert mine.entropy() == pytest.approx(2 * p.entropy(), rel=1e-5)
+    kl = p.expect(lambda x: p.logpdf(x) - q.logpdf(x))
+    assert mine.kl(other) == pytest.approx(2 * kl, rel=1e-5)
+    draws = jax.vmap(mine.sample)(jax.random.split(jax.random.key(0), 20_000))
+    np.testing.assert_allclose([draws.mean(), draws.std()], [0.5, 2], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "policy", [Categorical(np.array([500.0, -500])), Gaussian(np.array([3.0]), np.array([-30.0]))]
+)
+def test_a_nearly_deterministic_policy_has_no_kl_to_itself(policy):
+    assert policy.kl(policy) == 0
+    assert np.isfinite(policy.entropy())

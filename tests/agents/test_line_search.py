@@ -1,0 +1,26 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from shoal.agents.parts.line_search import backtracking_line_search
+
+
+def search(gain_and_kl, params=0.0, step=1.0):
+    return backtracking_line_search(gain_and_kl, jnp.array(params), jnp.array(step), 0.1, 0.5, 5)
+
+
+def test_shrinks_for_kl_even_though_the_step_gains():
+    result = search(lambda x: (x, x**2))
+    assert tuple(result) == (0.25, 0.25, 0.25, 0.0625, 2)
+
+
+def test_shrinks_for_gain_even_though_kl_is_small():
+    assert search(lambda x: (x * (0.2 - x), 0 * x)).params == 0.125
+
+
+@pytest.mark.parametrize(("gain", "kl"), [(-1, 0), (1, 1), (np.nan, 0), (1, np.nan), (np.inf, 0)])
+@pytest.mark.parametrize("step", [1.0, np.nan])
+def test_failure_returns_the_parameters_bit_for_bit(gain, kl, step):
+    result = search(lambda x: (jnp.float32(gain), jnp.float32(kl)), 0.123, step)
+    assert result.params == np.float32(0.123)
+    assert (result.backtracks, result.kl, result.gain, result.fraction) == (6, 0, 0, 0)

@@ -1,0 +1,42 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from batches import assert_close
+
+from shoal.agents import NetworkConfig, trpo
+from shoal.agents.parts import convolution
+from shoal.envs import Box, Discrete, InputError
+
+
+@pytest.mark.parametrize(("size", "stride"), [(8, 4), (6, 3), (3, 2), (3, 1)])
+def test_both_forms_of_convolution_have_the_same_values_and_gradients(x64, size, stride):
+    rng = np.random.default_rng(0)
+    images, kernel = rng.normal(size=(2, 17, 14, 3)), rng.normal(size=(size, size, 3, 5))
+
+    def results(form):
+        out, pull = jax.vjp(lambda *arrays: form(*arrays, stride), images, kernel)
+        return out, pull(out)
+
+    run = jax.jit(results, static_argnums=0)
+    assert_close(run(convolution.by_patches), run(convolution.native), 1e-10)
+
+
+@pytest.mark.parametrize("shape", [(4, 84, 84), (84, 84, 4)])
+def test_the_nature_cnn_has_its_published_size(shape):
+    agent = trpo.make(Box(shape, frames=True), Discrete(6), network=NetworkConfig(hidden=(512,)))
+    params = jax.eval_shape(agent.init, jax.random.key(0)).params["policy"]
+    layers = [(8 * 8 * 4, 32), (4 * 4 * 32, 64), (3 * 3 * 64, 64), (7 * 7 * 64, 512), (512, 6)]
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == sum((i + 1) * o for i, o in layers)
+
+
+def test_a_users_module_is_the_torso():
+    agent = trpo.make(Box((4,)), Discrete(2), network=nn.Dense(7))
+    params = jax.eval_shape(agent.init, jax.random.key(0)).params
+    assert params["policy"]["torso"]["kernel"].shape == (4, 7)
+
+
+@pytest.mark.parametrize("space", [Box((4,)), Box((4, 35, 35), frames=True)])
+def test_a_cnn_that_does_not_fit_is_refused(space):
+    with pytest.raises(InputError, match="at least 36 x 36"):
+        trpo.make(space, Discrete(2), network=NetworkConfig("nature_cnn"))

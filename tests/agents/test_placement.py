@@ -1,0 +1,94 @@
+"""One update is the same however its batch is sharded or chunked."""
+
+import functools
+import re
+
+import jax
+import numpy as np
+import pytest
+from batches import ACTIONS, assert_close, sharded, small_agent, uneven_trajectory
+
+from shoal.agents import NetworkConfig, trpo
+from shoal.agents.parts.actor_critic import ActorCritic
+from shoal.envs import Box, Trajectory
+
+KEY = np.array([0, 1], np.uint32)
+FLOAT64, FLOAT32 = 1e-9, 1e-3
+
+
+@functools.cache
+def case(actions, double, shape=(3,), chunk_size=0):
+    """A function of (state, trajectory) giving the raw gradient and the update, and its inputs."""
+    settings = {"entropy_bonus": 0.01, "fisher_stride": 2, "chunk_size": chunk_size}
+    agent, state = small_agent(actions, Box(shape), cg_steps=5, **settings)
+    model = ActorCritic.build(Box(shape), ACTIONS[actions], NetworkConfig(hidden=(8,)))
+
+    def function(state, trajectory, axis_name=None):
+        net = model.bind(state, axis_name)
+        batch, h = net.batch(state, trajectory), state.hyperparameters
+        gradient, _, _ = trpo.policy_gradient(net, state.params["policy"], batch, h)
+        new, diagnostics = agent.update(state, trajectory, KEY, axis_name)
+        return gradient, new._replace(hyperparameters=None), diagnostics
+
+    return function, jax.device_get((state, uneven_trajectory(agent, state, shape=shape)))
+
+
+@functools.cache
+def unsharded(*options):
+    function, inputs = case(*options)
+    result = jax.device_get(jax.jit(function)(*inputs))
+    assert result[2]["kl"] > 0, "the reference update must move the policy"
+    return result
+
+
+@pytest.mark.parametrize(
+    ("actions", "double", "transform", "count"),
+    [
+        ("categorical", True, "shard_map", 1),
+        ("categorical", True, "shard_map", 2),
+        ("categorical", True, "shard_map", 4),
+        ("categorical", True, "vmap", 4),
+        ("gaussian", True, "unchecked", 2),
+        ("gaussian", True, "pmap", 4),
+        ("gaussian", False, "shard_map", 2),
+        ("gaussian", False, "shard_map", 4),
+    ],
+)
+def test_gradient_and_update_do_not_depend_on_sharding(actions, double, transform, count):
+    with jax.enable_x64(double):
+        function, inputs = case(actions, double)
+        result = sharded(transform, count, function, Trajectory.env_axes())(*inputs)
+        assert_close(result, unsharded(actions, double), FLOAT64 if double else FLOAT32)
+
+
+def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
+    function, inputs = case("categorical", True, (6, 6, 2), 5)
+    result = sharded("shard_map", 2, function, Trajectory.env_axes())(*inputs)
+    assert_close(result, unsharded("categorical", True, (6, 6, 2)), FLOAT64)
+
+
+def all_reduces(hlo):
+    """The shape and origin of each all-reduce in compiled HLO."""
+    return re.findall(r'= (\S+) all-reduce(?:-start)?\(.*op_name="([^"]*)"', hlo)
+
+
+@pytest.mark.parametrize("chunk_size", [0, 5])
+def test_each_cg_step_line_search_trial_and_critic_step_is_one_all_reduce(chunk_size):
+    agent, state = small_agent(chunk_size=chunk_size)
+
+    def update(state, trajectory, axis_name):
+        return agent.update(state, trajectory, KEY, axis_name)
+
+    program = sharded("shard_map", 4, update, Trajectory.env_axes())
+    hlo = (
+        program.lower(*jax.device_get((state, uneven_trajectory(agent, state)))).compile().as_text()
+    )
+    found = all_reduces(hlo)
+    assert not re.search(r"all-gather|all-to-all|collective-permute|reduce-scatter", hlo)
+    size = sum(leaf.size for leaf in jax.tree.leaves(state.params["policy"]))
+    ((shape, origin),) = [entry for entry in found if "/solve/" in entry[1]]
+    assert shape.startswith(f"f32[{size + 1}]"), "the product and the row count, as one vector"
+    assert origin.count("while/body") == 1, "in CG's loop, and not in the loop over chunks"
+    for phase in ("/line_search/while/body", "/critic/while/body"):
+        (origin,) = [origin for _, origin in found if phase in origin]
+        assert origin.count("while/body") == 1

@@ -1,0 +1,163 @@
+import dataclasses
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from batches import ACTIONS, LENGTH, NUM_ENVS, assert_close, small_agent, uneven_trajectory
+from jax.flatten_util import ravel_pytree
+
+from shoal.agents import trpo
+from shoal.envs import Box, Discrete, InputError
+
+KEY = np.array([0, 1], np.uint32)
+
+
+@functools.cache
+def setup(actions):
+    agent, state = small_agent(actions)
+    return agent, state, jax.jit(agent.update)
+
+
+def policy_at(agent, state, trajectory):
+    rows = trajectory.observation[:-1].reshape(LENGTH * NUM_ENVS, -1)
+    return agent.act(state, (), rows, None, greedy=True)[1]
+
+
+def retuned(state, **floats):
+    floats = {name: jnp.float32(value) for name, value in floats.items()}
+    return state._replace(hyperparameters=dataclasses.replace(state.hyperparameters, **floats))
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
+    plain = {"normalize_observations": False, "scale_rewards": False, "gamma": 0.0}
+    exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12, "entropy_bonus": 0.05}
+    agent, state = small_agent(actions, **plain, **exact)
+    state = state._replace(
+        params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])}
+    )
+    trajectory = uneven_trajectory(agent, state)
+    new, diagnostics = jax.jit(agent.update)(state, trajectory, KEY)
+
+    theta, unravel = ravel_pytree(state.params["policy"])
+    valid = trajectory.valid.ravel()
+    reward = np.asarray(trajectory.reward).ravel()[valid]
+    advantage = (reward - reward.mean()) / reward.std()
+    action = trajectory.action.reshape(-1, *trajectory.action.shape[2:])
+
+    def policy(theta):
+        return policy_at(agent, state._replace(params={"policy": unravel(theta)}), trajectory)
+
+    old = policy(theta)
+
+    def objective(theta):
+        ratio = jnp.exp(policy(theta).log_prob(action) - old.log_prob(action))[valid]
+        return (ratio * advantage).mean() + 0.05 * policy(theta).entropy()[valid].mean()
+
+    gradient = jax.jit(jax.grad(objective))(theta)
+    hessian = jax.jit(jax.hessian(lambda theta: old.kl(policy(theta))[valid].mean()))(theta)
+    damped = hessian + 0.1 * np.eye(len(theta))
+    direction = np.linalg.solve(damped, gradient)
+    step = direction * np.sqrt(2 * 0.01 / (direction @ damped @ direction))
+    step *= 0.8 ** int(diagnostics["backtracks"])
+    np.testing.assert_allclose(ravel_pytree(new.params["policy"])[0] - theta, step, atol=1e-9)
+    assert diagnostics["expected_gain"] == pytest.approx(float(gradient @ step))
+    assert diagnostics["actual_gain"] == pytest.approx(
+        float(objective(theta + step) - objective(theta))
+    )
+    assert diagnostics["explained_variance"] == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize("max_kl", [1e-3, 0.5])
+def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
+    agent, state, update = setup(actions)
+    state = retuned(state, max_kl=max_kl, cg_damping=1e-4)
+    for seed in range(4):
+        trajectory = uneven_trajectory(agent, state, seed)
+        new, diagnostics = update(state, trajectory, KEY)
+        old = policy_at(agent, new._replace(params=state.params), trajectory)
+        kl = old.kl(policy_at(agent, new, trajectory))[trajectory.valid.ravel()].mean()
+        assert 0 < kl <= max_kl * 1.001
+        assert kl == pytest.approx(float(diagnostics["kl"]), rel=1e-3)
+        state = new
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize("case", ["zero advantages", "no valid row", "one valid row"])
+def test_a_batch_with_nothing_to_learn_leaves_the_policy_bit_for_bit(actions, case):
+    agent, state, update = setup(actions)
+    trajectory = uneven_trajectory(agent, state)
+    if case == "zero advantages":
+        state = state._replace(
+            params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])}
+        )
+        trajectory = trajectory._replace(reward=0 * trajectory.reward)
+    else:
+        valid = np.zeros_like(trajectory.valid)
+        valid[0, 0] = case == "one valid row"
+        trajectory = trajectory._replace(valid=valid)
+    new, diagnostics = update(state, trajectory, KEY)
+    chex.assert_tree_all_finite((new, diagnostics))
+    chex.assert_trees_all_equal(new.params["policy"], state.params["policy"])
+    assert diagnostics["kl"] == 0
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_a_nearly_deterministic_policy_stays_finite(actions):
+    agent, state, update = setup(actions)
+    state, _ = update(state, uneven_trajectory(agent, state), KEY)
+    sharp = jax.tree.map(lambda leaf: 1e3 * leaf, state.params["policy"])
+    if "log_std" in sharp:
+        sharp = state.params["policy"] | {"log_std": jnp.full(2, -12.0)}
+    state = state._replace(params=state.params | {"policy": sharp})
+    new, diagnostics = update(state, uneven_trajectory(agent, state), KEY)
+    chex.assert_tree_all_finite((new, diagnostics))
+    assert diagnostics["kl"] <= 0.01
+
+
+def test_rows_that_are_not_valid_reach_no_loss_and_no_normaliser():
+    agent, state, update = setup("categorical")
+    trajectory = uneven_trajectory(agent, state)
+    junk = trajectory._replace(
+        reward=jnp.where(trajectory.valid, trajectory.reward, 1e6),
+        action=jnp.where(trajectory.valid, trajectory.action, 0),
+        observation=trajectory.observation.at[:, -2:].set(1e4),
+    )
+    chex.assert_trees_all_equal(update(state, junk, KEY), update(state, trajectory, KEY))
+
+
+def test_schedules_follow_progress():
+    agent, state, update = setup("categorical")
+    state = retuned(state, kl_decay=0.8, critic_decay=1)._replace(progress=jnp.float32(0.5))
+    _, diagnostics = update(state, uneven_trajectory(agent, state), KEY)
+    assert diagnostics["max_kl"] == pytest.approx(0.006)
+    assert diagnostics["critic_rate"] == pytest.approx(5e-4)
+
+
+def test_float_hyperparameters_can_be_vmapped():
+    agent, state, update = setup("categorical")
+    trajectory = uneven_trajectory(agent, state)
+    states = [retuned(state, max_kl=max_kl) for max_kl in (0.001, 0.1)]
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+    together, _ = jax.jit(jax.vmap(agent.update, (0, None, None)))(stacked, trajectory, KEY)
+    for index, alone in enumerate(states):
+        member = jax.tree.map(lambda leaf, index=index: leaf[index], together)
+        assert_close(member.params, update(alone, trajectory, KEY)[0].params, 2e-3)
+
+
+def test_an_updated_state_needs_no_second_compilation():
+    agent, state, update = setup("gaussian")
+    new, _ = update(state, uneven_trajectory(agent, state), KEY)
+    assert jax.tree.map(jax.typeof, jax.tree.leaves(new)) == jax.tree.map(
+        jax.typeof, jax.tree.leaves(state)
+    )
+
+
+def test_minibatches_that_do_not_divide_are_refused():
+    hyperparameters = trpo.Hyperparameters(rollout_length=65, critic_minibatches=2)
+    with pytest.raises(InputError, match="must divide"):
+        trpo.make(Box((1,)), Discrete(2), hyperparameters)

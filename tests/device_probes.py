@@ -1,0 +1,48 @@
+"""Small gymnax environments with known answers."""
+
+import functools
+
+import gymnax
+import jax.numpy as jnp
+from gymnax.environments import environment, spaces
+
+
+class Probe(environment.Environment):
+    """The twin of `probes.Constant` or, with `clock`, of `probes.Clock`."""
+
+    def __init__(self, length=-1, clock=False, fault=None):
+        self.length, self.clock, self.fault = length, clock, fault
+
+    @property
+    def default_params(self):
+        return environment.EnvParams(max_steps_in_episode=1000 if self.fault else 5)
+
+    def get_obs(self, state, params=None, key=None):
+        broken = (self.fault == "observation") & (state.time > 40)
+        return state.time if self.clock else jnp.where(broken, jnp.inf, jnp.ones(1))
+
+    def reset_env(self, key, params):
+        state = environment.EnvState(time=0)
+        return self.get_obs(state), state
+
+    def step_env(self, key, state, action, params):
+        state = state.replace(time=state.time + 1)
+        ended = state.time == self.length
+        reward = jnp.where((self.fault == "reward") & (state.time > 40), jnp.nan, 1.0)
+        return self.get_obs(state), state, reward * ended if self.clock else reward, ended, {}
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return spaces.Discrete(6) if self.clock else spaces.Box(0, 1, (1,))
+
+
+for name, kwargs in {
+    "Endless": {},
+    "OneStep": {"length": 1},
+    "Clock": {"length": 4, "clock": True},
+    "Fault_reward": {"fault": "reward"},
+    "Fault_observation": {"fault": "observation"},
+}.items():
+    gymnax.register(f"{name}-device", functools.partial(Probe, **kwargs))

@@ -1,0 +1,34 @@
+import multiprocessing
+import os
+
+import numpy as np
+import pytest
+from running import play
+
+from shoal.envs import RunError
+
+
+def test_slow_environments_get_spawned_processes_that_do_not_outlive_the_batch():
+    first, _ = play("probes:Slow-v0", 1)
+    pids, spawned = first.T
+    assert len({*pids, os.getpid()}) == 3
+    assert spawned.all()
+    assert not multiprocessing.active_children()
+
+
+def test_subprocesses_can_be_turned_off():
+    first, _ = play("probes:Slow-v0", 1, subprocesses="never")
+    assert (first[:, 0] == os.getpid()).all()
+
+
+def test_box_actions_are_clipped_and_shaped_for_the_environment():
+    _, steps = play("probes:Aim-v0", 1, lambda step: np.array([99.0]))
+    assert steps.reward.tolist() == [[-1, -1]]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("raise", "the motor burnt out"), ("die", "worker")])
+def test_a_workers_failure_is_one_error(fault, cause, capfd):
+    with pytest.raises(RunError, match=cause):
+        play(f"probes:Fault_{fault}-v0", 60, subprocesses="always")
+    assert "Traceback" not in capfd.readouterr().err
+    assert not multiprocessing.active_children()

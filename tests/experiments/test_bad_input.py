@@ -1,0 +1,71 @@
+import pytest
+
+from shoal.experiments.cli import run
+
+CARTPOLE = "train --env=CartPole-v1"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("train", "no environment is named"),
+        ("train CartPole-v1", "unexpected argument"),
+        ("train --env", "Missing value"),
+        (f"{CARTPOLE} --agent=tpro", "Did you mean 'trpo'"),
+        ("train --env=Cartpole-v1", "Did you mean 'CartPole-v1'"),
+        ("train --env=Hopper", "Did you mean 'Hopper-v5'"),
+        ("train --env=Pong-v5 --env.backend=gymnax", "Use --env.backend=envpool"),
+        ("train --env=nowhere:Thing-v0", "cannot import 'nowhere'"),
+        ("train --env=probes:Nested-v0", "Dict observation space"),
+        ("train --env=probes:Buttons-v0", "MultiBinary action space"),
+        (f"{CARTPOLE} --agent.maxkl=1", "Did you mean 'agent.max_kl'"),
+        (f"{CARTPOLE} --agent.gamma=1.5", "agent.gamma must be at most 1"),
+        (f"{CARTPOLE} --agent.max_kl=0", "agent.max_kl must be above 0"),
+        (f"{CARTPOLE} --agent.max_kl=nan", "must be a number"),
+        (f"{CARTPOLE} --steps=-5", "steps must be at least 1"),
+        (f"{CARTPOLE} --eval.greedy=maybe", "eval.greedy"),
+        (f"{CARTPOLE} --devices=3", "--env.num_envs=18"),
+        (f"{CARTPOLE} --agent.rollout_length=65", "must divide"),
+        (f"{CARTPOLE} --env.sticky_actions=0.25", "only to envpool's Atari"),
+        (f"{CARTPOLE} --network.torso=nature_cnn", "needs images"),
+        (f"{CARTPOLE} --network.hidden=1M,1M", "Lower --network.hidden"),
+        (f"{CARTPOLE} --preset=mujocoo", "Did you mean 'mujoco'"),
+        (f"{CARTPOLE} --config=absent.yaml", "cannot read the config absent.yaml"),
+        (f"{CARTPOLE} --out=/dev/null/a", "cannot make the folder"),
+        ("train --env=Pong-v5 --env.num_envs=1M", "GB of memory"),
+        ("train --resume=absent", "not a run folder"),
+        ("train --resume=a --out=b", "Leave out --out"),
+        ("evaluate absent", "not a run folder"),
+        ("evaluate", "give one run folder"),
+        ("list env", "Did you mean 'envs'"),
+    ],
+)
+def test_one_line_says_what_is_wrong_and_nothing_is_written(
+    command, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert run(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_shows_the_users_settings_and_not_absls(capsys):
+    assert run(["train", "--help"]) == 0
+    text = capsys.readouterr().out
+    assert "--agent.max_kl=0.01" in text
+    assert "logtostderr" not in text and "flagfile" not in text
+
+
+@pytest.mark.parametrize(
+    ("topic", "line"),
+    [
+        ("agents", "trpo"),
+        ("presets", "trpo/Pong"),
+        ("envs", "CartPole-v1 gymnax, envpool, gymnasium"),
+    ],
+)
+def test_list(topic, line, capsys):
+    assert run(["list", topic]) == 0
+    assert line in " ".join(capsys.readouterr().out.split())

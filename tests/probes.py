@@ -1,0 +1,116 @@
+"""Small Gymnasium environments with known answers."""
+
+import multiprocessing
+import os
+import time
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Constant(gymnasium.Env):
+    """Reward 1 at a constant observation, for ever."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=None, fault=None, sleep=0.0):
+        self.length, self.fault, self.sleep, self.total = length, fault, sleep, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+    def reward(self, action):
+        return 1.0
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = self.reward(action)
+        self.time, self.total = self.time + 1, self.total + 1
+        time.sleep(self.sleep)
+        observation = self.observe()
+        if self.total > 40:
+            if self.fault == "raise":
+                raise KeyError("the motor burnt out")
+            if self.fault == "die":
+                os._exit(1)
+            if self.fault == "observation":
+                observation = observation * np.inf
+            reward = {"reward": np.nan, "huge": 1e38}.get(self.fault, reward)
+        return observation, reward, self.time == self.length, False, {}
+
+
+class Clock(Constant):
+    """Shows the time in a Discrete space, and pays only for an episode's last step."""
+
+    observation_space = spaces.Discrete(6, start=10)
+
+    def observe(self):
+        return 10 + self.time
+
+    def reward(self, action):
+        return float(self.time + 1 == self.length)
+
+
+class Match(Constant):
+    """Pays for naming the sign of an observation near 1000, with actions -1 and 0."""
+
+    action_space = spaces.Discrete(2, start=-1)
+
+    def observe(self):
+        self.sign = self.np_random.integers(2)
+        return np.array([999.5 + self.sign], np.float32)
+
+    def reward(self, action):
+        return float(action + 1 == self.sign)
+
+
+class Aim(Constant):
+    """The best action is 13, in bounds that are not centred on zero."""
+
+    action_space = spaces.Box(10, 14, (1, 1), np.float32)
+
+    def reward(self, action):
+        return -float((action.item() - 13) ** 2)
+
+
+class Where(Constant):
+    """Shows its process, and whether that was spawned."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+
+    def observe(self):
+        spawned = type(multiprocessing.current_process()).__name__ == "SpawnProcess"
+        return np.array([os.getpid(), spawned], np.float32)
+
+
+class Nested(Constant):
+    observation_space = spaces.Dict({"a": spaces.Discrete(2)})
+
+
+class Buttons(Constant):
+    action_space = spaces.MultiBinary(3)
+
+
+for name, cls, limit, kwargs in [
+    ("Endless", Constant, 5, {}),
+    ("Forever", Constant, None, {}),
+    ("OneStep", Constant, None, {"length": 1}),
+    ("Clock", Clock, None, {"length": 4}),
+    ("Match", Match, None, {"length": 1}),
+    ("Aim", Aim, None, {"length": 1}),
+    ("Slow", Where, 5, {"sleep": 0.005}),
+    ("Nested", Nested, 5, {}),
+    ("Buttons", Buttons, 5, {}),
+    *[
+        (f"Fault_{f}", Constant, 5, {"fault": f})
+        for f in ("raise", "die", "reward", "observation", "huge")
+    ],
+]:
+    gymnasium.register(f"{name}-v0", cls, max_episode_steps=limit, kwargs=kwargs)
