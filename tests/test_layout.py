@@ -1,6 +1,7 @@
 import ast
 import doctest
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,3 +49,12 @@ def test_back_ends_and_jax_are_imported_only_when_used():
 def test_docstring_examples_run(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"shoal.agents.{module}"))
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", ["solve.md", "usage.md"])
+def test_the_manuals_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    names = {"__name__": "__main__"}
+    exec(code, names)
+    assert names["residual"] < 1e-3 if page == "solve.md" else names["run"].summary["steps"] > 0

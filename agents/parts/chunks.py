@@ -12,8 +12,8 @@ from .collectives import varying
 
 def default_chunk_size(row_size: int) -> int:
     """Rows per chunk for inputs of `row_size` numbers: small enough for a CPU's cache."""
-    numbers, most = (2**20, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**17)
-    return min(most, 2 ** int(math.log2(max(numbers // row_size, 1))))
+    numbers, most = (2**19, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**17)
+    return min(most, 2 ** int(math.log2(max(numbers // row_size, 32))))
 
 
 def over_chunks(

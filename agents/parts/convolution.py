@@ -1,6 +1,7 @@
 """A convolution that is fast inside loops on every platform."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 
@@ -24,7 +25,14 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         np.arange(0, extent - size + 1, stride)[:, None] + np.arange(size)
         for extent in (height, width)
     )
-    pixels = (down[:, None, :, None] * width + across[None, :, None, :]).ravel()
-    patches = images.reshape(rows, -1, channels).at[:, pixels].get(mode="promise_in_bounds")
-    product = patches.reshape(-1, size * size * channels) @ kernel.reshape(-1, features)
+    pixels = (down[:, None, :, None] * width + across[None, :, None, :]).reshape(-1, size * size)
+    kernel = kernel.reshape(-1, features)
+    if len(kernel) % 256 == 0:
+        # Patches this long collide in the cache, which halves the speed of the kernel's
+        # gradient. One more pixel, with no weight, breaks the pattern.
+        pixels = np.pad(pixels, ((0, 0), (0, 1)), "edge")
+        kernel = jnp.pad(kernel, ((0, channels), (0, 0)))
+    flat = images.reshape(rows, -1, channels)
+    patches = flat.at[:, pixels.ravel()].get(mode="promise_in_bounds")
+    product = patches.reshape(-1, len(kernel)) @ kernel
     return product.reshape(rows, len(down), len(across), features)

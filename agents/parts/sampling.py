@@ -49,4 +49,4 @@ def _rotate(
     offset = jax.vmap(lambda k: jax.random.randint(k, (len(times), 1), 0, length), out_axes=2)(
         env_keys(key, num_envs, axis_name)
     )
-    return (times[:, :, None] + offset) % length * num_envs + jnp.arange(num_envs)
+    return (times[:, :, None] + offset) % length * num_envs + jnp.arange(num_envs)[None, None]

@@ -43,6 +43,6 @@ def test_a_late_reward_is_discounted_when_episodes_are_as_long_as_rollouts(name)
 
 
 def test_a_gaussian_policy_finds_the_best_action():
-    agent, iterations = learn(EnvConfig("probes:Aim-v0"), 60, devices=2)
+    agent, iterations = learn(EnvConfig("probes:Aim-v0"), 60)
     action, _, _ = agent.act(iterations[-1].state, (), np.ones((1, 1)), None, greedy=True)
     assert action.item() == pytest.approx(13, abs=0.05)

@@ -1,0 +1,60 @@
+"""What the benchmarks share: running commands, reading runs, and saving results."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+SHOAL = Path(sys.executable).with_name("shoal")
+
+
+def output_of(*command: object, **variables: str) -> str:
+    """Run a command to its end, with extra environment variables."""
+    done = subprocess.run(
+        [str(word) for word in command], env=os.environ | variables, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(done.args)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def json_of(*command: object) -> Any:
+    """The JSON on a command's last line."""
+    return json.loads(output_of(*command).splitlines()[-1])
+
+
+def flags(settings: dict[str, Any]) -> list[str]:
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def metrics(run: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def steady_speed(rows: list[dict[str, Any]]) -> float:
+    """Steps per second of wall time, from the end of the first update to the end of the last."""
+    return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
+
+
+def first_reaching(rows: list[dict[str, Any]], score: float) -> dict[str, Any] | None:
+    """The first row whose training return is at least `score`."""
+    scored = (row for row in rows if row["episode_return"] is not None)
+    return next((row for row in scored if row["episode_return"] >= score), None)
+
+
+def save(path: Path, results: Any) -> None:
+    """Write results beside what they were measured on."""
+    machine = {
+        "cores": psutil.cpu_count(),
+        "architecture": platform.machine(),
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("jax", "envpool", "gymnax")},
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"machine": machine, "results": results}, indent=1) + "\n")
