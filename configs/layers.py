@@ -28,10 +28,18 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def user_path(path: str | Path) -> Path:
+    """A path with its ~ expanded, as shells do not do after `--flag=`."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError as error:
+        raise InputError(f"{path} names no home folder. Start it with ~/ or ./.") from error
+
+
 def read_layer(path: str | Path) -> dict[str, Any]:
     """The settings in a YAML (or JSON) file, with their values still as text."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with user_path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES // 1024} KiB. Is it the right file?")

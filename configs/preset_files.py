@@ -26,7 +26,7 @@ def preset_layer(agent: str, kind: str, task: str, chosen: str | None) -> dict[s
     """The settings of the `chosen` preset; by default the task's own, or else its kind's."""
     paths = _paths(agent)
     if chosen is None:
-        family = task.rpartition(":")[2].rpartition("-v")[0]
+        family = task.rpartition("-v")[0]
         chosen = next((name for name in (family, kind) if name in paths), "none")
     chosen = chosen.removeprefix(f"{agent}/")
     if chosen == "none":

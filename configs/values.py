@@ -19,6 +19,10 @@ _LONGEST_LIST = 64
 def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
     """Convert `value` to `value_type`, within the setting's limits."""
     if get_origin(value_type) is tuple:
+        if isinstance(value, str) and (not value.strip() or re.search(r",0\d", value)):
+            raise InputError(
+                f"{key} must be a list such as 1024,64, or [] for none, not {value!r}."
+            )
         items = (
             value if isinstance(value, list | tuple) else re.findall(r"[^\s,()\[\]]+", str(value))
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import signal
 import statistics
 import time
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.vector import SyncVectorEnv
 
+from .gymnasium_workers import spawn_workers
 from .interface import EnvConfig, HostEnv
 from .spaces import convert_spaces
 from .vector_batch import VectorBatch
@@ -20,25 +20,18 @@ from .vector_batch import VectorBatch
 _SLOW_STEP_SECONDS = 1e-3
 
 
-class _Workers(AsyncVectorEnv):
-    """Leaves a worker's error to the caller, without printing its traceback first."""
+class _WithoutInfo(gymnasium.Wrapper):
+    """Shoal reads no info, and Gymnasium cannot batch info whose shapes or types vary."""
 
-    def _raise_if_errors(self, successes: Any) -> None:
-        if not all(successes):
-            _, _, error, *_ = self.error_queue.get()
-            raise error
+    def reset(self, **options: Any) -> Any:
+        return self.env.reset(**options)[0], {}
 
-    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        for pipe in self.parent_pipes:
-            # An idle worker gets to close its environment; a stuck one is ended below.
-            with contextlib.suppress(OSError):
-                pipe.send(("close", None))
-        deadline = time.monotonic() + 2
-        for process, pipe in zip(self.processes, self.parent_pipes, strict=True):
-            process.join(max(0, deadline - time.monotonic()))
-            process.kill()
-            process.join()
-            pipe.close()
+    def step(self, action: Any) -> Any:
+        return *self.env.step(action)[:4], {}
+
+
+def _build(spec: EnvSpec, max_episode_steps: int | None) -> gymnasium.Env:
+    return _WithoutInfo(gymnasium.make(spec, max_episode_steps, disable_env_checker=True))
 
 
 def names() -> list[str]:
@@ -54,36 +47,26 @@ def make(config: EnvConfig) -> HostEnv:
     build = functools.partial(_build, gymnasium.spec(config.name), config.max_episode_steps or None)
     with build() as env:
         observations, actions = convert_spaces(env.observation_space, env.action_space, config.name)
-        spawn = config.subprocesses == "always" or (
-            config.subprocesses == "auto" and _step_seconds(env) > _SLOW_STEP_SECONDS
-        )
+        spawn = config.subprocesses == "always" or (config.subprocesses == "auto" and _is_slow(env))
 
     def open_batch(seeds: Sequence[int], cores: int) -> VectorBatch:
         if spawn:
-            # Forking after JAX has started its threads can deadlock.
-            workers = [functools.partial(build, worker=True)] * len(seeds)
-            return VectorBatch(config.name, _Workers(workers, context="spawn"), seeds)
+            return VectorBatch(config.name, spawn_workers([build] * len(seeds)), seeds)
         return VectorBatch(config.name, SyncVectorEnv([build] * len(seeds)), seeds)
 
     return HostEnv(config.name, observations, actions, open_batch)
 
 
-def _build(spec: EnvSpec, max_episode_steps: int | None, worker: bool = False) -> gymnasium.Env:
-    if worker:
-        # Ctrl-C reaches the whole process group; the parent saves and then closes its workers.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return gymnasium.make(spec, max_episode_steps=max_episode_steps, disable_env_checker=True)
-
-
-def _step_seconds(env: gymnasium.Env) -> float:
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    seconds = []
-    for _ in range(5):
-        action = env.action_space.sample()
-        start = time.perf_counter()
-        _, _, terminated, truncated, _ = env.step(action)
-        seconds.append(time.perf_counter() - start)
-        if terminated or truncated:
-            env.reset()
-    return statistics.median(seconds)
+def _is_slow(env: gymnasium.Env) -> bool:
+    seconds, ended = [], True
+    # An environment that fails here fails in the run too, which reports it in full.
+    with contextlib.suppress(Exception):
+        for _ in range(5):
+            if ended:
+                env.reset(seed=0)
+            action = env.action_space.sample()
+            start = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(action)
+            seconds.append(time.perf_counter() - start)
+            ended = terminated or truncated
+    return statistics.median(seconds or [0]) > _SLOW_STEP_SECONDS

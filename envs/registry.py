@@ -35,8 +35,8 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
                 f"cannot import {module!r} for the environment {name!r} ({describe(error)}). "
                 "The module must be installed or in the current folder, and must import cleanly."
             ) from error
-        # Users cannot add to envpool, and its tasks must not hide theirs.
-        backends = ("gymnax", "gymnasium") if backend == "auto" else backends
+        # Built-in tasks must not hide the user's, and only Gymnasium lets a name be taken over.
+        backends = ("gymnasium", "gymnax") if backend == "auto" else backends
     for candidate in backends:
         if task in env_names(candidate):
             return candidate, _adapter(candidate).kind(task)

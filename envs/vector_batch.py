@@ -22,10 +22,9 @@ class VectorBatch:
     ) -> None:
         self._name, self._envs, self._seeds, self._atari = name, envs, seeds, atari
         observations, actions = envs.single_observation_space, envs.single_action_space
-        self._observations, self._actions = convert_spaces(observations, actions, name)
+        self._observations, converted = convert_spaces(observations, actions, name)
+        self._actions, self._box = actions, isinstance(converted, Box)
         self._first_observation = getattr(observations, "start", 0)
-        self._first_action = getattr(actions, "start", 0)
-        self._action_dtype = actions.dtype
         self._resetting = np.zeros(envs.num_envs, bool)
 
     def reset(self) -> np.ndarray:
@@ -35,11 +34,10 @@ class VectorBatch:
         return self._observe(observation)
 
     def step(self, action: np.ndarray) -> TimeStep:
-        if isinstance(space := self._actions, Box):
-            action = action.reshape(-1, *space.shape).clip(space.low, space.high)
-        else:
-            action = action + self._first_action
-        action = action.astype(self._action_dtype)
+        space = self._actions
+        action = action.astype(space.dtype).reshape(-1, *space.shape)
+        # By the environment's own bounds: rounded to float32, they can lie outside them.
+        action = action.clip(space.low, space.high) if self._box else action + space.start
         observation, reward, terminated, truncated, info = self._call(self._envs.step, action)
         self._require_finite(reward, "reward")
         valid, self._resetting = ~self._resetting, terminated | truncated
@@ -51,8 +49,7 @@ class VectorBatch:
         return TimeStep(observation, reward, terminated, truncated, valid, score, finished & valid)
 
     def close(self) -> None:
-        # Workers may be dead or stuck by now, so they are not waited for.
-        self._envs.close(terminate=True)
+        self._envs.close()
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -9,6 +9,7 @@ from ..configs.run_config import Field, schema
 from ..envs import InputError, Setting
 from . import listing
 from .flags import format_help, parse_flags
+from .signals import StopRequest
 
 _HELP = {"help": Field(bool, None, Setting("Show this text."))}
 
@@ -41,11 +42,12 @@ def train(arguments: Sequence[str]) -> int:
             raise InputError(f"--{name} has no value. Give it one, or leave it out.")
     from . import training  # Late, so that help and mistakes are answered quickly.
 
-    folder, summary, signal = training.train(**given)
+    with StopRequest(pass_on=False) as stop:
+        folder, summary = training.train(**given)
     quoted = shlex.quote(str(folder))
-    if signal and summary["status"] == "stopped":
+    if stop.signal and summary["status"] == "stopped":
         print(f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={quoted}")
-        return 128 + signal
+        return 128 + stop.signal
     score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
     print(f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.")
     print(f"Score the policy with: shoal evaluate {quoted}")

@@ -84,7 +84,7 @@ class Loop:
                         saved_at = time.monotonic()
             except Stopped:
                 pass
-            except (RunError, MemoryError, jax.errors.JaxRuntimeError) as error:
+            except Exception as error:
                 # A signal to the whole process group takes environment workers down with it.
                 failure = None if self._stop() else error
             log.sync()
@@ -105,7 +105,8 @@ class Loop:
     def _advance(self, before: Snapshot) -> tuple[Snapshot, Row | None]:
         """One update, the evaluation if one is due, and the row to log if one is."""
         config, record = self._config, before.record
-        progress = replicate(np.float32(record.steps / config.steps), self._mesh)
+        progress = np.asarray(record.steps / config.steps, before.state.progress.dtype)
+        progress = replicate(progress, self._mesh)
         key = key_for(config.seed, Stream.TRAINING, record.updates)
         result = self._schedule.iterate(
             before.state._replace(progress=progress), before.actors, key, self._stop

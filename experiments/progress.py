@@ -1,5 +1,6 @@
 """Showing how a run is going, on standard error."""
 
+import contextlib
 import datetime
 import math
 import sys
@@ -45,5 +46,6 @@ class ProgressDisplay:
         if self._live:
             self._bar.update(self._task, completed=record.steps, description=text)
         elif due and not self._quiet:
-            print(text, file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # Ctrl-C also ends a `tee` that was reading.
+                print(text, file=sys.stderr, flush=True)
             self._printed = time.monotonic()

@@ -15,6 +15,7 @@ import filelock
 import jax
 
 from ..configs import RunConfig
+from ..configs.layers import user_path
 from ..configs.merging import read_saved
 from ..configs.run_config import to_yaml
 from ..envs import InputError
@@ -39,7 +40,7 @@ class RunFolder:
     """The paths of one run."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.manifest = self.path / "run.json"
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.jsonl"

@@ -10,9 +10,13 @@ _ECHO_SECONDS = 1.0
 
 
 class StopRequest:
-    """While entered, calling it says whether a signal has come. A second Ctrl-C raises."""
+    """While entered, calling it says whether a signal has come. A second Ctrl-C raises.
 
-    def __init__(self) -> None:
+    With `pass_on`, the signal is raised again on leaving, for whatever handled it before.
+    """
+
+    def __init__(self, pass_on: bool) -> None:
+        self._pass_on = pass_on
         self.signal: signal.Signals | None = None
         self._first_at = 0.0
         self._previous: dict[signal.Signals, Any] = {}
@@ -29,6 +33,8 @@ class StopRequest:
     def __exit__(self, *error: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self._pass_on and self.signal:
+            signal.raise_signal(self.signal)
 
     def _handle(self, number: int, frame: object) -> None:
         if self.signal is None:

@@ -1,9 +1,10 @@
 """`train`: start a run, or resume one."""
 
 import contextlib
+import functools
 import json
-import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,23 +12,25 @@ from jax.sharding import Mesh
 
 from ..configs import RunConfig, resolve
 from ..configs.merging import amend
+from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..launch.devices import make_mesh
 from ..launch.memory import require_batch_fits
 from . import checkpoints
+from .checkpoints import Checkpoint
 from .experiment import Experiment
+from .files import write_atomically
 from .loop import Loop
 from .progress import ProgressDisplay
 from .run_folder import RunFolder
 from .signals import StopRequest
+from .snapshot import Snapshot
 
 
 class TrainResult(NamedTuple):
     folder: Path
     summary: dict[str, Any]
     """What summary.json holds."""
-    stopped_by: signal.Signals | None = None
-    """The signal that stopped the run early, if one did."""
 
 
 def train(
@@ -44,12 +47,14 @@ def train(
     Settings have their flags' names, and a section is a dict:
     `train(agent={"name": "trpo", "max_kl": 0.02}, env="CartPole-v1", steps="200k")`.
 
+    Ctrl-C and SIGTERM save the run, and then have their usual effect.
+
     Raises:
         InputError: A setting or file is wrong. Nothing has been changed.
         RunError: The run failed. Its last good state is saved.
     """
     began = time.monotonic()
-    with StopRequest() as stop:
+    with StopRequest(pass_on=True) as stop:
         if resume is None:
             return _start(resolve(settings, config, preset), out, quiet, stop, began)
         folder = RunFolder(resume)
@@ -71,6 +76,21 @@ def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
     return experiment, mesh
 
 
+def _begin(
+    loop: Loop, checkpoint: Checkpoint | None, stop: StopRequest, undo: Callable[[], None]
+) -> Snapshot:
+    """Start the loop. If it is refused, leave the folder as it was."""
+    try:
+        return loop.start(checkpoint)
+    except (InputError, RunError) as error:
+        if stop():  # The signal may have reached environment workers too.
+            raise RunError(
+                "stopped as the environments were starting; --resume goes on."
+            ) from error
+        undo()
+        raise
+
+
 def _start(
     config: RunConfig, out: str | Path | None, quiet: bool, stop: StopRequest, began: float
 ) -> TrainResult:
@@ -81,12 +101,8 @@ def _start(
         folder.require_unused()
         folder.record_launch(config, None)
         with ProgressDisplay(config.steps, quiet) as display:
-            try:
-                snapshot = loop.start(None)
-            except (InputError, RunError):
-                folder.withdraw()
-                raise
-            return TrainResult(folder.path, loop.run(snapshot, display), stop.signal)
+            snapshot = _begin(loop, None, stop, undo=folder.withdraw)
+            return TrainResult(folder.path, loop.run(snapshot, display))
 
 
 def _resume(
@@ -112,10 +128,13 @@ def _resume(
                 return TrainResult(folder.path, json.loads(folder.summary.read_bytes()))
         loop = Loop(experiment, mesh, folder, stop, began)
         with contextlib.closing(loop), ProgressDisplay(config.steps, quiet) as display:
-            snapshot = loop.start(checkpoint)
+            # Written before compiling, so that a kill cannot lose a longer --steps.
+            undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
+            write_atomically(folder.config, to_yaml(config))
+            snapshot = _begin(loop, checkpoint, stop, undo)
             folder.summary.unlink(missing_ok=True)
             folder.error.unlink(missing_ok=True)
             folder.record_launch(config, done)
             if checkpoint:
                 checkpoints.set_aside_newer(checkpoint)
-            return TrainResult(folder.path, loop.run(snapshot, display), stop.signal)
+            return TrainResult(folder.path, loop.run(snapshot, display))

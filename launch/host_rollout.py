@@ -1,6 +1,6 @@
 """Rollouts from a host loop, for environments that run outside JAX."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 from ..agents import Agent, AgentState
 from ..envs import HostEnv, RunError, Trajectory
 from ..envs.errors import describe
+from ..envs.interface import EnvBatch
 from .rollout import Scores, Stopped, assemble, first_carry, restart_carry
 
 
@@ -27,6 +28,13 @@ def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
     return act
 
 
+def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> EnvBatch:
+    try:
+        return env.open(seeds, cores)
+    except Exception as error:
+        raise RunError(f"the environment {env.name} could not start: {describe(error)}") from error
+
+
 class HostActor:
     """Steps a batch of environments, the first of which has the global index `first`."""
 
@@ -40,13 +48,7 @@ class HostActor:
         first: int = 0,
     ) -> None:
         self._agent, self._act, self._first = agent, act, first
-        try:
-            self._batch = env.open(seeds.tolist(), cores)
-        except Exception as error:
-            raise RunError(
-                f"the environment {env.name} could not start ({describe(error)}). A script that "
-                "gives environments their own processes needs `if __name__ == '__main__':`."
-            ) from error
+        self._batch = open_batch(env, seeds.tolist(), cores)
         try:
             self._observation = self._batch.reset()
         except BaseException:

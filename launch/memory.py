@@ -9,25 +9,36 @@ import jax
 import psutil
 from jax.sharding import Mesh
 
-from ..envs import InputError
+from ..envs import HostEnv, InputError
 from ..envs.interface import Env
+from .host_rollout import open_batch
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # An observation is held by the rollout, by the device and by the update's flat batch.
 _COPIES = 3
 # Action, distribution, reward, flags, advantage and the rest, at the least.
 _BYTES_PER_ROW = 64
+_FEW_ENVS, _SAMPLE = 128, 8
+_BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
 
 
 def require_batch_fits(env: Env, num_envs: int, length: int, state: Any, mesh: Mesh) -> None:
-    """Check from shapes alone, before any environment or parameter exists."""
+    """Check from shapes, before the run's environments or parameters exist."""
     space = env.observation_space
     row = _COPIES * math.prod(space.shape) * space.dtype.itemsize + _BYTES_PER_ROW
     needed = row * num_envs * (length + 1)
-    _require(needed, mesh, f"a batch of {num_envs:,} environments x {length:,} steps", _BATCH_FIX)
+    _require(
+        needed,
+        _mesh_memory(mesh),
+        f"a batch of {num_envs:,} environments x {length:,} steps",
+        _BATCH_FIX,
+    )
+    if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
+        needed += num_envs * _bytes_per_env(env)
+        _require(needed, _host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
     # Each device holds the state before an update, and the one after.
     needed = 2 * mesh.size * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    _require(needed, mesh, "the network", "Lower --network.hidden.")
+    _require(needed, _mesh_memory(mesh), "the network", "Lower --network.hidden.")
 
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:
@@ -35,20 +46,30 @@ def require_program_fits(program: Any, mesh: Mesh) -> None:
     if (use := program.memory_analysis()) is not None:
         each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
         fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
-        _require(each * mesh.size, mesh, "one update", fix)
+        _require(each * mesh.size, _mesh_memory(mesh), "one update", fix)
 
 
-_BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
-
-
-def _require(needed: int, mesh: Mesh, what: str, fix: str) -> None:
-    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
-    available = sum(limits) if all(limits) else _host_memory()
+def _require(needed: int, available: int, what: str, fix: str) -> None:
     if needed > available:
         raise InputError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
             f"and {available / 1e9:,.1f} GB is available. {fix}"
         )
+
+
+def _bytes_per_env(env: HostEnv) -> int:
+    """Open a few environments, twice, as the first ones also pay for what all of them share."""
+    me, resident = psutil.Process(), []
+    with contextlib.ExitStack() as batches:
+        for _ in range(2):
+            batches.enter_context(contextlib.closing(open_batch(env, range(_SAMPLE), 1)))
+            resident.append(sum(p.memory_full_info().uss for p in (me, *me.children())))
+    return max(resident[1] - resident[0], 0) // _SAMPLE
+
+
+def _mesh_memory(mesh: Mesh) -> int:
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
+    return sum(limits) if all(limits) else _host_memory()
 
 
 def _host_memory() -> int:

@@ -2,11 +2,20 @@
 
 import multiprocessing
 import os
+import threading
 import time
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+
+
+class MotorError(Exception):
+    """Cannot be pickled."""
+
+    def __init__(self, code, message):
+        super().__init__(message)
+        self.code, self.lock = code, threading.Lock()
 
 
 class Constant(gymnasium.Env):
@@ -37,7 +46,9 @@ class Constant(gymnasium.Env):
         observation = self.observe()
         if self.total > 40:
             if self.fault == "raise":
-                raise KeyError("the motor burnt out")
+                raise MotorError(7, "the motor burnt out")
+            if self.fault == "hang":
+                time.sleep(1000)
             if self.fault == "die":
                 os._exit(1)
             if self.fault == "observation":
@@ -81,13 +92,27 @@ class Aim(Constant):
 
 
 class Where(Constant):
-    """Shows its process, and whether that was spawned."""
+    """Shows its process, whether that was spawned, and its limit on threads."""
 
-    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+    observation_space = spaces.Box(-np.inf, np.inf, (3,), np.float32)
 
     def observe(self):
         spawned = type(multiprocessing.current_process()).__name__ == "SpawnProcess"
-        return np.array([os.getpid(), spawned], np.float32)
+        return np.array([os.getpid(), spawned, os.getenv("OMP_NUM_THREADS", 0)], np.float32)
+
+
+class Fussy(Constant):
+    """Has ragged info, float64 bounds, and works only on the thread that made it."""
+
+    action_space = spaces.Box(-0.1, 0.1, (1,), np.float64)
+
+    def __init__(self):
+        super().__init__()
+        self.thread = threading.get_ident()
+
+    def step(self, action):
+        assert threading.get_ident() == self.thread
+        return *super().step(action)[:4], {"legal": np.arange(self.np_random.integers(1, 9))}
 
 
 class Nested(Constant):
@@ -106,11 +131,12 @@ for name, cls, limit, kwargs in [
     ("Match", Match, None, {"length": 1}),
     ("Aim", Aim, None, {"length": 1}),
     ("Slow", Where, 5, {"sleep": 0.005}),
+    ("Fussy", Fussy, 5, {}),
     ("Nested", Nested, 5, {}),
     ("Buttons", Buttons, 5, {}),
     *[
         (f"Fault_{f}", Constant, 5, {"fault": f})
-        for f in ("raise", "die", "reward", "observation", "huge")
+        for f in ("raise", "die", "hang", "reward", "observation", "huge")
     ],
 ]:
     gymnasium.register(f"{name}-v0", cls, max_episode_steps=limit, kwargs=kwargs)

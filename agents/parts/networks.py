@@ -47,12 +47,15 @@ def _dense(features: int, gain: float) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.orthogonal(gain))
 
 
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether an image is [channel, height, width], as envpool's are, going by its sizes."""
+    return len(shape) == 3 and (shape[0] < min(shape[1:]) or shape[0] != shape[1] == shape[2])
+
+
 def _channels_last(images: jax.Array) -> jax.Array:
-    """Frames come as [row, h, w], [row, h, w, channel], or, from envpool, [row, channel, h, w]."""
     if images.ndim == 3:
         return images[..., None]
-    _, first, middle, last = images.shape
-    return jnp.moveaxis(images, 1, -1) if first < min(middle, last) else images
+    return jnp.moveaxis(images, 1, -1) if _channels_first(images.shape[1:]) else images
 
 
 class Torso(nn.Module):
@@ -115,11 +118,12 @@ def make_torso(network: Network, space: Space) -> nn.Module:
     """The module that `network` describes, checked against the observations that it will get."""
     if isinstance(network, nn.Module):
         return network
-    side = sorted(space.shape)[-2] if is_image(space) else 0
+    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
+    side = min(sides) if is_image(space) else 0
     torso = network.torso
     if torso == "auto":
-        sides = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
-        torso = next(name for name, least in sides.items() if side >= least)
+        smallest = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
+        torso = next(name for name, least in smallest.items() if side >= least)
     needed = 0
     for _, size, stride in reversed(CONVOLUTIONS[torso]):
         needed = max(needed - 1, 0) * stride + size

@@ -40,3 +40,13 @@ def test_a_users_module_is_the_torso():
 def test_a_cnn_that_does_not_fit_is_refused(space):
     with pytest.raises(InputError, match="at least 36 x 36"):
         trpo.make(space, Discrete(2), network=NetworkConfig("nature_cnn"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [((10, 10, 4), 4), ((10, 10, 10), 10), ((12, 8, 8), 12), ((3, 9, 7), 3), ((30, 2, 5), None)],
+)
+def test_the_channel_axis_is_found_and_thin_arrays_get_no_convolution(shape, channels):
+    params = jax.eval_shape(trpo.make(Box(shape), Discrete(2)).init, jax.random.key(0)).params
+    kernel = params["policy"]["torso"].get("kernel_0")
+    assert (None if kernel is None else kernel.shape[2]) == channels

@@ -8,11 +8,13 @@ from running import play
 from shoal.envs import RunError
 
 
-def test_slow_environments_get_spawned_processes_that_do_not_outlive_the_batch():
+def test_slow_environments_get_spawned_processes_that_do_not_outlive_the_batch(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     first, _ = play("probes:Slow-v0", 1)
-    pids, spawned = first.T
+    pids, spawned, threads = first.T
     assert len({*pids, os.getpid()}) == 3
     assert spawned.all()
+    assert threads.tolist() == [1, 1] and "OMP_NUM_THREADS" not in os.environ
     assert not multiprocessing.active_children()
 
 

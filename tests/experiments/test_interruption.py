@@ -1,7 +1,9 @@
 """Real signals to real processes."""
 
+import json
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -65,18 +67,18 @@ def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
     assert_resumes_exactly(tmp_path, unbroken)
 
 
-def test_sigterm_in_an_evaluation_loses_nothing(tmp_path, unbroken, monkeypatch):
+def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unbroken, monkeypatch):
     returns = Evaluator.returns
 
     def interrupted(*arguments):
-        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGINT)
         return returns(*arguments)
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Evaluator, "returns", interrupted)
-        result = train(out=tmp_path, **SETTINGS)
-    assert (result.stopped_by, result.summary["status"]) == (signal.SIGTERM, "stopped")
-    assert 9_900 < result.summary["steps"] < 10_000
+        train(out=tmp_path, **SETTINGS)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["status"] == "stopped" and 9_900 < summary["steps"] < 10_000
     assert_resumes_exactly(tmp_path, unbroken)
 
 
@@ -93,3 +95,15 @@ def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number
     assert "Saved at step" in output and "Traceback" not in errors
     assert len(workers) == 4
     assert not any(worker.is_running() for worker in workers)
+
+
+@pytest.mark.parametrize("subprocesses", ["never", "always"])
+def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, subprocesses):
+    flags = ["--env=probes:Fault_hang-v0", f"--env.subprocesses={subprocesses}", *SMALL_FLAGS]
+    with shoal("train", *flags, f"--out={tmp_path}") as process:
+        wait_until(lambda: logged(tmp_path) == 3, process)
+        time.sleep(0.5)  # Into the step that never ends.
+        process.terminate()
+        output, errors = process.communicate(timeout=240)
+    assert process.returncode == 143, errors
+    assert f"Saved at step {rows_of(tmp_path)[-1]['step']}" in output

@@ -106,7 +106,7 @@ def test_frames_train_and_evaluation_plays_whole_unclipped_games(tmp_path):
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
-        ("probes:Fault_raise-v0", "raised KeyError: 'the motor burnt out'"),
+        ("probes:Fault_raise-v0", "raised MotorError: the motor burnt out"),
         ("probes:Fault_reward-v0", "non-finite reward"),
         ("probes:Fault_observation-v0", "non-finite observation"),
         ("probes:Fault_huge-v0", "non-finite parameters"),

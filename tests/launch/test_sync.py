@@ -1,3 +1,4 @@
+import envpool
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -66,3 +67,21 @@ def test_more_devices_than_jax_started_with_are_refused():
     make_mesh(1)
     with pytest.raises(InputError, match=r"devices=64, but JAX has \d"):
         make_mesh(64)
+
+
+def test_devices_share_the_cores_out_among_their_pools(monkeypatch):
+    make, threads = envpool.make_gymnasium, []
+
+    def counting(name, **options):
+        threads.append(options["num_threads"])
+        return make(name, **options)
+
+    monkeypatch.setattr(envpool, "make_gymnasium", counting)
+    monkeypatch.setattr("shoal.launch.hosted.available_cores", lambda: 8)
+    learn(EnvConfig("CartPole-v1", "envpool"), 0, devices=4)
+    assert threads == [2, 2, 2, 2]
+
+
+def test_an_environment_with_ragged_info_tight_bounds_and_a_home_thread_trains():
+    _, (iteration,) = learn(EnvConfig("probes:Fussy-v0"), 1, devices=2)
+    assert iteration.scores.score.sum() == 8 * 14

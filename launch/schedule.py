@@ -1,0 +1,85 @@
+"""What a schedule is, and the pieces that schedules share."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from ..agents import Agent, AgentState
+from ..envs import RunError, Trajectory
+from .devices import AXIS, along
+from .rollout import Scores
+
+REPLICATED = PartitionSpec()
+TRAJECTORY = Trajectory(*map(along, Trajectory.env_axes()))
+
+
+class Iteration(NamedTuple):
+    """One rollout and the update on it."""
+
+    state: AgentState
+    actors: Any
+    scores: Scores
+    diagnostics: dict[str, float]
+    seconds: dict[str, float]
+
+
+class Schedule(Protocol):
+    """Runs an agent in an environment. `actors` is the environments' state, where it has one."""
+
+    def start(self, state: AgentState, seeds: np.ndarray) -> Any:
+        """Start an environment for each seed, compile, and return `actors`."""
+        ...
+
+    def iterate(
+        self, state: AgentState, actors: Any, key: np.ndarray, stop: Callable[[], bool]
+    ) -> Iteration:
+        """Raises `RunError` at a non-finite number, and may raise `Stopped` once `stop()`."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:
+    """Compile `function(*arguments, axis_name)` to run on every device of the mesh."""
+    local = functools.partial(function, axis_name=AXIS if mesh.size > 1 else None)
+    # Unchecked, because users' environments do not say which of their values vary by shard.
+    return jax.jit(
+        jax.shard_map(local, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
+    )
+
+
+def all_finite(tree: Any) -> jax.Array:
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def learn(
+    agent: Agent, state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None
+) -> tuple[AgentState, Any]:
+    """The agent's update, and a report on it for `read_report`."""
+    state, diagnostics = agent.update(state, trajectory, key, axis_name)
+    return state, (diagnostics, all_finite(state))
+
+
+def read_report(report: Any) -> dict[str, float]:
+    """An update's diagnostics as Python numbers, unless anything is not finite."""
+    diagnostics, finite = jax.device_get(report)
+    broken = [name for name, value in diagnostics.items() if not np.isfinite(value)]
+    if broken or not finite:
+        causes = ([] if finite else ["parameters or statistics"]) + broken
+        raise RunError(
+            f"the update gave non-finite {', '.join(causes)}. "
+            "Look for huge rewards or observations, or lower the learning rate"
+        )
+    return {name: value.item() for name, value in diagnostics.items()}
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    result = jax.block_until_ready(function(*arguments))
+    return result, time.perf_counter() - start

@@ -1,0 +1,31 @@
+import dataclasses
+import types
+
+import jax
+import numpy as np
+import pytest
+
+from shoal.envs import EnvConfig, InputError, make_env
+from shoal.launch import memory
+from shoal.launch.devices import make_mesh
+
+
+@pytest.fixture(autouse=True)
+def one_gigabyte(monkeypatch):
+    monkeypatch.setattr(memory, "_mesh_memory", lambda mesh: 10**9)
+    monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
+
+
+def test_environments_that_are_themselves_too_large_are_refused():
+    def open_batch(seeds, cores):
+        return types.SimpleNamespace(held=np.ones((len(seeds), 2**20)), close=lambda: None)
+
+    env = dataclasses.replace(make_env(EnvConfig("probes:Endless-v0")), open=open_batch)
+    with pytest.raises(InputError, match="running 10,000 environments needs"):
+        memory.require_batch_fits(env, 10_000, 4, (), make_mesh(1))
+
+
+def test_a_program_whose_buffers_are_too_large_is_refused():
+    program = jax.jit(jax.numpy.outer).lower(np.ones(30_000), np.ones(30_000)).compile()
+    with pytest.raises(InputError, match=r"one update needs about 3\.6 GB"):
+        memory.require_program_fits(program, make_mesh(1))
