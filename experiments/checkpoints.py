@@ -1,6 +1,7 @@
 """Atomic, checksummed checkpoints: checkpoints/<steps>/ holds Orbax arrays and a JSON record."""
 
 import dataclasses
+import hashlib
 import json
 import logging
 import shutil
@@ -15,7 +16,7 @@ from ..agents import AgentState
 from ..envs import InputError
 from ..envs.errors import describe
 from .files import sync, write_json
-from .snapshot import Record, Snapshot, fill, named_arrays, sha256
+from .snapshot import Record, Snapshot, fill, named_arrays
 
 _KEPT = 2
 _log = logging.getLogger("shoal")
@@ -69,7 +70,9 @@ def save(folder: Path, snapshot: Snapshot) -> None:
     arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
     record = dataclasses.asdict(snapshot.record)
     _checkpointer().save(partial.absolute() / "arrays", arrays)
-    write_json(partial / "record.json", {"record": record, "sha256": _checksum(arrays, record)})
+    files = sorted(str(path.relative_to(partial)) for path in partial.rglob("*") if path.is_file())
+    checksum = _checksum(partial, files, record)
+    write_json(partial / "record.json", {"record": record, "files": files, "sha256": checksum})
     for path in (*partial.rglob("*"), partial):
         sync(path)
     partial.rename(target)
@@ -107,13 +110,18 @@ def set_aside_newer(checkpoint: Checkpoint) -> None:
 
 def _read(path: Path) -> Checkpoint:
     saved = json.loads((path / "record.json").read_bytes())
-    arrays = _checkpointer().restore(path.absolute() / "arrays")
-    arrays, record = {name: np.asarray(array) for name, array in arrays.items()}, saved["record"]
-    if _checksum(arrays, record) != saved["sha256"]:
+    record = saved["record"]
+    if _checksum(path, saved["files"], record) != saved["sha256"]:
         raise ValueError("its checksum does not match")
+    arrays = _checkpointer().restore(path.absolute() / "arrays")
     record["recent_returns"] = tuple(record["recent_returns"])
     return Checkpoint(path, arrays, Record(**record))
 
 
-def _checksum(arrays: dict[str, np.ndarray], record: dict[str, Any]) -> str:
-    return sha256(arrays, json.dumps(record, sort_keys=True))
+def _checksum(path: Path, files: list[str], record: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
+    for name in files:
+        if not (path / name).is_file():
+            raise ValueError(f"{name} is missing")
+        digest.update((path / name).read_bytes())
+    return digest.hexdigest()

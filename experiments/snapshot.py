@@ -75,9 +75,9 @@ def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return jax.tree.map_with_path(lookup, template)
 
 
-def sha256(arrays: Mapping[str, np.ndarray], text: str = "") -> str:
+def sha256(arrays: Mapping[str, np.ndarray]) -> str:
     """A hash of names, shapes, types and bytes."""
-    digest = hashlib.sha256(text.encode())
+    digest = hashlib.sha256()
     for name in sorted(arrays):
         array = np.asarray(arrays[name])
         digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())

@@ -75,15 +75,17 @@ def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
 @pytest.mark.parametrize("max_kl", [1e-3, 0.5])
 def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
     agent, state, update = setup(actions)
-    state = retuned(state, max_kl=max_kl, cg_damping=1e-4)
+    # With so little damping the full step overshoots, and the line search has to work.
+    state, backtracks, moved = retuned(state, max_kl=max_kl, cg_damping=1e-4), 0, 0
     for seed in range(4):
         trajectory = uneven_trajectory(agent, state, seed)
         new, diagnostics = update(state, trajectory, KEY)
         old = policy_at(agent, new._replace(params=state.params), trajectory)
         kl = old.kl(policy_at(agent, new, trajectory))[trajectory.valid.ravel()].mean()
-        assert 0 < kl <= max_kl * 1.001
+        assert kl <= max_kl * 1.001
         assert kl == pytest.approx(float(diagnostics["kl"]), rel=1e-3)
-        state = new
+        state, backtracks, moved = new, backtracks + diagnostics["backtracks"], moved + (kl > 0)
+    assert backtracks > 0 and moved > 0
 
 
 @pytest.mark.parametrize("actions", ACTIONS)
