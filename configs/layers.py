@@ -1,5 +1,6 @@
 """Turning a YAML file or a nested mapping into one layer of dotted keys."""
 
+import json
 from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -43,8 +44,10 @@ def read_layer(path: str | Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES // 1024} KiB. Is it the right file?")
-        _check_depth(data)
-        documents = [document for document in yaml.load_all(data, _TextLoader) if document]
+        # Text pasted from a web page has no-break spaces, which YAML takes for letters.
+        text = data.decode(json.detect_encoding(data)).replace("\u00a0", " ")
+        _check_depth(text)
+        documents = [document for document in yaml.load_all(text, _TextLoader) if document]
         if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
             raise InputError("it must hold one set of `name: value` lines, such as `steps: 200k`.")
         return flatten(documents[0]) if documents else {}
@@ -54,15 +57,15 @@ def read_layer(path: str | Path) -> dict[str, Any]:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         fix = "Indent with spaces." if "'\\t'" in str(error.problem) else "Mend the YAML there."
         raise InputError(f"{path}: {line}{error.problem}. {fix}") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _check_depth(data: bytes) -> None:
+def _check_depth(text: str) -> None:
     depth = 0
-    for event in yaml.parse(data, _TextLoader):
+    for event in yaml.parse(text, _TextLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:

@@ -28,6 +28,7 @@ def read(tmp_path, text, **settings):
     [
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\u00a0"),
         f"---\n# a comment\n{PLAIN}eval:\n",
         *[
             PLAIN.replace("200000", n)
