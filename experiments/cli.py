@@ -1,5 +1,6 @@
 """The `shoal` command: choosing a subcommand, and turning failures into messages."""
 
+import gc
 import importlib.metadata
 import logging
 import os
@@ -53,8 +54,13 @@ def main() -> None:
     log.propagate = False
     # For --env=my_module:MyEnv-v0. Last, so that users' files cannot hide installed packages.
     sys.path.append(str(Path.cwd()))
+    # Importing and tracing make millions of lasting objects. Searching them for garbage at the
+    # default rate, and again at exit, costs seconds.
+    gc.set_threshold(50_000)
     try:
-        sys.exit(run(sys.argv[1:]))
+        status = run(sys.argv[1:])
+        gc.freeze()
+        sys.exit(status)
     except KeyboardInterrupt:
         print("shoal: interrupted", file=sys.stderr, flush=True)
         os._exit(128 + signal.SIGINT)  # Without waiting for an environment that may be stuck.

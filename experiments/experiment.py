@@ -8,7 +8,7 @@ from ..agents import ALGORITHMS, Agent, AgentState
 from ..configs import RunConfig
 from ..envs import make_env
 from ..envs.interface import Env
-from ..launch.compilation_cache import use_compilation_cache
+from ..launch.compilation import light_jit, use_compilation_cache
 from ..launch.seeds import Stream, key_for
 
 
@@ -29,4 +29,4 @@ class Experiment(NamedTuple):
         return jax.eval_shape(self.agent.init, key_for(0, Stream.PARAMETERS))
 
     def initial_state(self) -> AgentState:
-        return jax.jit(self.agent.init)(key_for(self.config.seed, Stream.PARAMETERS))
+        return light_jit(self.agent.init)(key_for(self.config.seed, Stream.PARAMETERS))

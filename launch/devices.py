@@ -20,8 +20,17 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+def keep_to_share(shard: int, shards: int) -> None:
+    """Confine this thread, and those that it starts, to one of `shards` equal sets of cores."""
+    if hasattr(os, "sched_setaffinity") and available_cores() % shards == 0:
+        cores = np.split(np.array(sorted(os.sched_getaffinity(0))), shards)[shard]
+        os.sched_setaffinity(0, cores.tolist())
+
+
 def request_devices(count: int) -> None:
     """Have JAX split the CPU into `count` devices. Once JAX has started, this does nothing."""
+    # Actors wait for every action, so handing its computation to another thread only costs.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if count > max(1, jax.config.values["jax_num_cpu_devices"]):
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)

@@ -13,6 +13,7 @@ from ..agents import Agent, AgentState
 from ..envs import DeviceEnv, HostEnv, RunError
 from ..envs.interface import Env
 from . import device_rollout
+from .compilation import light_jit
 from .devices import available_cores
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stopped
@@ -27,7 +28,7 @@ class Evaluator:
     def __init__(self, agent: Agent, env: Env, greedy: bool, max_steps: int) -> None:
         self._agent, self._env, self._max_steps = agent, env, max_steps
         if isinstance(env, DeviceEnv):
-            self._reset = jax.jit(functools.partial(device_rollout.reset, agent, env))
+            self._reset = light_jit(functools.partial(device_rollout.reset, agent, env))
             collect = functools.partial(device_rollout.collect, agent, env, _STRETCH, greedy=greedy)
             self._collect = jax.jit(collect)
         else:

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from ..agents import Agent, AgentState
 from ..envs import HostEnv, Trajectory
-from .devices import along, available_cores
+from .devices import along, available_cores, keep_to_share
 from .host_rollout import HostActor, step_policy
 from .memory import require_program_fits
 from .rollout import Scores
@@ -42,6 +42,7 @@ class Hosted:
 
         def open_actor(shard: int, _: object) -> Trajectory:
             share, first = shares[shard], shard * len(shares[shard])
+            keep_to_share(shard, self._mesh.size)
             with one_at_a_time:
                 self._actors[shard] = HostActor(self._agent, self._env, act, share, cores, first)
             return self._actors[shard].rehearse(copies[shard], self._length)

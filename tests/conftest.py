@@ -14,7 +14,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def private_compilation_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    from shoal.launch.compilation_cache import use_compilation_cache
+    from shoal.launch.compilation import use_compilation_cache
 
     use_compilation_cache()
 

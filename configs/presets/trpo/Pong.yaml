@@ -1,13 +1,14 @@
 # Pong in minutes on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
 extends: atari
-steps: 600k
+steps: 500k
 env:
   frame_size: 42
 agent:
+  kl_decay: 0.7
   critic_rate: 1e-3
 network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 300k
+  every: 250k
   episodes: 4

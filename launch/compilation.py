@@ -1,7 +1,9 @@
-"""Keeping compiled programs between runs."""
+"""Spending less time on compilation."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -18,3 +20,8 @@ def use_compilation_cache() -> None:
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def light_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
