@@ -4,11 +4,10 @@ steps: 500k
 env:
   frame_size: 42
 agent:
-  kl_decay: 0.7
   critic_rate: 1e-3
 network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 250k
+  every: 500k
   episodes: 4

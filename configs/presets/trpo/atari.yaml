@@ -5,13 +5,10 @@ env:
   frame_size: 84
 agent:
   rollout_length: 128
-  gae_lambda: 0.92
-  max_kl: 0.025
+  max_kl: 0.015
   kl_decay: 0.8
   entropy_bonus: 0.01
-  # Heavy damping: with far more parameters than rows, a light one fits the batch's noise.
-  cg_damping: 1.0
-  cg_steps: 5
+  cg_steps: 8
   critic_epochs: 2
   critic_minibatches: 8
   critic_rate: 2.5e-4
