@@ -31,6 +31,7 @@ class Hyperparameters:
     entropy_bonus: Annotated[float, Setting("Weight of entropy in the objective.", 0)] = 0.0
     cg_steps: Annotated[int, Setting("Most conjugate-gradient steps.", 1)] = 10
     cg_damping: Annotated[float, Setting("Added to the Fisher matrix's diagonal.", 0)] = 0.1
+    damping_rise: Annotated[float, Setting("Damping gained by the end.", 0)] = 0.0
     cg_tolerance: Annotated[float, Setting("Relative residual that ends CG.", 0, below=1)] = 1e-3
     fisher_stride: Annotated[int, Setting("Fisher products use one row in this many.", 1)] = 4
     max_backtracks: Annotated[int, Setting("Most times that a step is shrunk.", 0)] = 10
@@ -55,6 +56,7 @@ def update(
     h: Hyperparameters = state.hyperparameters
     fisher_key, critic_key = jax.random.split(key)
     max_kl = h.max_kl * (1 - h.kl_decay * state.progress)
+    damping = h.cg_damping + h.damping_rise * state.progress
     theta = state.params["policy"]
 
     with jax.named_scope("advantages"):
@@ -65,7 +67,7 @@ def update(
         gradient, old, before = policy_gradient(net, theta, batch, h)
     with jax.named_scope("solve"):
         rows = sampling.strided_rows(fisher_key, trajectory.valid.shape, h.fisher_stride, axis_name)
-        solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), h)
+        solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), damping, h)
     with jax.named_scope("line_search"):
         # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
         slope = jnp.asarray(optax.tree.vdot(solution.x, gradient))
@@ -83,6 +85,7 @@ def update(
         "actual_gain": search.gain,
         "backtracks": search.backtracks,
         "step_fraction": search.fraction,
+        "damping": damping,
         "cg_residual": solution.residual,
         "cg_steps": solution.steps,
         "gradient_norm": optax.tree.norm(gradient),
@@ -124,7 +127,7 @@ def policy_gradient(
 
 
 def natural_gradient(
-    net: Model, theta: Any, gradient: Any, subsample: Batch, h: Hyperparameters
+    net: Model, theta: Any, gradient: Any, subsample: Batch, damping: jax.Array, h: Hyperparameters
 ) -> Solution:
     """Solve (F + damping I) x = g, with the Fisher matrix F of a subsample."""
     product = fisher_vector_product(
@@ -132,7 +135,7 @@ def natural_gradient(
         theta,
         subsample.observation,
         subsample.weight,
-        damping=h.cg_damping,
+        damping=damping,
         chunk_size=net.chunk_size,
         axis_name=net.axis_name,
     )

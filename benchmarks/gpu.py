@@ -75,7 +75,7 @@ def main() -> None:
     for runs in [2] if small else [1, 32, 1024]:
         for env in ("CartPole-v1", "Breakout-MinAtar"):
             record(f"fused {env}, {runs} runs", case(left(60), "fused", env, runs))
-    record("Pong", pong(left(options.seconds), "8k" if small else "500k"))
+    record("Pong", pong(left(options.seconds), "8k" if small else "550k"))
 
 
 if __name__ == "__main__":

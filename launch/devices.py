@@ -34,6 +34,9 @@ def request_devices(count: int) -> None:
     if count > max(1, jax.config.values["jax_num_cpu_devices"]):
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)
+            if count > available_cores():
+                # A device waiting at an all-reduce holds a thread of XLA's pool. Leave spares.
+                os.environ.setdefault("PJRT_NPROC", str(2 * count))
 
 
 def make_mesh(count: int) -> Mesh:

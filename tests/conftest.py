@@ -4,7 +4,10 @@ import hypothesis
 import jax
 import pytest
 
-jax.config.update("jax_num_cpu_devices", 4)
+from shoal.launch.compilation import use_compilation_cache
+from shoal.launch.devices import request_devices
+
+request_devices(4)
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None
 )
@@ -14,8 +17,6 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def private_compilation_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    from shoal.launch.compilation import use_compilation_cache
-
     use_compilation_cache()
 
 

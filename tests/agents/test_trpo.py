@@ -134,10 +134,13 @@ def test_rows_that_are_not_valid_reach_no_loss_and_no_normaliser():
 
 def test_schedules_follow_progress():
     agent, state, update = setup("categorical")
-    state = retuned(state, kl_decay=0.8, critic_decay=1)._replace(progress=jnp.float32(0.5))
+    state = retuned(state, kl_decay=0.8, critic_decay=1, damping_rise=1)._replace(
+        progress=jnp.float32(0.5)
+    )
     _, diagnostics = update(state, uneven_trajectory(agent, state), KEY)
     assert diagnostics["max_kl"] == pytest.approx(0.006)
     assert diagnostics["critic_rate"] == pytest.approx(5e-4)
+    assert diagnostics["damping"] == pytest.approx(0.6)
 
 
 def test_float_hyperparameters_can_be_vmapped():
