@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -24,3 +25,11 @@ def private_compilation_cache(tmp_path_factory):
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_programs():
+    """Each holds about a thousand memory mappings, of which a process may have only so many."""
+    yield
+    jax.clear_caches()
+    gc.collect()
