@@ -1,4 +1,3 @@
-import gc
 import os
 
 import hypothesis
@@ -25,11 +24,3 @@ def private_compilation_cache(tmp_path_factory):
 def x64():
     with jax.enable_x64(True):
         yield
-
-
-@pytest.fixture(scope="module", autouse=True)
-def release_compiled_programs():
-    """Each holds about a thousand memory mappings, of which a process may have only so many."""
-    yield
-    jax.clear_caches()
-    gc.collect()
