@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import InputError, Setting, Trajectory
+from ..envs import Setting, Trajectory
 from ..envs.spaces import Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
-from .parts import critic, sampling
-from .parts.actor_critic import ActorCritic, Batch, Model
-from .parts.collectives import all_mean, varying
+from .parts import critic, sampling, settings
+from .parts.actor_critic import ActorCritic, Model
+from .parts.batch import Batch, estimate_advantages
+from .parts.collectives import after, all_mean, varying
 from .parts.conjugate_gradient import Solution, conjugate_gradient
 from .parts.fisher import fisher_vector_product
 from .parts.line_search import Search, backtracking_line_search
@@ -23,12 +24,12 @@ from .parts.networks import Network
 class Hyperparameters:
     """TRPO's settings. Batch sizes are global: they do not change with the number of devices."""
 
-    rollout_length: Annotated[int, Setting("Steps of each environment per update.", 1)] = 128
-    gamma: Annotated[float, Setting("Discount.", 0, at_most=1)] = 0.99
-    gae_lambda: Annotated[float, Setting("GAE's trade of bias for variance.", 0, at_most=1)] = 0.95
+    rollout_length: settings.RolloutLength = 128
+    gamma: settings.Gamma = 0.99
+    gae_lambda: settings.Lambda = 0.95
     max_kl: Annotated[float, Setting("Trust region: the most mean KL per step.", above=0)] = 0.01
     kl_decay: Annotated[float, Setting("Share of max_kl gone by the end.", 0, at_most=1)] = 0.0
-    entropy_bonus: Annotated[float, Setting("Weight of entropy in the objective.", 0)] = 0.0
+    entropy_bonus: settings.EntropyBonus = 0.0
     cg_steps: Annotated[int, Setting("Most conjugate-gradient steps.", 1)] = 10
     cg_damping: Annotated[float, Setting("Added to the Fisher matrix's diagonal.", 0)] = 0.1
     damping_rise: Annotated[float, Setting("Damping gained by the end.", 0)] = 0.0
@@ -40,9 +41,9 @@ class Hyperparameters:
     critic_minibatches: Annotated[int, Setting("Its steps, and all-reduces, per pass.", 1)] = 4
     critic_rate: Annotated[float, Setting("The critic's Adam learning rate.", above=0)] = 1e-3
     critic_decay: Annotated[float, Setting("Share of it gone by the end.", 0, at_most=1)] = 0.0
-    normalize_observations: Annotated[bool, Setting("By each element's running moments.")] = True
-    scale_rewards: Annotated[bool, Setting("By the running size of the return.")] = True
-    chunk_size: Annotated[int, Setting("Rows computed at once; 0 suits the device.", 0)] = 0
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
 
 
 def update(
@@ -62,7 +63,7 @@ def update(
     with jax.named_scope("advantages"):
         state = model.observe(state, trajectory, axis_name)
         net = model.bind(state, axis_name)
-        batch = net.batch(state, trajectory)
+        batch, _, explained_variance = estimate_advantages(net, state, trajectory)
     with jax.named_scope("gradient"):
         gradient, old, before = policy_gradient(net, theta, batch, h)
     with jax.named_scope("solve"):
@@ -75,6 +76,7 @@ def update(
         step = optax.tree.scale(length, solution.x)
         search = line_search(net, theta, step, batch, old, before["objective"], max_kl, h)
     with jax.named_scope("critic"):
+        batch = batch._replace(weight=after(search.kl, batch.weight, axis_name))
         fit = critic.fit(net, state, batch, trajectory.valid.shape, critic_key)
 
     params = {"policy": search.params, "critic": fit.params}
@@ -91,14 +93,14 @@ def update(
         "gradient_norm": optax.tree.norm(gradient),
         "entropy": before["entropy"],
         "behaviour_kl": before["behaviour_kl"],
+        "explained_variance": explained_variance,
         **fit.diagnostics,
     }
 
 
 def surrogate(policy: Any, batch: Batch, h: Hyperparameters) -> jax.Array:
     """Each row's share of the objective: the importance-weighted advantage, and entropy."""
-    log_ratio = policy.log_prob(batch.action) - batch.behaviour.log_prob(batch.action)
-    ratio = jnp.exp(jnp.where(batch.weight > 0, log_ratio, 0))
+    ratio = jnp.exp(batch.log_ratio(policy, batch.behaviour))
     return ratio * batch.advantage + h.entropy_bonus * policy.entropy()
 
 
@@ -183,10 +185,7 @@ def make(
     0
     """
     h = hyperparameters or Hyperparameters()
-    if h.rollout_length % h.critic_minibatches:
-        raise InputError(
-            f"agent.critic_minibatches ({h.critic_minibatches}) must divide agent.rollout_length "
-            f"({h.rollout_length}), as each takes an equal part of every rollout. Change either."
-        )
+    sampling.require_whole_minibatches("critic_minibatches", h.critic_minibatches, h.rollout_length)
     model = ActorCritic.build(observation_space, action_space, network)
-    return Agent(functools.partial(model.init, h), model.act, functools.partial(update, model))
+    init = functools.partial(model.init, h, critic.init_optimizer)
+    return Agent(init, model.act, functools.partial(update, model))

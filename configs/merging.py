@@ -6,7 +6,7 @@ from typing import Any
 
 from ..envs import InputError
 from ..envs.registry import find_env
-from ..launch.devices import request_devices
+from ..launch.devices import configure_cpu
 from .layers import flatten, read_layer
 from .preset_files import preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, from_settings, parse_settings, to_settings
@@ -34,7 +34,7 @@ def resolve(
     if "env.name" not in given:
         return from_settings(given)
     # Importing an environment may start JAX, after which the CPU cannot be split.
-    request_devices(given.get("devices", 1))
+    configure_cpu(given.get("devices", 1))
     backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
     tuned = preset_layer(given.get("agent.name", DEFAULT_AGENT), kind, given["env.name"], preset)
     return from_settings(tuned | given | {"env.backend": backend})

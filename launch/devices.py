@@ -27,8 +27,11 @@ def keep_to_share(shard: int, shards: int) -> None:
         os.sched_setaffinity(0, cores.tolist())
 
 
-def request_devices(count: int) -> None:
-    """Have JAX split the CPU into `count` devices. Once JAX has started, this does nothing."""
+def configure_cpu(count: int) -> None:
+    """Have JAX split the CPU into `count` devices, each computing on the thread that calls it.
+
+    Once JAX has started, this does nothing.
+    """
     # Actors wait for every action, so handing its computation to another thread only costs.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if count > max(1, jax.config.values["jax_num_cpu_devices"]):
@@ -41,7 +44,7 @@ def request_devices(count: int) -> None:
 
 def make_mesh(count: int) -> Mesh:
     """A mesh of the first `count` devices, on one axis."""
-    request_devices(count)
+    configure_cpu(count)
     devices = jax.devices()
     if count > len(devices):
         fix = (

@@ -45,16 +45,6 @@ def uneven_trajectory(agent, state, seed=0, shape=(3,)):
     )
 
 
-class _Finishing:
-    """Waits for every device, so that none is still in a program when the test frees it."""
-
-    def __init__(self, program):
-        self.program, self.lower = program, program.lower
-
-    def __call__(self, *arguments):
-        return jax.block_until_ready(self.program(*arguments))
-
-
 def sharded(transform, count, function, axes):
     """`function(replicated, data, axis_name)` on `count` shards of `data`, split along `axes`."""
     local = functools.partial(function, axis_name="shards")
@@ -67,7 +57,7 @@ def sharded(transform, count, function, axes):
             out_specs=PartitionSpec(),
             check_vma=transform == "shard_map",
         )
-        return _Finishing(jax.jit(mapped))
+        return jax.jit(mapped)
 
     def stack(axis, field):
         return jax.tree.map(lambda leaf: np.stack(np.split(np.asarray(leaf), count, axis)), field)

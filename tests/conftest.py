@@ -5,9 +5,9 @@ import jax
 import pytest
 
 from shoal.launch.compilation import use_compilation_cache
-from shoal.launch.devices import request_devices
+from shoal.launch.devices import configure_cpu
 
-request_devices(4)
+configure_cpu(4)
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None
 )

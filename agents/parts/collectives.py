@@ -23,6 +23,19 @@ def all_mean(sums: Tree, count: jax.Array, axis_name: str | None) -> Tree:
     return jax.tree.map(lambda total: total / jnp.where(count > 0, count, 1), sums)
 
 
+def after(earlier: jax.Array, tree: Tree, axis_name: str | None) -> Tree:
+    """Make the floats of `tree` wait for the scalar `earlier`, without changing them.
+
+    On CPUs, XLA runs independent loops at once and pairs the devices' all-reduces by their order
+    of arrival, which can mix up two loops' buffers. So a loop that communicates must depend on
+    every earlier all-reduce. An `optimization_barrier` is gone before the program runs.
+    """
+    if axis_name is None:
+        return tree
+    zero = 0 * jnp.nan_to_num(earlier)  # XLA keeps this product, as it is not 0 for every float.
+    return jax.tree.map(lambda leaf: leaf + zero, tree)
+
+
 def varying(tree: Tree, axis_name: str | None) -> Tree:
     """Mark replicated values as this shard's own, so that derivatives in them stay local.
 

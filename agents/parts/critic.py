@@ -1,22 +1,28 @@
-"""Fitting the critic to its targets."""
+"""Fitting a critic that has its own torso and optimiser."""
 
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from ..agent import AgentState, Diagnostics
 from . import sampling
-from .actor_critic import CRITIC_OPTIMIZER, Batch, Model
+from .actor_critic import Model
+from .batch import Batch
 from .collectives import all_mean, varying
-from .normalize import moments
+
+# The learning rate is applied apart, as it is a traced hyperparameter.
+_ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
 
 
 class Fit(NamedTuple):
     params: Any
     optimizer: Any
     diagnostics: Diagnostics
+
+
+def init_optimizer(params: Any) -> Any:
+    return _ADAM.init(params["critic"])
 
 
 def fit(net: Model, state: AgentState, batch: Batch, shape: tuple[int, int], key: jax.Array) -> Fit:
@@ -36,25 +42,10 @@ def fit(net: Model, state: AgentState, batch: Batch, shape: tuple[int, int], key
             minibatch.weight,
         )
         error, gradient = all_mean(sums, minibatch.weight.sum(), net.axis_name)
-        direction, optimizer = CRITIC_OPTIMIZER.update(gradient, optimizer)
+        direction, optimizer = _ADAM.update(gradient, optimizer)
         return (optax.tree.add_scale(params, -rate, direction), optimizer), error
 
     rows = sampling.minibatch_rows(key, shape, h.critic_epochs, h.critic_minibatches, net.axis_name)
     start = (state.params["critic"], state.optimizer)
     (params, optimizer), errors = jax.lax.scan(step, start, rows)
-    return Fit(
-        params,
-        optimizer,
-        {
-            "critic_loss": errors.mean(),
-            "critic_rate": rate,
-            "explained_variance": explained_variance(batch, net.axis_name),
-        },
-    )
-
-
-def explained_variance(batch: Batch, axis_name: str | None) -> jax.Array:
-    """The share of the targets' variance that the critic foresaw; 0 if they do not vary."""
-    rows = jnp.stack([batch.target, batch.target - batch.value], axis=1)
-    total, unexplained = moments(rows, batch.weight, axis_name).variance
-    return jnp.where(total > 0, 1 - unexplained / total, 0)
+    return Fit(params, optimizer, {"critic_loss": errors.mean(), "critic_rate": rate})

@@ -80,16 +80,19 @@ class Torso(nn.Module):
 
 
 class Policy(nn.Module):
-    """A categorical policy, or a Gaussian one whose deviation does not depend on the state."""
+    """A categorical policy, or a Gaussian one whose deviation does not depend on the state.
+
+    It gives its torso's features too, for a critic that shares them.
+    """
 
     torso: nn.Module
     action_space: Space
 
     @nn.compact
-    def __call__(self, inputs: jax.Array) -> Distribution:
+    def __call__(self, inputs: jax.Array) -> tuple[Distribution, jax.Array]:
         features, space = self.torso(inputs), self.action_space
         if isinstance(space, Discrete):
-            return Categorical(_dense(space.n, 0.01)(features))
+            return Categorical(_dense(space.n, 0.01)(features)), features
         size = math.prod(space.shape)
         mean = _dense(size, 0.01)(features)
         log_std = self.param("log_std", nn.initializers.constant(-0.5), (size,))
@@ -101,17 +104,17 @@ class Policy(nn.Module):
         low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
         centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)
         log_std = jnp.broadcast_to(log_std[None] + jnp.log(radius), mean.shape)
-        return Gaussian(centre + radius * mean, log_std)
+        return Gaussian(centre + radius * mean, log_std), features
 
 
 class Critic(nn.Module):
-    """A state's value."""
+    """A state's value. Without a torso, its inputs are the features of another's."""
 
-    torso: nn.Module
+    torso: nn.Module | None
 
     @nn.compact
     def __call__(self, inputs: jax.Array) -> jax.Array:
-        return _dense(1, 1.0)(self.torso(inputs))[:, 0]
+        return _dense(1, 1.0)(inputs if self.torso is None else self.torso(inputs))[:, 0]
 
 
 def make_torso(network: Network, space: Space) -> nn.Module:

@@ -1,7 +1,7 @@
 """Running moments, and observations normalised by them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,25 +32,28 @@ class Moments(NamedTuple):
 
 
 def moments(
-    rows: jax.Array, weight: jax.Array, axis_name: str | None, chunk_size: int | None = None
-) -> Moments:
-    """Moments of each element of [row, ...] values, over the weighted rows of every shard.
+    rows: Any, weight: jax.Array, axis_name: str | None, chunk_size: int | None = None
+) -> Any:
+    """`Moments` for each [row, ...] leaf of `rows`, over the weighted rows of every shard.
 
     Two passes, because a mean of squares loses the variance of values far from zero.
     """
 
-    def total(function: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        def chunk(rows: jax.Array, weight: jax.Array) -> tuple[jax.Array, None]:
-            values = function(rows.astype(weight.dtype))
-            return jnp.tensordot(weight, values, 1, precision="highest"), None
+    def total(function: Callable[..., jax.Array], *others: Any) -> Any:
+        def chunk(rows: Any, weight: jax.Array) -> tuple[Any, None]:
+            def add_up(leaf: jax.Array, *other: jax.Array) -> jax.Array:
+                values = function(leaf.astype(weight.dtype), *other)
+                return jnp.tensordot(weight, values, 1, precision="highest")
+
+            return jax.tree.map(add_up, rows, *others), None
 
         return over_chunks(chunk, rows, weight, chunk_size, axis_name)[0]
 
     sums, count = all_sum((total(lambda x: x), weight.sum()), axis_name)
-    mean = sums / jnp.maximum(count, 1)
-    return Moments(
-        count, mean, all_mean(total(lambda x: (x - mean[None]) ** 2), weight.sum(), axis_name)
-    )
+    means = jax.tree.map(lambda total: total / jnp.maximum(count, 1), sums)
+    squares = total(lambda x, mean: (x - mean[None]) ** 2, means)
+    variances = all_mean(squares, weight.sum(), axis_name)
+    return jax.tree.map(lambda *pair: Moments(count, *pair), means, variances)
 
 
 def initial_observation_moments(space: Space) -> Moments:

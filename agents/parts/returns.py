@@ -32,6 +32,11 @@ def returns_so_far(trajectory: Trajectory, gamma: ArrayLike) -> jax.Array:
     )
 
 
+def explained_variance(of_targets: jax.Array, of_errors: jax.Array) -> jax.Array:
+    """The share of the targets' variance that the critic foresaw; 0 if they do not vary."""
+    return jnp.where(of_targets > 0, 1 - of_errors / of_targets, 0)
+
+
 def _discounted_sums(terms: jax.Array, decay: jax.Array, reverse: bool) -> jax.Array:
     def add(total: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         total = row[0] + row[1] * total

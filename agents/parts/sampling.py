@@ -9,6 +9,8 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 
+from ...envs import InputError
+
 Tree = TypeVar("Tree")
 
 
@@ -34,6 +36,19 @@ def minibatch_rows(
     times = jnp.broadcast_to(jnp.arange(shape[0]), (epochs, shape[0]))
     times = jax.random.permutation(order_key, times, axis=1, independent=True)
     return _rotate(rotation_key, times, shape, axis_name).reshape(epochs * minibatches, -1)
+
+
+def require_whole_minibatches(setting: str, minibatches: int, rollout_length: int) -> None:
+    if rollout_length % minibatches:
+        raise InputError(
+            f"agent.{setting} ({minibatches}) must divide agent.rollout_length "
+            f"({rollout_length}), as each takes an equal part of every rollout. Change either."
+        )
+
+
+def flatten(tree: Tree) -> Tree:
+    """Make [time, env, ...] leaves into [time * env, ...] ones."""
+    return jax.tree.map(lambda leaf: jnp.reshape(leaf, (-1, *leaf.shape[2:])), tree)
 
 
 def take(tree: Tree, rows: jax.Array) -> Tree:

@@ -1,6 +1,7 @@
 """One update is the same however its batch is sharded or chunked."""
 
 import functools
+import itertools
 import re
 
 import jax
@@ -10,6 +11,8 @@ from batches import ACTIONS, assert_close, sharded, small_agent, uneven_trajecto
 
 from shoal.agents import NetworkConfig, trpo
 from shoal.agents.parts.actor_critic import ActorCritic
+from shoal.agents.parts.batch import estimate_advantages
+from shoal.agents.parts.collectives import after
 from shoal.envs import Box, Trajectory
 
 KEY = np.array([0, 1], np.uint32)
@@ -25,8 +28,11 @@ def case(actions, double, shape=(3,), chunk_size=0):
 
     def function(state, trajectory, axis_name=None):
         net = model.bind(state, axis_name)
-        batch, h = net.batch(state, trajectory), state.hyperparameters
-        gradient, _, _ = trpo.policy_gradient(net, state.params["policy"], batch, h)
+        batch, h = estimate_advantages(net, state, trajectory)[0], state.hyperparameters
+        gradient, _, means = trpo.policy_gradient(net, state.params["policy"], batch, h)
+        trajectory = trajectory._replace(
+            reward=after(means["entropy"], trajectory.reward, axis_name)
+        )
         new, diagnostics = agent.update(state, trajectory, KEY, axis_name)
         return gradient, new._replace(hyperparameters=None), diagnostics
 
@@ -61,11 +67,26 @@ def test_gradient_and_update_do_not_depend_on_sharding(actions, double, transfor
         assert_close(result, unsharded(actions, double), FLOAT64 if double else FLOAT32)
 
 
-@pytest.mark.skip(reason="This float64 program often segfaults on XLA:CPU (jax 0.10.2).")
 def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
     function, inputs = case("categorical", True, (6, 6, 2), 5)
-    result = sharded("shard_map", 2, function, Trajectory.env_axes())(*inputs)
-    assert_close(result, unsharded("categorical", True, (6, 6, 2)), FLOAT64)
+    program = sharded("shard_map", 2, function, Trajectory.env_axes())
+    for _ in range(20):  # All-reduces that race would go wrong only now and then.
+        assert_close(program(*inputs), unsharded("categorical", True, (6, 6, 2)), FLOAT64)
+
+
+def racing_all_reduces(hlo):
+    """Pairs of top-level instructions that communicate, where neither needs the other's result."""
+    needs, communicating = {}, []
+    for line in hlo[hlo.index("\nENTRY") :].splitlines():
+        if match := re.match(r"\s+(?:ROOT )?(%\S+) = (.*)", line):
+            name, operands = match[1], set(re.findall(r"%[\w.-]+", match[2])) & needs.keys()
+            needs[name] = operands.union(*(needs[operand] for operand in operands))
+            body = re.search(r"body=(%[\w.-]+)", line)
+            text = hlo.partition(f"\n{body[1]} ")[2].partition("\n}")[0] if body else line
+            if re.search(r" all-reduce(-start)?\(", text):
+                communicating.append(name)
+    assert len(communicating) > 2
+    return [pair for pair in itertools.pairwise(communicating) if pair[0] not in needs[pair[1]]]
 
 
 def all_reduces(hlo):
@@ -85,6 +106,7 @@ def test_each_cg_step_line_search_trial_and_critic_step_is_one_all_reduce(chunk_
         program.lower(*jax.device_get((state, uneven_trajectory(agent, state)))).compile().as_text()
     )
     found = all_reduces(hlo)
+    assert racing_all_reduces(hlo) == []
     assert not re.search(r"all-gather|all-to-all|collective-permute|reduce-scatter", hlo)
     size = sum(leaf.size for leaf in jax.tree.leaves(state.params["policy"]))
     ((shape, origin),) = [entry for entry in found if "/solve/" in entry[1]]
