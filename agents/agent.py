@@ -74,3 +74,5 @@ class Algorithm(NamedTuple):
     """A dataclass of `Setting`s, with `rollout_length` among them."""
     make: Callable[..., Agent]
     """(observation space, action space, hyperparameters, network) -> agent"""
+    corrects_lag: bool = True
+    """Whether `update` allows for a trajectory that an older policy made."""

@@ -20,6 +20,8 @@ CHANGEABLE_ON_RESUME = (
     "eval.every",
     "env.threads",
     "env.subprocesses",
+    "actors.count",
+    "actors.device",
 )
 
 

@@ -4,12 +4,13 @@ import dataclasses
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import yaml
 
 from ..agents import ALGORITHMS, NetworkConfig
 from ..envs import EnvConfig, InputError, Setting
+from ..launch.actor_config import ActorConfig
 from .values import parse_value
 
 DEFAULT_AGENT = "trpo"
@@ -37,6 +38,7 @@ class RunConfig:
     """The agent's hyperparameters."""
     env: EnvConfig
     network: NetworkConfig
+    actors: ActorConfig
     eval: EvalConfig
     steps: Annotated[
         int, Setting("Agent steps to train for, such as 200k or 1M.", 1, at_most=_MOST_STEPS)
@@ -45,8 +47,16 @@ class RunConfig:
     devices: Annotated[
         int, Setting("Devices to spread the work over; a CPU is split.", 1, at_most=1024)
     ] = 1
+    schedule: Annotated[
+        Literal["sync", "pipelined"], Setting("Act and learn in turn, or both at once.")
+    ] = "sync"
     log_every: Annotated[int, Setting("Updates between rows of metrics.", 1)] = 1
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints.", 0)] = 60.0
+
+    @property
+    def lag(self) -> int:
+        """The most updates by which the acting policy is behind."""
+        return self.actors.lag if self.schedule == "pipelined" else 0
 
 
 class Field(NamedTuple):
@@ -63,6 +73,7 @@ def _sections(agent: str) -> dict[str, type]:
         "env": EnvConfig,
         "agent": hyperparameters,
         "network": NetworkConfig,
+        "actors": ActorConfig,
         "eval": EvalConfig,
     }
 
@@ -94,7 +105,8 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     fields = schema(name)
     for key in settings:
         if key not in fields:
-            raise InputError.unknown("setting", key, fields, "See `shoal train --help`.")
+            see = f"See `shoal train --agent={name} --help`."
+            raise InputError.unknown(f"{name} setting", key, fields, see)
     return {
         key: parse_value(key, value, fields[key].type, fields[key].setting)
         for key, value in settings.items()
@@ -110,13 +122,43 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     nested = _nest(values)
     sections = {name: cls(**nested.pop(name, {})) for name, cls in _sections(agent).items()}
     config = RunConfig(agent, **sections, **nested)
-    num_envs, devices = config.env.num_envs, config.devices
-    if num_envs % devices:
-        raise InputError(
-            f"devices ({devices}) must divide env.num_envs ({num_envs}), as each device takes an "
-            f"equal share. Use other --devices, or --env.num_envs={num_envs + -num_envs % devices}."
-        )
+    _check_placement(config)
+    _check_schedule(config)
     return config
+
+
+def _check_placement(config: RunConfig) -> None:
+    num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
+    for name, parts in (("devices", devices), ("actors.count", count or devices)):
+        if num_envs % parts:
+            raise InputError(
+                f"{name} ({parts}) must divide env.num_envs ({num_envs}), as each takes an equal "
+                f"share. Use other --{name}, or --env.num_envs={num_envs + -num_envs % parts}."
+            )
+    if count % devices:
+        raise InputError(
+            f"devices ({devices}) must divide actors.count ({count}), as each actor feeds one "
+            "device. Change either."
+        )
+    for name in ("count", "device", "freshest"):
+        changed = getattr(config.actors, name) != getattr(ActorConfig, name)
+        if changed and config.env.backend == "gymnax":
+            raise InputError(
+                f"actors.{name} does not apply to gymnax, which acts inside the learner's "
+                "program. Leave it out, or choose another --env.backend."
+            )
+
+
+def _check_schedule(config: RunConfig) -> None:
+    if config.schedule == "pipelined" and not ALGORITHMS[config.agent_name].corrects_lag:
+        able = ", ".join(name for name, entry in ALGORITHMS.items() if entry.corrects_lag)
+        raise InputError(
+            f"{config.agent_name} has no correction for the lag of --schedule=pipelined. "
+            f"Use --schedule=sync, or one of {able}."
+        )
+    for name in ("lag", "freshest"):
+        if config.schedule == "sync" and getattr(config.actors, name) != getattr(ActorConfig, name):
+            raise InputError(f"actors.{name} needs --schedule=pipelined. Add that, or drop it.")
 
 
 def to_settings(config: RunConfig) -> dict[str, Any]:

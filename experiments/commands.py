@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from ..agents import ALGORITHMS
-from ..configs.run_config import Field, schema
+from ..configs.run_config import DEFAULT_AGENT, Field, schema
 from ..envs import InputError, Setting
 from . import listing
 from .flags import format_help, parse_flags
@@ -32,7 +32,9 @@ def train(arguments: Sequence[str]) -> int:
             "Train an agent. The values shown are the defaults, over which come the preset for "
             "the environment, then --config, then flags. The run's config.yaml has the outcome."
         )
-        shown = {key: field for key, field in settings.items() if not key.endswith(".name")}
+        agent = given.get("agent", given.get("agent.name", DEFAULT_AGENT))
+        about += f" The agent settings are {agent}'s; --agent=NAME --help shows another's."
+        shown = {key: field for key, field in schema(agent).items() if not key.endswith(".name")}
         print(format_help(usage, about, fields | shown))
         return 0
     if positional:

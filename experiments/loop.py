@@ -13,12 +13,12 @@ from jax.sharding import Mesh
 from ..envs import RunError
 from ..envs.errors import describe
 from ..envs.registry import find_env
-from ..launch.devices import replicate, split
+from ..launch.devices import replicate
 from ..launch.episodes import finish_episodes
 from ..launch.evaluation import Evaluator
 from ..launch.rollout import Stopped
 from ..launch.seeds import Stream, env_seeds, key_for
-from ..launch.sync import synchronous
+from ..launch.selection import make_schedule
 from . import checkpoints
 from .checkpoints import Checkpoint
 from .curve import draw_curve
@@ -43,7 +43,8 @@ class Loop:
     ) -> None:
         config, agent, env = self._experiment = experiment
         self._config, self._mesh, self._folder, self._stop = config, mesh, folder, stop
-        self._schedule = synchronous(agent, env, mesh, config.agent.rollout_length)
+        actors = dataclasses.replace(config.actors, lag=config.lag)
+        self._schedule = make_schedule(agent, env, mesh, config.agent.rollout_length, actors)
         self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
         self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
         self._clock = began
@@ -59,7 +60,8 @@ class Loop:
         seeds = env_seeds(config.seed, Stream.TRAINING, record.updates, config.env.num_envs)
         actors = self._schedule.start(state, seeds)
         if checkpoint and jax.tree.leaves(actors):
-            actors = split(checkpoint.restore("actors", actors), self._mesh)
+            shardings = jax.tree.map(lambda leaf: leaf.sharding, actors)
+            actors = jax.device_put(checkpoint.restore("actors", actors), shardings)
             running = checkpoint.restore("running_returns", running)
         compiling = self._lap()
         record = _add(record, seconds=setup + compiling, compile_seconds=compiling)

@@ -14,6 +14,7 @@ from ..configs import RunConfig, resolve
 from ..configs.merging import amend
 from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
+from ..launch.actor_config import acting_devices
 from ..launch.devices import make_mesh
 from ..launch.memory import require_batch_fits
 from . import checkpoints
@@ -72,7 +73,8 @@ def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
     mesh = make_mesh(config.devices)
     experiment = Experiment.build(config)
     sizes = config.env.num_envs, config.agent.rollout_length
-    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh)
+    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh, config.lag)
+    acting_devices(config.actors, mesh)
     return experiment, mesh
 
 

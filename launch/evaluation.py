@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from .compilation import light_jit
 from .devices import available_cores
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stopped
+from .threads import ActorThreads, Stop
 
 _STRETCH = 50  # Steps between looks at which episodes have finished.
 _MOST_ENVS = 32
@@ -35,7 +36,7 @@ class Evaluator:
             self._act = step_policy(agent, greedy)
 
     def returns(
-        self, state: AgentState, seeds: np.ndarray, stop: Callable[[], bool] = lambda: False
+        self, state: AgentState, seeds: np.ndarray, stop: Stop = lambda: False
     ) -> np.ndarray:
         """The return of one episode for each seed.
 
@@ -44,11 +45,15 @@ class Evaluator:
         """
         state = jax.device_put(jax.device_get(state), jax.local_devices()[0])
         waves = np.array_split(seeds, math.ceil(len(seeds) / _MOST_ENVS))
-        return np.concatenate([self._first_episodes(state, wave, stop) for wave in waves])
 
-    def _first_episodes(
-        self, state: AgentState, seeds: np.ndarray, stop: Callable[[], bool]
-    ) -> np.ndarray:
+        def play(_: int, stop: Stop) -> np.ndarray:
+            return np.concatenate([self._first_episodes(state, wave, stop) for wave in waves])
+
+        # On a thread, so that a stop need not wait for a step that is stuck.
+        with contextlib.closing(ActorThreads(1)) as thread:
+            return thread.run(play, stop)[0]
+
+    def _first_episodes(self, state: AgentState, seeds: np.ndarray, stop: Stop) -> np.ndarray:
         total, playing = np.zeros(len(seeds)), np.ones(len(seeds), bool)
         with contextlib.closing(self._play(state, seeds, stop)) as stretches:
             for start in range(0, self._max_steps, _STRETCH):
@@ -66,7 +71,7 @@ class Evaluator:
         return total
 
     def _play(
-        self, state: AgentState, seeds: np.ndarray, stop: Callable[[], bool]
+        self, state: AgentState, seeds: np.ndarray, stop: Stop
     ) -> Generator[Scores, None, None]:
         keys = (np.array([seeds[0], stretch], np.uint32) for stretch in itertools.count())
         if isinstance(self._env, HostEnv):

@@ -1,10 +1,12 @@
-"""The synchronous schedule for environments that run on the device."""
+"""The schedules for environments that run on the device."""
 
 import functools
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
@@ -13,8 +15,9 @@ from ..agents import Agent, AgentState
 from ..envs import DeviceEnv, RunError
 from . import device_rollout
 from .compilation import light_jit
-from .devices import along, split
+from .devices import along, replicate, split
 from .memory import require_program_fits
+from .rollout import acting_part
 from .schedule import (
     REPLICATED,
     Iteration,
@@ -29,32 +32,57 @@ _PHASE_SAMPLE_PERIOD = 50
 _FROM_ENV = ("observation", "reward")
 
 
-class Fused:
-    """Rollout and update in one compiled program."""
+class Position(NamedTuple):
+    """The fields of `device_rollout.Actors`, and the policies that have yet to act."""
 
-    def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int) -> None:
-        self._agent, self._env, self._mesh = agent, env, mesh
+    env: Any
+    observation: Any
+    carry: Any
+    past: Any
+    """The last `lag` states, oldest first, stacked; empty without lag."""
+
+
+class Fused:
+    """Rollout and update in one compiled program.
+
+    Both need the same devices, so `lag` gives a pipeline's staleness and none of its overlap.
+    """
+
+    def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int, lag: int) -> None:
+        self._agent, self._env, self._mesh, self._lag = agent, env, mesh, lag
         self._collect = functools.partial(device_rollout.collect, agent, env, length)
         self._iterations, self._rollout_share = 0, 0.0
 
     def _step(
-        self, state: AgentState, actors: Any, key: Any, learning: Any, axis_name: str | None
+        self, state: AgentState, position: Position, key: Any, learning: Any, axis_name: str | None
     ) -> Any:
         rollout_key, update_key = jax.random.split(key)
-        actors, trajectory, scores = self._collect(state, actors, rollout_key, axis_name)
+        acting, past = acting_part(state), position.past
+        if self._lag:
+            queue = jax.tree.map(lambda old, new: jnp.concatenate([old, new[None]]), past, acting)
+            acting, past = (
+                jax.tree.map(operator.itemgetter(i), queue) for i in (0, slice(1, None))
+            )
+        actors = device_rollout.Actors(*position[:-1])
+        actors, trajectory, scores = self._collect(acting, actors, rollout_key, axis_name)
+        lag = state.version - acting.version
         finite = {name: all_finite(getattr(trajectory, name))[None] for name in _FROM_ENV}
         # The update can be skipped, so that the rollout is timed without a program of its own.
         update = jax.jit(functools.partial(learn, self._agent, axis_name=axis_name))
         arguments = (state, trajectory, update_key)
         nothing = optax.tree.zeros_like(update.eval_shape(*arguments))
         state, report = jax.lax.cond(learning, update, lambda *_: nothing, *arguments)
-        return state, actors, scores, finite, report
+        return state, Position(*actors, past), scores, finite, report, lag
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
         reset = light_jit(functools.partial(device_rollout.reset, self._agent, self._env))
-        actors = split(reset(seeds), self._mesh)
-        inputs = (REPLICATED, along(0), REPLICATED, REPLICATED)
-        outputs = (REPLICATED, along(0), along(1), along(0), REPLICATED)
+        past = jax.device_get(acting_part(state)) if self._lag else ()
+        past = jax.tree.map(lambda leaf: np.repeat(leaf[None], self._lag, axis=0), past)
+        env, observation, carry = split(reset(seeds), self._mesh)
+        actors = Position(env, observation, carry, replicate(past, self._mesh))
+        position = Position(along(0), along(0), along(0), REPLICATED)
+        inputs = (REPLICATED, position, REPLICATED, REPLICATED)
+        outputs = (REPLICATED, position, along(1), along(0), REPLICATED, REPLICATED)
         program = sharded(self._step, self._mesh, inputs, outputs)
         self._program = program.lower(state, actors, np.zeros(2, np.uint32), np.True_).compile()
         require_program_fits(self._program, self._mesh)
@@ -64,7 +92,7 @@ class Fused:
         self, state: AgentState, actors: Any, key: np.ndarray, stop: Callable[[], bool]
     ) -> Iteration:
         arguments = (state, actors, key)
-        (state, actors, scores, finite, report), seconds = timed(
+        (state, actors, scores, finite, report, lag), seconds = timed(
             self._program, *arguments, np.True_
         )
         for name in _FROM_ENV:
@@ -76,7 +104,9 @@ class Fused:
         self._iterations += 1
         rollout = seconds * self._rollout_share
         phases = {"rollout": rollout, "update": seconds - rollout}
-        return Iteration(state, actors, jax.device_get(scores), read_report(report), phases)
+        phases |= {"learner_wait": rollout, "actor_wait": seconds - rollout}
+        diagnostics = read_report(report) | {"lag": float(lag)}
+        return Iteration(state, actors, jax.device_get(scores), diagnostics, phases)
 
     def close(self) -> None:
         pass

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..agents import Agent, AgentState
@@ -36,7 +37,11 @@ def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> EnvBatch:
 
 
 class HostActor:
-    """Steps a batch of environments, the first of which has the global index `first`."""
+    """Steps a batch of environments, the first of which has the global index `first`.
+
+    If the policy is on a `device` other than a CPU, observations stay there once they have been
+    sent, so that none crosses twice.
+    """
 
     def __init__(
         self,
@@ -46,11 +51,13 @@ class HostActor:
         seeds: np.ndarray,
         cores: int,
         first: int = 0,
+        device: Any = None,
     ) -> None:
         self._agent, self._act, self._first = agent, act, first
+        self._device = device if device is not None and _has_own_memory(device) else None
         self._batch = open_batch(env, seeds.tolist(), cores)
         try:
-            self._observation = self._batch.reset()
+            self._observation = self._send(self._batch.reset())
         except BaseException:
             self._batch.close()
             raise
@@ -79,24 +86,30 @@ class HostActor:
         self, state: AgentState, length: int, key: np.ndarray, stop: Callable[[], bool]
     ) -> tuple[Trajectory, Scores]:
         """Take `length` steps, acting on the device that holds `state`."""
-        observation = np.empty((length + 1, *self._observation.shape), self._observation.dtype)
-        observation[0] = self._observation
         carry = restart_carry(self._agent, self._carry, self._valid)
-        rows = []
+        observations, behaviours, rows = [self._observation], [], []
         for time in range(length):
             if stop():
                 raise Stopped
             action, behaviour, self._carry = self._choose(state, key, time)
             action = np.asarray(action)
             step = self._batch.step(action)
-            observation[time + 1] = self._observation = step.observation
-            self._valid = step.valid
-            rows.append((action, behaviour, step._replace(observation=None)))
-        action, behaviour, steps = jax.tree.map(lambda *column: np.array(column), *rows)
+            self._observation, self._valid = self._send(step.observation), step.valid
+            observations.append(self._observation)
+            behaviours.append(behaviour)
+            rows.append((action, step._replace(observation=None)))
+        stack = _stack_on_host if self._device is None else _stack_on_device
+        observation, behaviour = stack(observations), stack(behaviours)
+        action, steps = _stack_on_host(rows)
         return assemble(observation, action, behaviour, steps, self._versions(state), carry)
 
     def close(self) -> None:
         self._batch.close()
+
+    def _send(self, observation: np.ndarray) -> Any:
+        if self._device is None:
+            return observation
+        return jax.device_put(observation, self._device)
 
     def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
         draw = np.array([*key, time, self._first], np.uint32)
@@ -104,3 +117,16 @@ class HostActor:
 
     def _versions(self, state: AgentState) -> np.ndarray:
         return np.full(len(self._valid), int(state.version), np.int32)
+
+
+def _has_own_memory(device: Any) -> bool:
+    return device.platform != "cpu"
+
+
+def _stack_on_host(rows: list[Any]) -> Any:
+    return jax.tree.map(lambda *column: np.array(column), *rows)
+
+
+@jax.jit
+def _stack_on_device(rows: list[Any]) -> Any:
+    return jax.tree.map(lambda *column: jnp.stack(column), *rows)

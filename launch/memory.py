@@ -22,22 +22,29 @@ _FEW_ENVS, _SAMPLE = 128, 8
 _BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
 
 
-def require_batch_fits(env: Env, num_envs: int, length: int, state: Any, mesh: Mesh) -> None:
+def require_batch_fits(
+    env: Env, num_envs: int, length: int, state: Any, mesh: Mesh, lag: int = 0
+) -> None:
     """Check from shapes, before the run's environments or parameters exist."""
     space = env.observation_space
-    row = _COPIES * math.prod(space.shape) * space.dtype.itemsize + _BYTES_PER_ROW
+    copies = _COPIES + (lag if isinstance(env, HostEnv) else 0)
+    row = copies * math.prod(space.shape) * space.dtype.itemsize + _BYTES_PER_ROW
     needed = row * num_envs * (length + 1)
     _require(
         needed,
         _mesh_memory(mesh),
         f"a batch of {num_envs:,} environments x {length:,} steps",
-        _BATCH_FIX,
+        _BATCH_FIX + (" Each step of --actors.lag holds one more batch." if lag else ""),
     )
     if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
         needed += num_envs * _bytes_per_env(env)
         _require(needed, _host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
-    # Each device holds the state before an update, and the one after.
-    needed = 2 * mesh.size * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    # Each device holds the state before an update, the one after, and those yet to act.
+    needed = (
+        (2 + lag)
+        * mesh.size
+        * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    )
     _require(needed, _mesh_memory(mesh), "the network", "Lower --network.hidden.")
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..agents import Agent
+from ..agents import Agent, AgentState
 from ..envs import TimeStep, Trajectory
 
 
@@ -19,6 +19,11 @@ class Scores(NamedTuple):
     score: Any
     finished: Any
     valid: Any
+
+
+def acting_part(state: AgentState) -> AgentState:
+    """A state without what only the learner uses."""
+    return state._replace(optimizer=None)
 
 
 def first_carry(agent: Agent, num_envs: int) -> Any:

@@ -1,6 +1,5 @@
 """Threads that each keep to their own work, and that a stop need not wait for."""
 
-import contextlib
 import functools
 import queue
 import threading
@@ -12,57 +11,65 @@ from typing import TypeVar
 from .rollout import Stopped
 
 T = TypeVar("T")
-GRACE_SECONDS = 5.0
+Stop = Callable[[], bool]
+_GRACE_SECONDS = 5.0
 
 
-class ShardThreads:
-    """One thread for each shard, as simulators often work only on the thread that made them.
+class ActorThreads:
+    """One thread for each actor, as simulators often work only on the thread that made them.
 
     They are daemons, unlike an executor's, so that one stuck in a step cannot hold up the exit.
+    One's failure is a stop for all of them.
     """
 
     def __init__(self, count: int) -> None:
         self._inboxes = [queue.SimpleQueue() for _ in range(count)]
+        self._failures: list[BaseException] = []
+        self._closing = False
         for inbox in self._inboxes:
             threading.Thread(target=_serve, args=[inbox], name="shoal-actor", daemon=True).start()
 
-    def run(
-        self, work: Callable[[int, Callable[[], bool]], T], stop: Callable[[], bool]
-    ) -> list[T]:
-        """Call `work(shard, stop)` on every thread. One's failure is the others' stop."""
+    def submit(self, work: Callable[[int, Stop], T], stop: Stop) -> list[Future[T]]:
+        """Have each thread call `work(index, stop)`, after what it has been given before."""
         futures = [Future() for _ in self._inboxes]
-        failed = threading.Event()
 
-        def stopping() -> bool:
-            return stop() or failed.is_set()
-
-        def attempt(shard: int) -> None:
+        def attempt(index: int) -> None:
             try:
-                futures[shard].set_result(work(shard, stopping))
+                futures[index].set_result(work(index, lambda: self._ending() or stop()))
             except BaseException as error:
-                futures[shard].set_exception(error)
-                failed.set()
+                if not isinstance(error, Stopped):
+                    self._failures.append(error)
+                futures[index].set_exception(error)
 
-        for shard, inbox in enumerate(self._inboxes):
-            inbox.put(functools.partial(attempt, shard))
+        for index, inbox in enumerate(self._inboxes):
+            inbox.put(functools.partial(attempt, index))
+        return futures
+
+    def gather(self, futures: list[Future[T]], stop: Stop) -> list[T]:
+        """Wait for results. Without them all, raise the first failure, or else `Stopped`."""
         last_calm = time.monotonic()
         while wait(futures, timeout=0.1).not_done:
-            if not stopping():
+            if not (self._ending() or stop()):
                 last_calm = time.monotonic()
-            elif time.monotonic() - last_calm > GRACE_SECONDS:
+            elif time.monotonic() - last_calm > _GRACE_SECONDS:
                 break
-        errors = [future.exception() if future.done() else Stopped() for future in futures]
-        # A failure is reported ahead of the stops that it caused.
-        for error in sorted(filter(None, errors), key=lambda error: isinstance(error, Stopped)):
-            raise error
+        if not all(future.done() and future.exception() is None for future in futures):
+            raise self._failures[0] if self._failures else Stopped
         return [future.result() for future in futures]
 
-    def close(self, finish: Callable[[int], None]) -> None:
-        """End each thread with `finish(shard)`, or give up on it after the grace period."""
-        with contextlib.suppress(Stopped):
-            self.run(lambda shard, _: finish(shard), lambda: True)
+    def run(self, work: Callable[[int, Stop], T], stop: Stop) -> list[T]:
+        return self.gather(self.submit(work, stop), stop)
+
+    def close(self, finish: Callable[[int], None] = lambda _: None) -> None:
+        """Stop all work and end each thread with `finish(index)`, or give up on it in time."""
+        self._closing = True
+        futures = self.submit(lambda index, _: finish(index), lambda: True)
         for inbox in self._inboxes:
             inbox.put(None)
+        wait(futures, timeout=_GRACE_SECONDS)
+
+    def _ending(self) -> bool:
+        return self._closing or bool(self._failures)
 
 
 def _serve(inbox: queue.SimpleQueue) -> None:

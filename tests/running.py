@@ -11,11 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from shoal.agents import NetworkConfig, trpo
+from shoal.agents import ALGORITHMS, NetworkConfig
 from shoal.envs import EnvConfig, make_env
+from shoal.launch.actor_config import ActorConfig
 from shoal.launch.devices import make_mesh, replicate
 from shoal.launch.seeds import Stream, env_seeds, key_for
-from shoal.launch.sync import synchronous
+from shoal.launch.selection import make_schedule
 
 # Tests share these sizes, so that they share compiled programs too.
 SMALL = {
@@ -27,15 +28,19 @@ SMALL = {
     "eval.episodes": 4,
 }
 SMALL_FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
+SYNC = ActorConfig(lag=0)
 
 
-def learn(env_config, updates, devices=1, wrap=lambda agent: agent, **settings):
-    """Train with the synchronous schedule. Returns the agent and every iteration."""
+def learn(
+    env_config, updates, devices=1, wrap=lambda agent: agent, name="trpo", actors=SYNC, **settings
+):
+    """Train with a schedule. Returns the agent and every iteration."""
     env, mesh = make_env(env_config), make_mesh(devices)
-    h = trpo.Hyperparameters(**{"rollout_length": 16} | settings)
-    agent = wrap(trpo.make(env.observation_space, env.action_space, h, NetworkConfig(hidden=(8,))))
+    algorithm, network = ALGORITHMS[name], NetworkConfig(hidden=(8,))
+    h = algorithm.hyperparameters(**{"rollout_length": 16} | settings)
+    agent = wrap(algorithm.make(env.observation_space, env.action_space, h, network))
     state, iterations = replicate(jax.jit(agent.init)(jax.random.key(0)), mesh), []
-    with contextlib.closing(synchronous(agent, env, mesh, h.rollout_length)) as schedule:
+    with contextlib.closing(make_schedule(agent, env, mesh, h.rollout_length, actors)) as schedule:
         actors = schedule.start(state, env_seeds(0, Stream.TRAINING, 0, 8))
         for update in range(updates):
             state = state._replace(progress=replicate(np.float32(update / updates), mesh))

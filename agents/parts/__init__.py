@@ -4,7 +4,7 @@ from .conjugate_gradient import Solution, conjugate_gradient
 from .distributions import Categorical, Gaussian
 from .fisher import fisher_vector_product
 from .networks import NetworkConfig
-from .returns import generalized_advantages
+from .returns import generalized_advantages, vtrace
 
 __all__ = [
     "Categorical",
@@ -14,4 +14,5 @@ __all__ = [
     "conjugate_gradient",
     "fisher_vector_product",
     "generalized_advantages",
+    "vtrace",
 ]

@@ -1,4 +1,6 @@
-"""A convolution that is fast inside loops on every platform."""
+"""Convolution and pooling that are fast inside loops on every platform."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,19 @@ def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolve [row, height, width, in] images with a [size, size, in, out] kernel, unpadded."""
     form = by_patches if jax.default_backend() == "cpu" else native
     return form(images, kernel, stride)
+
+
+def max_pool(images: jax.Array) -> jax.Array:
+    """The maximum of 3 x 3 windows at a stride of 2, padded as "SAME" does.
+
+    Made of slices, as `reduce_window` has a slow gradient on CPUs and no tangent in float64.
+    """
+    sides = [(extent % 2, 1) for extent in images.shape[1:3]]
+    x = jnp.pad(images, ((0, 0), *sides, (0, 0)), constant_values=-jnp.inf)
+    for axis in (1, 2):
+        shifted = [jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3)]
+        x = functools.reduce(jnp.maximum, shifted)
+    return x
 
 
 def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:

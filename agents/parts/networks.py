@@ -1,5 +1,6 @@
 """Torsos that turn observations into features, and the heads that sit on them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ import numpy as np
 
 from ...envs import InputError, Setting
 from ...envs.spaces import Discrete, Space
-from .convolution import convolve
+from .convolution import convolve, max_pool
 from .distributions import Categorical, Distribution, Gaussian
 from .normalize import is_image
 
@@ -22,6 +23,8 @@ CONVOLUTIONS = {
     "small_cnn": ((16, 6, 3), (32, 3, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
 }
+# The features of each stage of IMPALA's deep network (Espeholt et al. 2018, figure 3).
+_RESNET_STAGES = (16, 32, 32)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class NetworkConfig:
     """One of the built-in networks."""
 
     torso: Annotated[
-        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "nature_cnn"],
+        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "nature_cnn", "resnet"],
         Setting("The convolutions, if any; auto goes by the observation's shape."),
     ] = "auto"
     hidden: Annotated[
@@ -61,18 +64,35 @@ def _channels_last(images: jax.Array) -> jax.Array:
 class Torso(nn.Module):
     """Convolutions, then dense layers."""
 
-    convolutions: tuple[tuple[int, int, int], ...]
+    kind: str
     hidden: tuple[int, ...]
     activation: str
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = _channels_last(x) if self.convolutions else x
-        for layer, (features, size, stride) in enumerate(self.convolutions):
-            shape = (size, size, x.shape[-1], features)
-            kernel = self.param(f"kernel_{layer}", nn.initializers.orthogonal(2**0.5), shape)
-            bias = self.param(f"bias_{layer}", nn.initializers.zeros, (features,))
-            x = nn.relu(convolve(x, kernel, stride) + bias[None, None, None])
+        layers = itertools.count()
+        # Residual sums and maxima grow the activations, so those layers start smaller.
+        gain = 0.7 if self.kind == "resnet" else 2**0.5
+
+        def layer(x: jax.Array, features: int, size: int, stride: int) -> jax.Array:
+            index, shape = next(layers), (size, size, x.shape[-1], features)
+            kernel = self.param(f"kernel_{index}", nn.initializers.orthogonal(gain), shape)
+            bias = self.param(f"bias_{index}", nn.initializers.zeros, (features,))
+            return convolve(x, kernel, stride) + bias[None, None, None]
+
+        def same_size(x: jax.Array, features: int) -> jax.Array:
+            return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
+
+        x = x if self.kind == "mlp" else _channels_last(x)
+        if self.kind == "resnet":
+            for features in _RESNET_STAGES:
+                x = max_pool(same_size(x, features))
+                for _ in range(2):
+                    x += same_size(nn.relu(same_size(nn.relu(x), features)), features)
+            x = nn.relu(x)
+        else:
+            for sizes in CONVOLUTIONS[self.kind]:
+                x = nn.relu(layer(x, *sizes))
         x = x.reshape(len(x), -1)
         for width in self.hidden:
             x = getattr(nn, self.activation)(_dense(width, 2**0.5)(x))
@@ -127,12 +147,12 @@ def make_torso(network: Network, space: Space) -> nn.Module:
     if torso == "auto":
         smallest = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
         torso = next(name for name, least in smallest.items() if side >= least)
-    needed = 0
-    for _, size, stride in reversed(CONVOLUTIONS[torso]):
+    needed = int(torso == "resnet")
+    for _, size, stride in reversed(CONVOLUTIONS.get(torso, ())):
         needed = max(needed - 1, 0) * stride + size
     if side < needed:
         raise InputError(
             f"network.torso={torso} needs images of at least {needed} x {needed}, but "
             f"observations have shape {space.shape}. Use --network.torso=auto."
         )
-    return Torso(CONVOLUTIONS[torso], tuple(network.hidden), network.activation)
+    return Torso(torso, tuple(network.hidden), network.activation)

@@ -1,0 +1,59 @@
+"""Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016, arXiv:1602.01783)."""
+
+import functools
+from typing import Any
+
+import jax
+
+from ..envs import Trajectory
+from ..envs.spaces import Space
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import descent, settings
+from .parts.actor_critic import ActorCritic, Model
+from .parts.networks import Network
+from .parts.returns import generalized_advantages
+from .parts.unrolls import actor_critic_gradient
+
+
+@hyperparameters
+class Hyperparameters:
+    """A2C's settings. With `gae_lambda` 1, targets are the paper's n-step returns."""
+
+    rollout_length: settings.RolloutLength = 5
+    gamma: settings.Gamma = 0.99
+    gae_lambda: settings.Lambda = 1.0
+    entropy_bonus: settings.EntropyBonus = 0.01
+    value_weight: settings.ValueWeight = 0.5
+    shared_torso: settings.SharedTorso = False
+    optimizer: settings.Optimizer = "rmsprop"
+    learning_rate: settings.LearningRate = 7e-4
+    rate_decay: settings.RateDecay = 0.0
+    epsilon: settings.Epsilon = 1e-5
+    max_gradient_norm: settings.MaxGradientNorm = 0.5
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
+
+
+def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any, Diagnostics]:
+    """The loss's gradient, taking the trajectory for the present policy's own."""
+    h: Hyperparameters = state.hyperparameters
+
+    def estimate(part: Trajectory, value: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+        advantage = generalized_advantages(part, value, h.gamma, h.gae_lambda)
+        return value[:-1] + advantage, advantage
+
+    return actor_critic_gradient(net, state, trajectory, estimate)
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build an A2C agent. `network` is a `NetworkConfig`, or a Flax module that gives features."""
+    h = hyperparameters or Hyperparameters()
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
+    update = functools.partial(descent.single_step_update, model, gradient)
+    return Agent(functools.partial(descent.init, model, h), model.act, update)

@@ -1,0 +1,65 @@
+"""IMPALA: an actor-critic corrected by V-trace (Espeholt et al. 2018, arXiv:1802.01561)."""
+
+import functools
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+
+from ..envs import Setting, Trajectory
+from ..envs.spaces import Space
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import descent, settings
+from .parts.actor_critic import ActorCritic, Model
+from .parts.networks import Network
+from .parts.returns import vtrace
+from .parts.unrolls import actor_critic_gradient
+
+
+@hyperparameters
+class Hyperparameters:
+    """IMPALA's settings."""
+
+    rollout_length: settings.RolloutLength = 20
+    gamma: settings.Gamma = 0.99
+    trace_lambda: settings.Lambda = 1.0
+    vtrace: Annotated[bool, Setting("Correct for lag; without, every weight is 1.")] = True
+    max_rho: Annotated[float, Setting("Clip on the weight of a step's own error.", above=0)] = 1.0
+    max_c: Annotated[float, Setting("Clip on the weights along a trace.", above=0)] = 1.0
+    entropy_bonus: settings.EntropyBonus = 0.01
+    value_weight: settings.ValueWeight = 0.5
+    shared_torso: settings.SharedTorso = False
+    optimizer: settings.Optimizer = "rmsprop"
+    learning_rate: settings.LearningRate = 6e-4
+    rate_decay: settings.RateDecay = 1.0
+    epsilon: settings.Epsilon = 1e-5
+    max_gradient_norm: settings.MaxGradientNorm = 0.5
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
+
+
+def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any, Diagnostics]:
+    """The loss's gradient, on a trajectory that an older policy may have made."""
+    h: Hyperparameters = state.hyperparameters
+
+    def estimate(
+        part: Trajectory, value: jax.Array, log_ratio: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        log_ratio = log_ratio if h.vtrace else jnp.zeros_like(log_ratio)
+        return vtrace(part, value, log_ratio, h.gamma, h.trace_lambda, h.max_rho, h.max_c)
+
+    return actor_critic_gradient(net, state, trajectory, estimate)
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build an IMPALA agent. The paper's network is `NetworkConfig("resnet", (256,), "relu")`."""
+    h = hyperparameters or Hyperparameters()
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
+    update = functools.partial(descent.single_step_update, model, gradient)
+    return Agent(functools.partial(descent.init, model, h), model.act, update)

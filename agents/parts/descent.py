@@ -1,0 +1,58 @@
+"""Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ...envs import Trajectory
+from ..agent import AgentState, Diagnostics
+from .actor_critic import ActorCritic, Model
+
+
+def _direction(h: Any) -> optax.GradientTransformation:
+    if h.optimizer == "adam":
+        return optax.flatten(optax.scale_by_adam(eps=h.epsilon))
+    rmsprop = optax.scale_by_rms(0.99, h.epsilon, eps_in_sqrt=False, bias_correction=True)
+    return optax.flatten(rmsprop)
+
+
+def init(model: ActorCritic, h: Any, key: jax.Array) -> AgentState:
+    return model.init(h, _direction(h).init, key)
+
+
+def learning_rate(state: AgentState) -> jax.Array:
+    h = state.hyperparameters
+    return h.learning_rate * (1 - h.rate_decay * state.progress)
+
+
+def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
+    """The state after one step down a loss's gradient, and the gradient's norm before clipping."""
+    h, norm = state.hyperparameters, jnp.asarray(optax.tree.norm(gradient))
+    too_long = (h.max_gradient_norm > 0) & (norm > h.max_gradient_norm)
+    gradient = optax.tree.scale(jnp.where(too_long, h.max_gradient_norm / norm, 1), gradient)
+    direction, optimizer = _direction(h).update(gradient, state.optimizer)
+    params = optax.tree.add_scale(state.params, -learning_rate(state), direction)
+    return state._replace(params=params, optimizer=optimizer), norm
+
+
+def single_step_update(
+    model: ActorCritic,
+    gradient: Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]],
+    state: AgentState,
+    trajectory: Trajectory,
+    key: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[AgentState, Diagnostics]:
+    """An `Agent.update` of one step on the whole batch, once `model` and `gradient` are bound."""
+    del key
+    with jax.named_scope("advantages"):
+        state = model.observe(state, trajectory, axis_name)
+    with jax.named_scope("gradient"):
+        direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
+    with jax.named_scope("apply"):
+        state, norm = apply(state, direction)
+    diagnostics |= {"gradient_norm": norm, "learning_rate": learning_rate(state)}
+    return state._replace(version=state.version + 1), diagnostics

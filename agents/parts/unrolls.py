@@ -1,0 +1,70 @@
+"""The actor-critic gradient of whole unrolls, whose returns come from the same forward pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from ...envs import Trajectory
+from ..agent import AgentState, Diagnostics
+from .actor_critic import Model, reward_scale
+from .chunks import over_chunks
+from .collectives import all_mean, varying
+from .returns import explained_variance
+from .sampling import flatten
+
+Estimator = Callable[[Trajectory, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+"""(trajectory, [time + 1, env] values, log policy / behaviour) -> (targets, advantages)"""
+
+
+def actor_critic_gradient(
+    net: Model, state: AgentState, trajectory: Trajectory, estimate: Estimator
+) -> tuple[Any, Diagnostics]:
+    """The gradient of the mean loss over every shard's valid rows, with one all-reduce."""
+    h, (length, num_envs) = state.hyperparameters, trajectory.valid.shape
+    chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
+
+    def loss(params: Any, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
+        policy, value = jax.tree.map(
+            lambda leaf: leaf.reshape(length + 1, -1, *leaf.shape[1:]),
+            net.heads(params, flatten(part.observation)),
+        )
+        policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
+        log_prob, entropy = policy.log_prob(part.action), policy.entropy()
+        log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
+        target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
+        error = target - value[:-1]
+        rows = {
+            "policy_loss": -log_prob * advantage,
+            "critic_loss": 0.5 * error**2,
+            "entropy": entropy,
+            "behaviour_kl": part.behaviour.kl(policy),
+            "error": error,
+            "target": target,
+            "squared_target": target**2,
+        }
+        sums = {name: (weight * values).sum() for name, values in rows.items()}
+        total = sums["policy_loss"] + h.value_weight * sums["critic_loss"]
+        return total - h.entropy_bonus * sums["entropy"], sums
+
+    def chunk(columns: Trajectory, counted: jax.Array) -> tuple[Any, None]:
+        part = _transposed(columns)
+        return jax.grad(loss, has_aux=True)(local, part, part.valid * counted[None]), None
+
+    # Returns run along time, so a chunk is a number of whole columns.
+    reward = trajectory.reward / reward_scale(state)
+    columns = _transposed(trajectory._replace(reward=reward, version=None, first_carry=None))
+    local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
+    size = max(net.chunk_size // (length + 1), 1)
+    sums, _ = over_chunks(chunk, columns, counted, size, net.axis_name)
+    gradient, means = all_mean(sums, trajectory.valid.sum(dtype=reward.dtype), net.axis_name)
+
+    of_targets = means.pop("squared_target") - means.pop("target") ** 2
+    of_errors = 2 * means["critic_loss"] - means.pop("error") ** 2
+    return gradient, means | {"explained_variance": explained_variance(of_targets, of_errors)}
+
+
+def _transposed(trajectory: Trajectory) -> Trajectory:
+    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), trajectory)

@@ -1,0 +1,178 @@
+"""Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347).
+
+The trust region is around the policy that an update starts from, and rows are weighted by the one
+that acted (Hilton et al. 2021, arXiv:2110.00641). Without lag, that is the original objective.
+"""
+
+import functools
+from typing import Annotated, Any, Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ..envs import Setting, Trajectory
+from ..envs.spaces import Space
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import descent, sampling, settings
+from .parts.actor_critic import ActorCritic, Model
+from .parts.batch import Batch, estimate_advantages
+from .parts.collectives import all_mean, varying
+from .parts.distributions import Distribution
+from .parts.networks import Network
+
+
+@hyperparameters
+class Hyperparameters:
+    """PPO's settings. Batch sizes are global: they do not change with the number of devices."""
+
+    rollout_length: settings.RolloutLength = 128
+    gamma: settings.Gamma = 0.99
+    gae_lambda: settings.Lambda = 0.95
+    epochs: Annotated[int, Setting("Passes over the batch.", 1)] = 4
+    minibatches: Annotated[int, Setting("Steps, and all-reduces, per pass.", 1)] = 4
+    objective: Annotated[Literal["clip", "adaptive_kl"], Setting("What limits a step.")] = "clip"
+    clip: Annotated[float, Setting("clip: how far a ratio may gain from 1.", above=0)] = 0.2
+    clip_decay: Annotated[float, Setting("Share of it gone by the end.", 0, at_most=1)] = 0.0
+    target_kl: Annotated[float, Setting("adaptive_kl: the KL to aim for.", above=0)] = 0.01
+    stop_kl: Annotated[float, Setting("End an update at a KL above this; 0 never does.", 0)] = 0.0
+    max_weight: Annotated[float, Setting("Clip on the weights that correct for lag.", 1)] = 10.0
+    value_clip: Annotated[float, Setting("How far a value may gain; 0 for no limit.", 0)] = 0.0
+    entropy_bonus: settings.EntropyBonus = 0.0
+    value_weight: settings.ValueWeight = 0.5
+    shared_torso: settings.SharedTorso = False
+    optimizer: settings.Optimizer = "adam"
+    learning_rate: settings.LearningRate = 3e-4
+    rate_decay: settings.RateDecay = 1.0
+    epsilon: settings.Epsilon = 1e-5
+    max_gradient_norm: settings.MaxGradientNorm = 0.5
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
+
+
+def update(
+    model: ActorCritic,
+    state: AgentState,
+    trajectory: Trajectory,
+    key: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[AgentState, Diagnostics]:
+    """One PPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
+    h: Hyperparameters = state.hyperparameters
+    with jax.named_scope("advantages"):
+        state = model.observe(state, trajectory, axis_name)
+        net = model.bind(state, axis_name)
+        batch, old, explained_variance = estimate_advantages(net, state, trajectory)
+    with jax.named_scope("gradient"):
+        shape = trajectory.valid.shape
+        rows = sampling.minibatch_rows(key, shape, h.epochs, h.minibatches, axis_name)
+        state, diagnostics = optimize(net, state, batch, old, rows)
+    if h.objective == "adaptive_kl":
+        diagnostics["kl_weight"] = weight = state.statistics["kl_weight"]
+        adapted = {"kl_weight": adapt_kl_weight(weight, diagnostics["kl"], h.target_kl)}
+        state = state._replace(statistics=state.statistics | adapted)
+    return state._replace(version=state.version + 1), diagnostics | {
+        "explained_variance": explained_variance,
+        "learning_rate": descent.learning_rate(state),
+    }
+
+
+def losses(
+    state: AgentState, policy: Distribution, value: jax.Array, batch: Batch, old: Distribution
+) -> tuple[jax.Array, Diagnostics]:
+    """Each row's loss, and its parts."""
+    h: Hyperparameters = state.hyperparameters
+    clip = h.clip * (1 - h.clip_decay * state.progress)
+    ratio, kl, entropy = jnp.exp(batch.log_ratio(policy, old)), old.kl(policy), policy.entropy()
+    weight = jnp.minimum(jnp.exp(batch.log_ratio(old, batch.behaviour)), h.max_weight)
+    advantage = weight * batch.advantage
+    if h.objective == "clip":
+        gain = jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)
+    else:
+        gain = ratio * advantage - state.statistics["kl_weight"] * kl
+
+    limit = jnp.where(h.value_clip > 0, h.value_clip, jnp.inf)
+    held = value.clip(batch.value - limit, batch.value + limit)
+    error = 0.5 * jnp.maximum((value - batch.target) ** 2, (held - batch.target) ** 2)
+    return -gain + h.value_weight * error - h.entropy_bonus * entropy, {
+        "policy_loss": -gain,
+        "critic_loss": error,
+        "entropy": entropy,
+        "kl": kl,
+        "clip_fraction": (abs(ratio - 1) > clip).astype(ratio.dtype),
+        "behaviour_kl": batch.behaviour.kl(old),
+    }
+
+
+def gradient(
+    net: Model, state: AgentState, batch: Batch, old: Distribution
+) -> tuple[Any, Diagnostics]:
+    """The mean loss's gradient and the means of its parts, with one all-reduce."""
+
+    def total(params: Any, data: tuple[Batch, Any], weight: jax.Array) -> tuple[jax.Array, Any]:
+        loss, parts = losses(state, *net.heads(params, data[0].observation), *data)
+        return weight @ loss, {name: weight @ part for name, part in parts.items()}
+
+    local = varying(state.params, net.axis_name)
+    sums, _ = net.over_chunks(
+        lambda *chunk: (jax.grad(total, has_aux=True)(local, *chunk), None),
+        (batch, old),
+        batch.weight,
+    )
+    return all_mean(sums, batch.weight.sum(), net.axis_name)
+
+
+def optimize(
+    net: Model, state: AgentState, batch: Batch, old: Distribution, rows: jax.Array
+) -> tuple[AgentState, Diagnostics]:
+    """Take a step on each of [step, row] minibatches, until the KL passes `stop_kl`.
+
+    Diagnostics are means over the last epoch's worth of minibatches, each before its step.
+    """
+    h: Hyperparameters = state.hyperparameters
+
+    def unfinished(loop: tuple[Any, ...]) -> jax.Array:
+        _, _, steps, stopped = loop
+        return (steps < len(rows)) & ~stopped
+
+    def step(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        before, history, steps, _ = loop
+        direction, means = gradient(net, before, *sampling.take((batch, old), rows[steps]))
+        stepped, means["gradient_norm"] = descent.apply(before, direction)
+        history = {name: history[name].at[steps % h.minibatches].set(means[name]) for name in means}
+        stop = (h.stop_kl > 0) & (means["kl"] > h.stop_kl)
+        return optax.tree.where(stop, before, stepped), history, steps + 1, stop
+
+    names = [*jax.eval_shape(lambda: losses(state, old, batch.value, batch, old))[1]]
+    blank = jnp.zeros_like(optax.tree.sum(state.params), shape=h.minibatches)
+    history = dict.fromkeys([*names, "gradient_norm"], blank)
+    start = (state, history, blank[0].astype(int), blank[0] > 0)
+    state, history, steps, stopped = jax.lax.while_loop(unfinished, step, start)
+    seen = jnp.minimum(steps, h.minibatches)
+    means = {name: values.sum() / seen for name, values in history.items()}
+    return state, means | {"gradient_steps": steps - stopped}
+
+
+def adapt_kl_weight(weight: jax.Array, kl: jax.Array, target_kl: float) -> jax.Array:
+    """The paper's rule (section 4), within bounds that keep it from under- or overflowing."""
+    factor = jnp.where(kl > 1.5 * target_kl, 2, jnp.where(kl < target_kl / 1.5, 0.5, 1))
+    return (factor * weight).clip(2**-10, 2**10)
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build a PPO agent. `network` is a `NetworkConfig`, or a Flax module that gives features."""
+    h = hyperparameters or Hyperparameters()
+    sampling.require_whole_minibatches("minibatches", h.minibatches, h.rollout_length)
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
+
+    def init(key: jax.Array) -> AgentState:
+        state = descent.init(model, h, key)
+        return state._replace(statistics=state.statistics | {"kl_weight": jnp.ones(())})
+
+    return Agent(init, model.act, functools.partial(update, model))

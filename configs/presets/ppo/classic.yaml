@@ -1,0 +1,10 @@
+# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+steps: 200k
+env:
+  num_envs: 16
+agent:
+  rollout_length: 128
+  minibatches: 8
+  learning_rate: 1e-3
+eval:
+  every: 50k

@@ -1,0 +1,132 @@
+"""Actors on threads, whose rollouts become one trajectory on the learner's devices."""
+
+import functools
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from ..agents import Agent, AgentState
+from ..envs import HostEnv, Trajectory
+from .actor_config import ActorConfig, acting_devices
+from .devices import along, available_cores, keep_to_share, replicate
+from .host_rollout import HostActor, step_policy
+from .rollout import Scores, acting_part
+from .threads import ActorThreads, Stop
+
+
+class Share(NamedTuple):
+    """One actor's part of a batch."""
+
+    trajectory: Trajectory
+    scores: Scores
+    version: int
+    seconds: float
+    waited: float
+    """Seconds for which the actor was idle before it."""
+
+
+class ActorPool:
+    """Each actor has a thread and an equal share of the environments, and works on its own."""
+
+    def __init__(
+        self, agent: Agent, env: HostEnv, mesh: Mesh, length: int, config: ActorConfig
+    ) -> None:
+        self._agent, self._env, self._mesh, self._length = agent, env, mesh, length
+        self._devices, self._freshest = acting_devices(config, mesh), config.freshest
+        self._actors: dict[int, HostActor] = {}
+        self._idle_since: dict[int, float] = {}
+        self._threads = ActorThreads(len(self._devices))
+
+    def open(self, state: AgentState, seeds: np.ndarray) -> Trajectory:
+        """Start the environments and compile the policy. Returns the shapes of a batch."""
+        count, act, policies = len(self._devices), step_policy(self._agent), self._policies(state)
+        shares, cores = np.split(seeds, count), max(1, available_cores() // count)
+        one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
+
+        def open_actor(index: int, _: Stop) -> Trajectory:
+            share, first = shares[index], index * len(shares[index])
+            keep_to_share(index, count)
+            with one_at_a_time:
+                self._actors[index] = HostActor(
+                    self._agent, self._env, act, share, cores, first, self._devices[index]
+                )
+            return self._actors[index].rehearse(policies[index], self._length)
+
+        def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
+            shape, sharding = self._layout(axis, parts)
+            return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
+
+        return _across(abstract, self._threads.run(open_actor, lambda: False))
+
+    def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[Share]]:
+        """Have every actor make a rollout, after those that it has still to make."""
+        self._newest = policies = self._policies(state)
+
+        def collect(index: int, stop: Stop) -> Share:
+            start = time.perf_counter()
+            policy = (self._newest if self._freshest else policies)[index]
+            trajectory, scores = self._actors[index].collect(policy, self._length, key, stop)
+            learner = self._mesh.devices[index * self._mesh.size // len(self._devices)]
+            trajectory = jax.device_put(trajectory, learner)
+            waited = start - self._idle_since.get(index, start)
+            end = self._idle_since[index] = time.perf_counter()
+            return Share(trajectory, scores, int(policy.version), end - start, waited)
+
+        return self._threads.submit(collect, stop)
+
+    def receive(self, order: list[Future[Share]], stop: Stop) -> list[Share]:
+        return self._threads.gather(order, stop)
+
+    def join(self, shares: list[Share]) -> tuple[Trajectory, Scores]:
+        """The whole batch, with each device's trajectories as its shard."""
+        shards, each = [share.trajectory for share in shares], len(shares) // self._mesh.size
+        if each > 1:
+            shards = [_concatenate(shards[i : i + each]) for i in range(0, len(shards), each)]
+
+        def place(axis: int, *parts: Any) -> jax.Array:
+            return jax.make_array_from_single_device_arrays(*self._layout(axis, parts), list(parts))
+
+        scores = [share.scores for share in shares]
+        return _across(place, shards), jax.tree.map(lambda *parts: np.hstack(parts), *scores)
+
+    def close(self) -> None:
+        self._threads.close(self._close_actor)
+
+    def _close_actor(self, index: int) -> None:
+        if index in self._actors:
+            self._actors.pop(index).close()
+
+    def _policies(self, state: AgentState) -> list[AgentState]:
+        """What each actor needs of the state, on its device. A learner's copy is not moved."""
+        leaves, tree = jax.tree.flatten(replicate(acting_part(state), self._mesh))
+        copies = {
+            device: tree.unflatten([leaf.addressable_data(shard) for leaf in leaves])
+            for shard, device in enumerate(self._mesh.devices)
+        }
+        for device in set(self._devices) - copies.keys():
+            copies[device] = jax.device_put(copies[self._mesh.devices[0]], device)
+        return [copies[device] for device in self._devices]
+
+    def _layout(self, axis: int, parts: Any) -> tuple[tuple[int, ...], NamedSharding]:
+        shape = list(parts[0].shape)
+        shape[axis] *= len(parts)
+        return tuple(shape), NamedSharding(self._mesh, along(axis))
+
+
+def _across(function: Any, trajectories: list[Trajectory]) -> Trajectory:
+    """Call `function(env axis, *leaves)` on each set of matching leaves."""
+    fields = zip(Trajectory.env_axes(), *trajectories, strict=True)
+    return Trajectory(
+        *(jax.tree.map(functools.partial(function, axis), *field) for axis, *field in fields)
+    )
+
+
+@jax.jit
+def _concatenate(trajectories: list[Trajectory]) -> Trajectory:
+    return _across(lambda axis, *parts: jnp.concatenate(parts, axis), trajectories)

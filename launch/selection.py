@@ -1,0 +1,18 @@
+"""Choosing the schedule that suits an environment."""
+
+from jax.sharding import Mesh
+
+from ..agents import Agent
+from ..envs import DeviceEnv
+from ..envs.interface import Env
+from .actor_config import ActorConfig
+from .fused import Fused
+from .hosted import Hosted
+from .schedule import Schedule
+
+
+def make_schedule(agent: Agent, env: Env, mesh: Mesh, length: int, actors: ActorConfig) -> Schedule:
+    """For rollouts of `length` steps: synchronous if `actors.lag` is 0, and otherwise pipelined."""
+    if isinstance(env, DeviceEnv):
+        return Fused(agent, env, mesh, length, actors.lag)
+    return Hosted(agent, env, mesh, length, actors)
