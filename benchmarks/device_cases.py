@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shoal.agents import Agent, trpo
+from shoal.agents import ALGORITHMS, Agent, trpo
 from shoal.agents.parts import Categorical
 from shoal.agents.parts.networks import CONVOLUTIONS
 from shoal.configs import resolve
@@ -41,12 +41,13 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def fused(name: str, runs: str) -> dict[str, Any]:
+def fused(agent_name: str, name: str, runs: str) -> dict[str, Any]:
     """Rollout and update in one program, vmapped over independent runs."""
-    config = resolve({"env": name})
+    config = resolve({"agent": agent_name, "env": name})
     env, length, num_envs = make_env(config.env), config.agent.rollout_length, config.env.num_envs
     assert isinstance(env, DeviceEnv)
-    agent = trpo.make(env.observation_space, env.action_space, config.agent, config.network)
+    make = ALGORITHMS[agent_name].make
+    agent = make(env.observation_space, env.action_space, config.agent, config.network)
 
     def start(key: jax.Array) -> Any:
         seeds = jax.random.randint(key, (num_envs,), 0, 2**31 - 1)

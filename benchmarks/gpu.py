@@ -1,7 +1,9 @@
 """Check and time Shoal on an accelerator, and write JSON. With --small it suits a CPU."""
 
 import argparse
+import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,17 +14,25 @@ from typing import Any
 from harness import SHOAL, first_reaching, metrics, save, steady_speed
 
 HERE = Path(__file__).parent
-TESTS = ["agents/test_fisher.py", "agents/test_trpo.py", "launch/test_probes.py"]
+TESTS = ["agents/test_fisher.py", "agents/test_trpo.py", "agents/test_ppo.py"]
+TESTS += ["agents/test_unrolls.py", "launch/test_probes.py"]
+ENVS = ("CartPole-v1", "Breakout-MinAtar")
+PLACEMENTS = {
+    "sync": [],
+    "pipelined": ["--schedule=pipelined", "--actors.device=cpu"],
+}
 
 
-def attempt(command: list[Any], seconds: float) -> dict[str, Any]:
+def attempt(command: list[Any], seconds: float, **variables: str) -> dict[str, Any]:
     """A command's exit status and last line. One that fails or overruns is a result too."""
+    if seconds <= 0:
+        return {"status": "out of time"}
     words = [str(word) for word in command]
     with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        words, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as child:
         try:
-            output, errors = child.communicate(timeout=max(seconds, 0))
+            output, errors = child.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
             child.terminate()
             child.communicate()
@@ -35,17 +45,17 @@ def case(seconds: float, *arguments: Any) -> dict[str, Any]:
     return json.loads(result["last_line"]) if result["status"] == 0 else result
 
 
-def pong(seconds: float, steps: str) -> dict[str, Any]:
-    raw = case(seconds, "raw_pong")
+def pong(seconds: float, raw: dict[str, Any], *flags: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as run:
-        command = [SHOAL, "train", "--env=Pong-v5", "--eval.every=0", f"--steps={steps}"]
+        command = [SHOAL, "train", "--env=Pong-v5", "--eval.every=0", *flags]
         result = attempt([*command, f"--out={run}"], seconds)
-        rows = metrics(Path(run)) if (Path(run) / "metrics.jsonl").exists() else []
+        rows = metrics(Path(run))
     if len(rows) < 2 or "steps_per_second" not in raw:
-        return {"training": result, "raw": raw}
+        return result
     won = first_reaching(rows, 18)
     return {
         "steps": rows[-1]["step"],
+        "return": rows[-1]["episode_return"],
         "steps_per_second": steady_speed(rows),
         "share_of_raw_envpool": steady_speed(rows) / raw["steps_per_second"],
         "minutes_to_18": won["seconds"] / 60 if won else None,
@@ -68,14 +78,21 @@ def main() -> None:
         print(name, json.dumps(result), flush=True)
         save(options.out, results)
 
+    # The tests share the device, at full optimisation, and split the CPU for their shards.
     tests = [HERE.parent / "tests" / name for name in (TESTS[:1] if small else TESTS)]
-    record("tests", attempt([sys.executable, "-m", "pytest", "-q", *tests], left(200)))
-    for frames in [256] if small else [4096, 16384, 65536]:
+    pytest = [sys.executable, "-m", "pytest", "-q", "--dist=load", f"-n={2 if small else 12}"]
+    shared = {"XLA_FLAGS": "", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    record("tests", attempt([*pytest, *tests], left(120), **shared))
+    record("raw Pong", raw := case(left(30), "raw_pong"))
+    length = ["--steps=6k"] if small else []
+    record("Pong, trpo, sync", pong(left(120), raw, "--agent=trpo", *length))
+    for name, flags in PLACEMENTS.items():
+        short = length or ["--steps=60k"]
+        record(f"Pong, ppo, {name}", pong(left(60), raw, "--agent=ppo", *flags, *short))
+    for frames in [256] if small else [4096, 65536]:
         record(f"Nature CNN update, {frames} frames", case(left(60), "cnn_update", frames))
-    for runs in [2] if small else [1, 32, 1024]:
-        for env in ("CartPole-v1", "Breakout-MinAtar"):
-            record(f"fused {env}, {runs} runs", case(left(60), "fused", env, runs))
-    record("Pong", pong(left(options.seconds), "8k" if small else "550k"))
+    for runs, env, agent in itertools.product([2] if small else [1024, 1], ENVS, ("trpo", "ppo")):
+        record(f"fused {agent}, {env}, {runs} runs", case(left(60), "fused", agent, env, runs))
 
 
 if __name__ == "__main__":

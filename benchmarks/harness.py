@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,16 @@ def flags(settings: dict[str, Any]) -> list[str]:
 
 
 def metrics(run: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    """The whole rows that a run has logged so far."""
+    path = run / "metrics.jsonl"
+    return [*map(json.loads, path.read_text().split("\n")[:-1])] if path.exists() else []
+
+
+def trained(settings: dict[str, Any], **variables: str) -> list[dict[str, Any]]:
+    """The metrics of a run without evaluations, whose folder is not kept."""
+    with tempfile.TemporaryDirectory() as run:
+        output_of(SHOAL, "train", *flags(settings), "--eval.every=0", f"--out={run}", **variables)
+        return metrics(Path(run))
 
 
 def steady_speed(rows: list[dict[str, Any]]) -> float:

@@ -2,47 +2,77 @@
 
 import argparse
 import json
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from harness import SHOAL, first_reaching, json_of, metrics, output_of, save
+from harness import SHOAL, first_reaching, json_of, metrics, save
 
 TARGETS = {
-    "CartPole-v1": 475,
-    "Pendulum-v1": -200,
-    "Hopper-v5": 2500,
-    "HalfCheetah-v5": 3500,
-    "Walker2d-v5": 3500,
-    "Swimmer-v5": 300,
-    "Reacher-v5": -5.5,
-    "Pong-v5": 18,
+    "trpo/CartPole-v1": 475,
+    "trpo/Pendulum-v1": -200,
+    "trpo/Hopper-v5": 2500,
+    "trpo/HalfCheetah-v5": 3500,
+    "trpo/Walker2d-v5": 3500,
+    "trpo/Swimmer-v5": 300,
+    "trpo/Reacher-v5": -5.5,
+    "trpo/Pong-v5": 18,
+    "trpo/Breakout-v5": None,
+    "ppo/CartPole-v1": 475,
+    "ppo/Hopper-v5": 2400,
+    "ppo/HalfCheetah-v5": 4500,
+    "ppo/Breakout-MinAtar": 28,
+    "ppo/Pong-v5": 18,
+    "ppo/Breakout-v5": None,
+    "a2c/CartPole-v1": 475,
+    "impala/CartPole-v1": 475,
+    "impala/Pong-v5": 10,
 }
+FLAGS = {
+    "Pong-v5": ["--devices=2"],
+    "Breakout-v5": ["--preset=Pong", "--steps=1M", "--eval.every=0"],
+}
+
+
+def train(arguments: list[str], run: Path, enough: float | None) -> float:
+    """Seconds that a run takes with an empty cache. A return of `enough` stops it early."""
+    with tempfile.TemporaryDirectory() as cache:
+        start, command = time.monotonic(), [SHOAL, *arguments, "--quiet", f"--out={run}"]
+        variables = os.environ | {"XDG_CACHE_HOME": cache}
+        with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as child:
+            while enough is not None and child.poll() is None:
+                time.sleep(3)
+                if first_reaching(metrics(run), enough):
+                    child.terminate()
+                    break
+        if child.returncode not in (0, 143):
+            sys.exit(f"shoal {' '.join(arguments)} failed")
+        return time.monotonic() - start
 
 
 def measure(task: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     """Train one run, unless its result is already there."""
-    run = options.runs / f"{task}-{seed}"
+    (agent, env), target = task.split("/"), TARGETS[task]
+    run = options.runs / f"{agent}-{env}-{seed}"
     kept = run / "benchmark.json"
     if kept.exists():
         return json.loads(kept.read_text())
-    devices = 2 if task == "Pong-v5" else 1
-    command = ["train", "--agent=trpo", f"--env={task}", f"--seed={seed}", f"--devices={devices}"]
-    with tempfile.TemporaryDirectory() as empty_cache:
-        start = time.monotonic()
-        output_of(SHOAL, *command, f"--out={run}", XDG_CACHE_HOME=empty_cache)
-        wall = time.monotonic() - start
+    command = ["train", f"--agent={agent}", f"--env={env}", f"--seed={seed}", *FLAGS.get(env, [])]
+    wall = train(command, run, target if options.stop_at_target else None)
     summary = json.loads((run / "summary.json").read_text())
     result = {"command": " ".join(["shoal", *command]), "wall_seconds": wall, **summary}
-    if row := first_reaching(metrics(run), TARGETS[task]):
+    if target is not None and (row := first_reaching(metrics(run), target)):
         # The run's own clock leaves out Python's start and exit; both are charged here.
         result["seconds_to_target"] = row["seconds"] + wall - summary["seconds"]
         result["steps_to_target"] = row["step"]
-    episodes = 10 if task == "Pong-v5" else 100 if task.endswith("v1") else 30
+    episodes = 10 if env in FLAGS else 30 if env.endswith("v5") else 100
     for policy in ("last", "best"):
-        same = policy == "best" and summary["best_step"] == summary["steps"]
+        same = policy == "best" and summary["best_step"] in (None, summary["steps"])
         arguments = [run, f"--episodes={episodes}", f"--policy={policy}", "--json"]
         result[policy] = (
             result["last"] if same else json_of(SHOAL, "evaluate", *arguments)["mean_return"]
@@ -55,6 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--stop-at-target", action="store_true", help="by the training return")
     parser.add_argument("--runs", type=Path, default=Path("runs/learning"))
     parser.add_argument("--out", type=Path, default=Path("runs/learning.json"))
     options = parser.parse_args()

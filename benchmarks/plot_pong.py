@@ -12,9 +12,10 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs/learning"))
     parser.add_argument("--out", type=Path, default=Path("docs/pong.png"))
     options = parser.parse_args()
-    runs = sorted(options.runs.glob("Pong-v5-*"))
+    runs = sorted(options.runs.glob("*-Pong-v5-*"))
     if not runs:
-        parser.error(f"{options.runs} has no Pong run; run learning.py --tasks Pong-v5 first")
+        parser.error(f"{options.runs} has no Pong run; run learning.py --tasks trpo/Pong-v5 first")
+    agents, lines = sorted({run.name.partition("-")[0] for run in runs}, reverse=True), {}
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     by_time, by_steps = figure.subplots(1, 2, sharey=True)
     for axes, key, unit, label in (
@@ -24,13 +25,14 @@ def main() -> None:
         for run in runs:
             rows = [row for row in metrics(run) if row["episode_return"] is not None]
             x, y = [row[key] / unit for row in rows], [row["episode_return"] for row in rows]
-            axes.plot(x, y, label=f"seed {run.name.rpartition('-')[2]}")
-        axes.axhline(18, color="grey", linestyle="--", linewidth=1, label="+18")
+            agent = run.name.partition("-")[0]
+            lines[agent.upper()] = axes.plot(x, y, color=f"C{agents.index(agent)}", alpha=0.8)[0]
+        axes.axhline(18, color="grey", linestyle="--", linewidth=1)
         axes.set(xlabel=label, xlim=(0, None), ylim=(-22, 22))
         axes.grid(alpha=0.3)
     by_time.set_ylabel("mean of the last 20 games")
-    by_time.legend(loc="lower right")
-    figure.suptitle("shoal train --agent=trpo --env=Pong-v5 --devices=2   (42 x 42 frames)")
+    by_time.legend(lines.values(), lines, loc="lower right")
+    figure.suptitle("Pong with 42 x 42 frames on two CPU cores: a line for each seed")
     figure.savefig(options.out, dpi=110)
 
 

@@ -1,5 +1,6 @@
 """Synthetic trajectories, and ways to run a function on shards of one."""
 
+import dataclasses
 import functools
 
 import jax
@@ -7,19 +8,57 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from shoal.agents import NetworkConfig, trpo
+from shoal.agents import ALGORITHMS, NetworkConfig
 from shoal.envs import Box, Discrete, Trajectory
 
 LENGTH, NUM_ENVS = 12, 8
 ACTIONS = {"categorical": Discrete(3), "gaussian": Box((2,), -2.0, 2.0)}
+NETWORK = NetworkConfig(hidden=(8,))
+KEY = np.array([0, 1], np.uint32)
+PLAIN = {"normalize_observations": False, "scale_rewards": False}
+FEW_STEPS = {
+    "trpo": {"critic_epochs": 2, "critic_minibatches": 2},
+    "ppo": {"epochs": 2, "minibatches": 2},
+}
 
 
-def small_agent(actions="categorical", space=None, **settings):
-    settings = {"rollout_length": LENGTH, "critic_epochs": 2, "critic_minibatches": 2} | settings
-    hyperparameters = trpo.Hyperparameters(**settings)
-    network = NetworkConfig(hidden=(8,))
-    agent = trpo.make(space or Box((3,)), ACTIONS[actions], hyperparameters, network)
+def small_agent(actions="categorical", space=None, name="trpo", **settings):
+    algorithm = ALGORITHMS[name]
+    h = algorithm.hyperparameters(rollout_length=LENGTH, **FEW_STEPS.get(name, {}) | settings)
+    agent = algorithm.make(space or Box((3,)), ACTIONS[actions], h, NETWORK)
     return agent, jax.jit(agent.init)(jax.random.key(0))
+
+
+def retuned(state, **floats):
+    floats = {name: jnp.asarray(value, state.progress.dtype) for name, value in floats.items()}
+    return state._replace(hyperparameters=dataclasses.replace(state.hyperparameters, **floats))
+
+
+def moved(state, seed, scale=0.3):
+    """Another policy and critic, as after some updates."""
+    rng = np.random.default_rng(seed)
+
+    def nudge(leaf):
+        return leaf + rng.normal(0, scale, leaf.shape).astype(leaf.dtype)
+
+    return state._replace(params=jax.tree.map(nudge, jax.device_get(state.params)))
+
+
+def plain_heads(params, observation):
+    """The log-probabilities and values of `NETWORK` with a shared torso, written out."""
+
+    def dense(layer, x):
+        return jnp.einsum("...i,ij->...j", x, layer["kernel"]) + jnp.broadcast_to(
+            layer["bias"], (*x.shape[:-1], len(layer["bias"]))
+        )
+
+    features = jnp.tanh(dense(params["policy"]["torso"]["Dense_0"], observation))
+    logits = dense(params["policy"]["Dense_0"], features)
+    return jax.nn.log_softmax(logits), dense(params["critic"]["Dense_0"], features)[..., 0]
+
+
+def chosen(log_probabilities, action):
+    return jnp.take_along_axis(log_probabilities, action[..., None], -1)[..., 0]
 
 
 def uneven_trajectory(agent, state, seed=0, shape=(3,)):

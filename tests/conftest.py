@@ -7,6 +7,12 @@ import pytest
 from shoal.launch.compilation import use_compilation_cache
 from shoal.launch.devices import configure_cpu
 
+# Compiling is most of the suite's time, and this cuts it to a quarter. `XLA_FLAGS= pytest` tests
+# fully optimised programs.
+QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version_info__ < (0, 11):
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 configure_cpu(4)
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None

@@ -30,6 +30,21 @@ def test_the_nature_cnn_has_its_published_size(shape):
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == sum((i + 1) * o for i, o in layers)
 
 
+def test_the_resnet_has_its_published_size():
+    network = NetworkConfig("resnet", (256,), "relu")
+    agent = trpo.make(Box((4, 84, 84), frames=True), Discrete(6), network=network)
+    params = jax.eval_shape(agent.init, jax.random.key(0)).params["policy"]
+    layers = [(9 * 4, 16), *[(9 * 16, 16)] * 4, (9 * 16, 32), *[(9 * 32, 32)] * 9]
+    layers += [(11 * 11 * 32, 256), (256, 6)]
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == sum((i + 1) * o for i, o in layers)
+
+
+def test_pooling_equals_flaxs():
+    images = np.random.default_rng(0).normal(-2, 1, (2, 7, 10, 3)).astype(np.float32)
+    expected = nn.max_pool(images, (3, 3), (2, 2), "SAME")
+    np.testing.assert_array_equal(jax.jit(convolution.max_pool)(images), expected)
+
+
 def test_a_users_module_is_the_torso():
     agent = trpo.make(Box((4,)), Discrete(2), network=nn.Dense(7))
     params = jax.eval_shape(agent.init, jax.random.key(0)).params

@@ -5,9 +5,8 @@ import itertools
 import re
 
 import jax
-import numpy as np
 import pytest
-from batches import ACTIONS, assert_close, sharded, small_agent, uneven_trajectory
+from batches import ACTIONS, KEY, assert_close, moved, sharded, small_agent, uneven_trajectory
 
 from shoal.agents import NetworkConfig, trpo
 from shoal.agents.parts.actor_critic import ActorCritic
@@ -15,7 +14,6 @@ from shoal.agents.parts.batch import estimate_advantages
 from shoal.agents.parts.collectives import after
 from shoal.envs import Box, Trajectory
 
-KEY = np.array([0, 1], np.uint32)
 FLOAT64, FLOAT32 = 1e-9, 1e-3
 
 
@@ -72,6 +70,30 @@ def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
     program = sharded("shard_map", 2, function, Trajectory.env_axes())
     for _ in range(20):  # All-reduces that race would go wrong only now and then.
         assert_close(program(*inputs), unsharded("categorical", True, (6, 6, 2)), FLOAT64)
+
+
+@pytest.mark.parametrize(
+    ("name", "actions", "settings"),
+    [
+        ("ppo", "gaussian", {"objective": "adaptive_kl", "stop_kl": 1e-5, "chunk_size": 5}),
+        ("a2c", "gaussian", {"shared_torso": True}),
+        ("impala", "categorical", {"chunk_size": 3 * 13}),
+    ],
+)
+def test_the_other_agents_agree_on_one_two_and_four_devices(x64, name, actions, settings):
+    # Unclipped, the optimiser's moments and `gradient_norm` show any factor in the gradient.
+    agent, state = small_agent(actions, name=name, max_gradient_norm=0.0, **settings)
+    inputs = jax.device_get((state, uneven_trajectory(agent, moved(state, 1, 0.1))))
+
+    def update(state, trajectory, axis_name=None):
+        return agent.update(state, trajectory, KEY, axis_name)
+
+    expected = jax.jit(update)(*inputs)
+    assert expected[1]["gradient_norm"] > 0
+    on_two = sharded("shard_map", 2, update, Trajectory.env_axes()).lower(*inputs).compile()
+    assert racing_all_reduces(on_two.as_text()) == []
+    for program in (on_two, sharded("pmap", 4, update, Trajectory.env_axes())):
+        assert_close(program(*inputs), expected, FLOAT64)
 
 
 def racing_all_reduces(hlo):

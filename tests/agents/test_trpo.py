@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 
 import chex
@@ -6,13 +5,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from batches import ACTIONS, LENGTH, NUM_ENVS, assert_close, small_agent, uneven_trajectory
+from batches import (
+    ACTIONS,
+    KEY,
+    LENGTH,
+    NUM_ENVS,
+    PLAIN,
+    moved,
+    retuned,
+    small_agent,
+    uneven_trajectory,
+)
 from jax.flatten_util import ravel_pytree
 
 from shoal.agents import trpo
 from shoal.envs import Box, Discrete, InputError
-
-KEY = np.array([0, 1], np.uint32)
 
 
 @functools.cache
@@ -26,20 +33,15 @@ def policy_at(agent, state, trajectory):
     return agent.act(state, (), rows, None, greedy=True)[1]
 
 
-def retuned(state, **floats):
-    floats = {name: jnp.float32(value) for name, value in floats.items()}
-    return state._replace(hyperparameters=dataclasses.replace(state.hyperparameters, **floats))
-
-
 @pytest.mark.parametrize("actions", ACTIONS)
 def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
-    plain = {"normalize_observations": False, "scale_rewards": False, "gamma": 0.0}
     exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12, "entropy_bonus": 0.05}
-    agent, state = small_agent(actions, **plain, **exact)
+    agent, state = small_agent(actions, gamma=0.0, **PLAIN, **exact)
     state = state._replace(
         params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])}
     )
-    trajectory = uneven_trajectory(agent, state)
+    trajectory = uneven_trajectory(agent, moved(state, 1, 0.1))  # An older policy acted.
+    behaviour = jax.tree.map(lambda leaf: leaf.reshape(LENGTH * NUM_ENVS, -1), trajectory.behaviour)
     new, diagnostics = jax.jit(agent.update)(state, trajectory, KEY)
 
     theta, unravel = ravel_pytree(state.params["policy"])
@@ -54,7 +56,7 @@ def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
     old = policy(theta)
 
     def objective(theta):
-        ratio = jnp.exp(policy(theta).log_prob(action) - old.log_prob(action))[valid]
+        ratio = jnp.exp(policy(theta).log_prob(action) - behaviour.log_prob(action))[valid]
         return (ratio * advantage).mean() + 0.05 * policy(theta).entropy()[valid].mean()
 
     gradient = jax.jit(jax.grad(objective))(theta)
@@ -76,7 +78,7 @@ def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
 def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
     agent, state, update = setup(actions)
     # With so little damping the full step overshoots, and the line search has to work.
-    state, backtracks, moved = retuned(state, max_kl=max_kl, cg_damping=1e-4), 0, 0
+    state, backtracks, steps = retuned(state, max_kl=max_kl, cg_damping=1e-4), 0, 0
     for seed in range(4):
         trajectory = uneven_trajectory(agent, state, seed)
         new, diagnostics = update(state, trajectory, KEY)
@@ -84,8 +86,8 @@ def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
         kl = old.kl(policy_at(agent, new, trajectory))[trajectory.valid.ravel()].mean()
         assert kl <= max_kl * 1.001
         assert kl == pytest.approx(float(diagnostics["kl"]), rel=1e-3)
-        state, backtracks, moved = new, backtracks + diagnostics["backtracks"], moved + (kl > 0)
-    assert backtracks > 0 and moved > 0
+        state, backtracks, steps = new, backtracks + diagnostics["backtracks"], steps + (kl > 0)
+    assert backtracks > 0 and steps > 0
 
 
 @pytest.mark.parametrize("actions", ACTIONS)
@@ -121,17 +123,6 @@ def test_a_nearly_deterministic_policy_stays_finite(actions):
     assert diagnostics["kl"] <= 0.01
 
 
-def test_rows_that_are_not_valid_reach_no_loss_and_no_normaliser():
-    agent, state, update = setup("categorical")
-    trajectory = uneven_trajectory(agent, state)
-    junk = trajectory._replace(
-        reward=jnp.where(trajectory.valid, trajectory.reward, 1e6),
-        action=jnp.where(trajectory.valid, trajectory.action, 0),
-        observation=trajectory.observation.at[:, -2:].set(1e4),
-    )
-    chex.assert_trees_all_equal(update(state, junk, KEY), update(state, trajectory, KEY))
-
-
 def test_schedules_follow_progress():
     agent, state, update = setup("categorical")
     state = retuned(state, kl_decay=0.8, critic_decay=1, damping_rise=1)._replace(
@@ -141,25 +132,6 @@ def test_schedules_follow_progress():
     assert diagnostics["max_kl"] == pytest.approx(0.006)
     assert diagnostics["critic_rate"] == pytest.approx(5e-4)
     assert diagnostics["damping"] == pytest.approx(0.6)
-
-
-def test_float_hyperparameters_can_be_vmapped():
-    agent, state, update = setup("categorical")
-    trajectory = uneven_trajectory(agent, state)
-    states = [retuned(state, max_kl=max_kl) for max_kl in (0.001, 0.1)]
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
-    together, _ = jax.jit(jax.vmap(agent.update, (0, None, None)))(stacked, trajectory, KEY)
-    for index, alone in enumerate(states):
-        member = jax.tree.map(lambda leaf, index=index: leaf[index], together)
-        assert_close(member.params, update(alone, trajectory, KEY)[0].params, 2e-3)
-
-
-def test_an_updated_state_needs_no_second_compilation():
-    agent, state, update = setup("gaussian")
-    new, _ = update(state, uneven_trajectory(agent, state), KEY)
-    assert jax.tree.map(jax.typeof, jax.tree.leaves(new)) == jax.tree.map(
-        jax.typeof, jax.tree.leaves(state)
-    )
 
 
 def test_minibatches_that_do_not_divide_are_refused():

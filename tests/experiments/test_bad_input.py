@@ -27,6 +27,15 @@ CARTPOLE = "train --env=CartPole-v1"
         (f"{CARTPOLE} --eval.greedy=maybe", "eval.greedy"),
         (f"{CARTPOLE} --devices=3", "--env.num_envs=18"),
         (f"{CARTPOLE} --agent.rollout_length=65", "must divide"),
+        (f"{CARTPOLE} --agent=ppo --agent.rollout_length=65", "must divide"),
+        (f"{CARTPOLE} --agent=ppo --agent.cg_steps=5", "unknown ppo setting"),
+        (f"{CARTPOLE} --agent=a2c --schedule=pipelined", "one of trpo, ppo, impala"),
+        (f"{CARTPOLE} --schedule=pipeline", "Did you mean 'pipelined'"),
+        (f"{CARTPOLE} --actors.lag=4", "needs --schedule=pipelined"),
+        (f"{CARTPOLE} --actors.count=2", "does not apply to gymnax"),
+        ("train --env=Pong-v5 --actors.count=3", "must divide env.num_envs"),
+        ("train --env=Pong-v5 --actors.count=1 --devices=2", "must divide actors.count"),
+        ("train --env=Pong-v5 --actors.device=spare --devices=4", "uses all 4"),
         (f"{CARTPOLE} --env.sticky_actions=0.25", "only to envpool's Atari"),
         (f"{CARTPOLE} --network.torso=nature_cnn", "needs images"),
         (f"{CARTPOLE} --network.hidden=1M,1M", "Lower --network.hidden"),
@@ -59,6 +68,9 @@ def test_help_shows_the_users_settings_and_not_absls(capsys):
     text = capsys.readouterr().out
     assert "--agent.max_kl=0.01" in text
     assert "logtostderr" not in text and "flagfile" not in text
+    assert run(["train", "--agent=ppo", "--help"]) == 0
+    text = capsys.readouterr().out
+    assert "--agent.clip=0.2" in text and "max_kl" not in text
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
 
 def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unbroken, monkeypatch):
     returns = Evaluator.returns
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 
     def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
@@ -97,9 +98,12 @@ def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number
     assert not any(worker.is_running() for worker in workers)
 
 
-@pytest.mark.parametrize("subprocesses", ["never", "always"])
-def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, subprocesses):
-    flags = ["--env=probes:Fault_hang-v0", f"--env.subprocesses={subprocesses}", *SMALL_FLAGS]
+@pytest.mark.parametrize(
+    "flag",
+    ["--schedule=pipelined", pytest.param("--env.subprocesses=always", marks=pytest.mark.slow)],
+)
+def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, flag):
+    flags = ["--env=probes:Fault_hang-v0", flag, *SMALL_FLAGS]
     with shoal("train", *flags, f"--out={tmp_path}") as process:
         wait_until(lambda: logged(tmp_path) == 3, process)
         time.sleep(0.5)  # Into the step that never ends.

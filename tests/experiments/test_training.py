@@ -29,12 +29,6 @@ def newest(folder):
     return max((folder / "checkpoints").iterdir(), key=lambda path: int(path.name))
 
 
-@pytest.mark.parametrize(("env", "target"), [("CartPole-v1", 475), ("Pendulum-v1", -200)])
-def test_the_presets_learn(tmp_path, env, target):
-    train(env=env, steps="200k", devices=2, out=tmp_path)
-    assert evaluate(tmp_path, episodes=100)["mean_return"] >= target
-
-
 def test_the_run_folder_describes_the_run(finished):
     folder, rows = finished.folder, rows_of(finished.folder)
     summary = json.loads((folder / "summary.json").read_text())
@@ -149,6 +143,17 @@ def test_a_run_resumes_on_other_devices_and_its_schedule_goes_on(copy, finished)
     first = rows[finished.summary["updates"]]
     assert first["max_kl"] == pytest.approx(0.01 * (1 - 0.9 * finished.summary["steps"] / 2000))
     assert [row["update"] for row in rows] == list(range(1, len(rows) + 1))
+
+
+def test_a_pipelined_run_resumes_with_the_policies_that_had_yet_to_act(tmp_path):
+    # Without annealing, a short run is the start of a longer one.
+    settings = {"agent": "impala", "agent.rate_decay": 0, "env": "CartPole-v1", "log_every": 1}
+    settings |= {"schedule": "pipelined", "actors.lag": 3, "eval.every": 0, "network.hidden": 8}
+    whole = train(out=tmp_path / "whole", steps=3000, **settings)
+    train(out=tmp_path / "parts", steps=1200, **settings)
+    parts = train(resume=tmp_path / "parts", steps=3000)
+    assert parts.summary["params_sha256"] == whole.summary["params_sha256"]
+    assert [row["lag"] for row in rows_of(parts.folder)][:8] == [0, 1, 2, 3, 3, 3, 3, 3]
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(copy, finished, caplog):

@@ -1,48 +1,78 @@
-"""TRPO learns known values and policies on every back end."""
+"""Every agent learns known values and policies, on every back end and schedule.
+
+By default each pair of agent, back end and schedule meets once; `-m slow` runs the rest.
+"""
+
+import itertools
 
 import numpy as np
 import pytest
+from batches import NETWORK
 from running import learn
 
-from shoal.agents import NetworkConfig
+from shoal.agents import ALGORITHMS
 from shoal.agents.parts.actor_critic import ActorCritic, reward_scale
 from shoal.envs import EnvConfig, make_env
+from shoal.launch.actor_config import ActorConfig
+
+BACKENDS = ("gymnax", "envpool", "gymnasium")
+QUICK = {"learning_rate": 0.03, "rate_decay": 1.0}
+SETTINGS = {"trpo": {"critic_rate": 0.01, "critic_decay": 1.0}, "ppo": {"learning_rate": 0.01}}
 
 
-def values(config, observations, **settings):
-    settings = {"gamma": 0.9, "critic_rate": 0.01, "critic_decay": 1.0} | settings
-    state = learn(config, 150, **settings)[1][-1].state
+def cases(backends, by_default):
+    """(agent, back end, lag), marked slow unless `by_default(agent's index, back end's, lag)`."""
+    agents, places = enumerate(ALGORITHMS.items()), list(enumerate(backends))
+    for (i, (name, algorithm)), (j, backend), lag in itertools.product(agents, places, (0, 1)):
+        if algorithm.corrects_lag or not lag:
+            quick = by_default(i, j, lag) or (not algorithm.corrects_lag and by_default(i, j, 1))
+            yield pytest.param(name, backend, lag, marks=() if quick else pytest.mark.slow)
+
+
+def every(backends, by_default):
+    return pytest.mark.parametrize(("name", "backend", "lag"), list(cases(backends, by_default)))
+
+
+def trained(name, config, lag, **settings):
+    updates = 150 if name in SETTINGS else 300
+    settings = {"gamma": 0.9, "rollout_length": 8} | SETTINGS.get(name, QUICK) | settings
+    agent, iterations = learn(config, updates, name=name, actors=ActorConfig(lag=lag), **settings)
+    return agent, iterations[-1].state
+
+
+def values(name, config, lag, observations, **settings):
+    _, state = trained(name, config, lag, **settings)
     env = make_env(config)
-    model = ActorCritic.build(env.observation_space, env.action_space, NetworkConfig(hidden=(8,)))
+    model = ActorCritic.build(env.observation_space, env.action_space, NETWORK)
     value = model.bind(state).value(state.params["critic"], np.array(observations))
     return np.asarray(value * reward_scale(state))
 
 
-@pytest.mark.parametrize(
-    ("config", "observation"),
-    [
-        (EnvConfig("device_probes:Endless-device"), [1.0]),
-        (EnvConfig("probes:Endless-v0"), [1.0]),
-        (EnvConfig("CartPole-v1", "envpool", max_episode_steps=5), [0.0] * 4),
-    ],
-    ids=["gymnax", "gymnasium", "envpool"],
-)
-def test_a_time_limit_is_not_a_terminal_state(config, observation):
-    np.testing.assert_allclose(values(config, [observation]), 1 / (1 - 0.9), rtol=0.02)
+def probe(task, backend):
+    return EnvConfig(f"device_probes:{task}-device" if backend == "gymnax" else f"probes:{task}-v0")
 
 
-@pytest.mark.parametrize("name", ["device_probes:OneStep-device", "probes:OneStep-v0"])
-def test_nothing_follows_a_terminal_state(name):
-    np.testing.assert_allclose(values(EnvConfig(name), [[1.0]]), 1, rtol=0.02)
+@every(BACKENDS, lambda agent, backend, lag: (agent + backend) % 2 == lag)
+def test_a_time_limit_is_not_a_terminal_state(name, backend, lag):
+    config, observation = probe("Endless", backend), [1.0]
+    if backend == "envpool":
+        config, observation = EnvConfig("CartPole-v1", "envpool", max_episode_steps=5), [0.0] * 4
+    np.testing.assert_allclose(values(name, config, lag, [observation]), 1 / (1 - 0.9), rtol=0.02)
 
 
-@pytest.mark.parametrize("name", ["device_probes:Clock-device", "probes:Clock-v0"])
-def test_a_late_reward_is_discounted_when_episodes_are_as_long_as_rollouts(name):
-    learnt = values(EnvConfig(name), [0, 1, 2, 3], rollout_length=4)
+@every(("gymnax", "gymnasium"), lambda *_: False)
+def test_nothing_follows_a_terminal_state(name, backend, lag):
+    np.testing.assert_allclose(values(name, probe("OneStep", backend), lag, [[1.0]]), 1, rtol=0.02)
+
+
+@every(("gymnax", "gymnasium"), lambda agent, backend, lag: agent % 2 == backend != lag)
+def test_a_late_reward_is_discounted_when_episodes_are_as_long_as_rollouts(name, backend, lag):
+    learnt = values(name, probe("Clock", backend), lag, [0, 1, 2, 3], rollout_length=4)
     np.testing.assert_allclose(learnt, 0.9 ** np.array([3, 2, 1, 0]), rtol=0.02)
 
 
-def test_a_gaussian_policy_finds_the_best_action():
-    agent, iterations = learn(EnvConfig("probes:Aim-v0"), 60)
-    action, _, _ = agent.act(iterations[-1].state, (), np.ones((1, 1)), None, greedy=True)
+@every(("gymnasium",), lambda agent, backend, lag: lag == 1)
+def test_a_gaussian_policy_finds_the_best_action(name, backend, lag):
+    agent, state = trained(name, probe("Aim", backend), lag)
+    action, _, _ = agent.act(state, (), np.ones((1, 1)), None, greedy=True)
     assert action.item() == pytest.approx(13, abs=0.05)

@@ -1,4 +1,4 @@
-"""Time sb3-contrib's TRPO on one piece of work. Run by peers.py, in the peer's own environment."""
+"""Time an SB3 agent on one piece of work. Run by peers.py, in its own environment."""
 
 import json
 import sys
@@ -10,6 +10,7 @@ import ale_py
 import gymnasium
 import torch
 from sb3_contrib import TRPO
+from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
@@ -25,17 +26,22 @@ def steps_per_second(work: dict[str, Any]) -> float:
     else:
         envs = make_vec_env(work["env"], work["num_envs"], 0, vec_env_cls=vector)
         envs, policy = VecNormalize(envs), "MlpPolicy"
-    model = TRPO(
-        policy,
-        envs,
-        n_steps=work["rollout_length"],
-        batch_size=work["minibatch"],
-        n_critic_updates=work["critic_epochs"],
-        cg_max_steps=work["cg_steps"],
-        sub_sampling_factor=work["stride"],
-        policy_kwargs={"share_features_extractor": False},
-        device="cpu",
-        seed=0,
+    algorithm, settings = {
+        "trpo": (
+            TRPO,
+            {
+                "batch_size": work["minibatch"],
+                "n_critic_updates": work["epochs"],
+                "cg_max_steps": work["cg_steps"],
+                "sub_sampling_factor": work["stride"],
+                "policy_kwargs": {"share_features_extractor": False},
+            },
+        ),
+        "ppo": (PPO, {"batch_size": work["minibatch"], "n_epochs": work["epochs"]}),
+        "a2c": (A2C, {}),
+    }[work["agent"]]
+    model = algorithm(
+        policy, envs, n_steps=work["rollout_length"], device="cpu", seed=0, **settings
     )
     batch = work["num_envs"] * work["rollout_length"]
     model.learn(batch)
@@ -48,5 +54,5 @@ def steps_per_second(work: dict[str, Any]) -> float:
 
 if __name__ == "__main__":
     speed = steps_per_second(json.loads(sys.argv[1]))
-    versions = {name: version(name) for name in ("sb3-contrib", "torch")}
+    versions = {name: version(name) for name in ("stable-baselines3", "sb3-contrib", "torch")}
     print(json.dumps({"steps_per_second": speed, "versions": versions}))

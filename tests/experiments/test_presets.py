@@ -1,0 +1,34 @@
+"""Every preset builds its agent, and the quick ones learn."""
+
+import pytest
+
+from shoal.configs import resolve
+from shoal.experiments import evaluate, list_names, train
+from shoal.experiments.experiment import Experiment
+
+TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
+TASKS |= {"mujoco": "Hopper-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
+
+
+@pytest.mark.parametrize("name", list_names("presets"))
+def test_a_preset_is_its_tasks_default_and_fits_it(name):
+    agent, preset = name.split("/")
+    settings = {"agent": agent, "env": TASKS.get(preset, f"{preset}-v5")}
+    config = resolve(settings)
+    assert config == resolve(settings, preset=preset) != resolve(settings, preset="none")
+    assert set(Experiment.build(config).state_shapes().params) == {"policy", "critic"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "target"),
+    [
+        ("trpo", "Pendulum-v1", -200),
+        ("ppo", "CartPole-v1", 475),
+        ("a2c", "CartPole-v1", 475),
+        ("impala", "CartPole-v1", 475),
+        pytest.param("trpo", "CartPole-v1", 475, marks=pytest.mark.slow),
+    ],
+)
+def test_the_presets_learn(tmp_path, agent, env, target):
+    train(agent=agent, env=env, out=tmp_path)
+    assert evaluate(tmp_path, episodes=100)["mean_return"] >= target

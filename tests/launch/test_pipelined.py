@@ -1,0 +1,177 @@
+import contextlib
+import dataclasses
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from batches import assert_close
+from running import learn
+
+from shoal.agents import Agent, AgentState
+from shoal.agents.parts import Categorical
+from shoal.envs import EnvConfig, RunError, make_env
+from shoal.launch import host_rollout
+from shoal.launch.actor_config import ActorConfig
+from shoal.launch.devices import make_mesh, replicate
+from shoal.launch.selection import make_schedule
+
+KEY = np.zeros(2, np.uint32)
+
+
+def act(state, carry, observation, keys, greedy=False):
+    """Always action 0, with the policy's version in its logits."""
+    rows = len(observation)
+    return jnp.zeros(rows, int), Categorical(jnp.full((rows, 2), 1.0 * state.version)), carry
+
+
+def update(state, trajectory, key, axis_name=None):
+    seen = {"acted": trajectory.behaviour.logits.min(), "labelled": trajectory.version.min()}
+    return state._replace(version=state.version + 1), seen
+
+
+@contextlib.contextmanager
+def pipeline(env, update=update, **config):
+    """A function that runs one iteration of an agent that only counts."""
+    mesh = make_mesh(1)
+    state = replicate(AgentState((), (), (), (), np.float32(0), np.int32(0)), mesh)
+    schedule = make_schedule(Agent(None, act, update), env, mesh, 4, ActorConfig(**config))
+    with contextlib.closing(schedule):
+        actors = schedule.start(state, np.arange(4))
+
+        def iterate():
+            nonlocal state, actors
+            state, actors, *_ = result = schedule.iterate(state, actors, KEY, lambda: False)
+            return result
+
+        yield iterate
+
+
+def watched(before_step):
+    """An environment that calls `before_step(first seed, steps taken)`."""
+    env = make_env(EnvConfig("probes:Endless-v0", subprocesses="never"))
+
+    def open_batch(seeds, cores):
+        batch, taken = env.open(seeds, cores), iter(range(10**9))
+        step = batch.step
+        batch.step = lambda action: (before_step(seeds[0], next(taken)), step(action))[1]
+        return batch
+
+    return dataclasses.replace(env, open=open_batch)
+
+
+def actor_threads():
+    return {thread for thread in threading.enumerate() if thread.name == "shoal-actor"}
+
+
+@pytest.mark.parametrize("name", ["device_probes:Endless-device", "probes:Endless-v0"])
+@pytest.mark.parametrize("lag", [0, 1, 3])
+def test_the_policy_that_acts_is_exactly_lag_updates_old(name, lag):
+    with pipeline(make_env(EnvConfig(name)), lag=lag) as iterate:
+        for version in range(6):
+            old = max(version - lag, 0)
+            assert iterate().diagnostics == {"acted": old, "labelled": old, "lag": version - old}
+
+
+def test_the_next_batch_is_collected_while_the_learner_updates():
+    learning, collected = threading.Event(), threading.Event()
+
+    def before_step(_, taken):
+        if taken == 4:
+            assert learning.wait(60)
+        if taken == 7:
+            collected.set()
+
+    def hold():
+        learning.set()
+        return np.bool_(collected.wait(60))
+
+    def waiting_update(state, *arguments):
+        return state, {"overlapped": jax.pure_callback(hold, jax.ShapeDtypeStruct((), bool))}
+
+    with pipeline(watched(before_step), waiting_update) as iterate:
+        result = iterate()
+    assert result.diagnostics["overlapped"]
+    assert set(result.seconds) == {"rollout", "update", "learner_wait", "actor_wait"}
+
+
+def test_an_actor_runs_ahead_of_a_slow_one_by_the_lag_and_no_further():
+    ahead, most = threading.Event(), []
+
+    def before_step(seed, taken):
+        if seed == 0:
+            most.append(taken)
+            if taken == 3 * 4 - 1:
+                ahead.set()
+        else:
+            assert ahead.wait(60)
+
+    with pipeline(watched(before_step), count=2, lag=2) as iterate:
+        iterate()
+    assert max(most) == 3 * 4 - 1
+
+
+def test_freshest_actors_are_behind_by_less_than_the_bound_when_they_are_the_slow_side():
+    ordered = threading.Semaphore(0)
+
+    def before_step(_, taken):
+        if taken % 4 == 3:
+            assert ordered.acquire(timeout=60)
+
+    with pipeline(watched(before_step), lag=4, freshest=True) as iterate:
+        rows = [(ordered.release(), iterate().diagnostics)[1] for _ in range(8)]
+        ordered.release()
+    assert all(row["lag"] <= 1 and row["acted"] == row["labelled"] for row in rows)
+
+
+@pytest.mark.parametrize("side", ["actor", "learner"])
+def test_an_error_on_either_side_is_raised_and_ends_every_thread(side):
+    def before_step(seed, taken):
+        if side == "actor" and (seed, taken) == (2, 9):
+            raise RunError("the actor failed")
+
+    def failing_update(state, *arguments):
+        broken = side == "learner" and state.version == 2
+        return update(state, *arguments)[0], {side: jnp.where(broken, jnp.nan, 0)}
+
+    others = actor_threads()
+    with pipeline(watched(before_step), failing_update, count=2, lag=3) as iterate:
+        ours = actor_threads() - others
+        with pytest.raises(RunError, match=side):
+            for _ in range(3):
+                iterate()
+    for thread in ours:
+        thread.join(60)
+    assert [thread.is_alive() for thread in ours] == [False, False]
+
+
+def test_results_do_not_depend_on_how_many_actors_there_are_or_where_they_act():
+    def run(devices, **actors):
+        config = EnvConfig("CartPole-v1", "envpool")
+        return learn(config, 4, devices, name="impala", actors=ActorConfig(lag=2, **actors))[1]
+
+    one = run(1)
+    for other, tolerance in [(run(1), 0), (run(2, count=4, device="spare"), 1e-3)]:
+        assert_close([step.scores for step in other], [step.scores for step in one], 0)
+        assert_close(other[-1].state, one[-1].state, tolerance)
+
+
+def test_frames_cross_to_an_accelerator_once_as_bytes(monkeypatch):
+    device_put, sent = jax.device_put, []
+
+    def counting(tree, *arguments):
+        leaves = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, np.ndarray)]
+        sent.extend(leaf for leaf in leaves if leaf.shape[-3:] == (4, 10, 10))
+        return device_put(tree, *arguments)
+
+    def checking_update(state, trajectory, key, axis_name=None):
+        assert trajectory.observation.dtype == np.uint8
+        return state, {"sum": trajectory.observation.sum()}
+
+    monkeypatch.setattr(jax, "device_put", counting)
+    monkeypatch.setattr(host_rollout, "_has_own_memory", lambda device: True)
+    with pipeline(make_env(EnvConfig("Pong-v5", frame_size=10)), checking_update, lag=0) as iterate:
+        total = iterate().diagnostics["sum"]
+    assert [frames.shape for frames in sent] == [(4, 4, 10, 10)] * 5
+    assert total == sum(int(frames.sum()) for frames in sent)
