@@ -26,7 +26,7 @@ class EnvConfig:
     ] = 0
     threads: Annotated[
         int,
-        Setting("envpool: threads for each device; 0 shares the cores out.", 0, at_most=1024),
+        Setting("envpool: threads for each actor; 0 shares the cores out.", 0, at_most=1024),
     ] = 0
     subprocesses: Annotated[
         Literal["auto", "always", "never"],
