@@ -1,7 +1,9 @@
 """Train the shipped presets from a cold start, and score them on fresh episodes."""
 
 import argparse
+import contextlib
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -39,15 +41,20 @@ FLAGS = {
 }
 
 
-def train(arguments: list[str], run: Path, enough: float | None) -> float:
-    """Seconds that a run takes with an empty cache. A return of `enough` stops it early."""
+def ends_within(child: subprocess.Popen, seconds: float) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(seconds)
+    return child.returncode is not None
+
+
+def train(arguments: list[str], run: Path, enough: float, minutes: float) -> float:
+    """Seconds that a run takes with an empty cache. `enough` return, or time, stops it."""
     with tempfile.TemporaryDirectory() as cache:
         start, command = time.monotonic(), [SHOAL, *arguments, "--quiet", f"--out={run}"]
         variables = os.environ | {"XDG_CACHE_HOME": cache}
         with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as child:
-            while enough is not None and child.poll() is None:
-                time.sleep(3)
-                if first_reaching(metrics(run), enough):
+            while not ends_within(child, 3):
+                if time.monotonic() - start > 60 * minutes or first_reaching(metrics(run), enough):
                     child.terminate()
                     break
         if child.returncode not in (0, 143):
@@ -63,14 +70,16 @@ def measure(task: str, seed: int, options: argparse.Namespace) -> dict[str, Any]
     if kept.exists():
         return json.loads(kept.read_text())
     command = ["train", f"--agent={agent}", f"--env={env}", f"--seed={seed}", *FLAGS.get(env, [])]
-    wall = train(command, run, target if options.stop_at_target else None)
+    wall = train(
+        command, run, target if target and options.stop_at_target else math.inf, options.minutes
+    )
     summary = json.loads((run / "summary.json").read_text())
     result = {"command": " ".join(["shoal", *command]), "wall_seconds": wall, **summary}
     if target is not None and (row := first_reaching(metrics(run), target)):
         # The run's own clock leaves out Python's start and exit; both are charged here.
         result["seconds_to_target"] = row["seconds"] + wall - summary["seconds"]
         result["steps_to_target"] = row["step"]
-    episodes = 10 if env in FLAGS else 30 if env.endswith("v5") else 100
+    episodes = 4 if env in FLAGS else 30 if env.endswith("v5") else 100
     for policy in ("last", "best"):
         same = policy == "best" and summary["best_step"] in (None, summary["steps"])
         arguments = [run, f"--episodes={episodes}", f"--policy={policy}", "--json"]
@@ -86,6 +95,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--stop-at-target", action="store_true", help="by the training return")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop each run by then")
     parser.add_argument("--runs", type=Path, default=Path("runs/learning"))
     parser.add_argument("--out", type=Path, default=Path("runs/learning.json"))
     options = parser.parse_args()
@@ -95,7 +105,7 @@ def main() -> None:
         best, last, wall = (
             statistics.mean(run[key] for run in runs) for key in ("best", "last", "wall_seconds")
         )
-        reached = statistics.median(run.get("seconds_to_target", float("inf")) for run in runs)
+        reached = statistics.median(run.get("seconds_to_target", math.inf) for run in runs)
         print(
             f"{task}: best policy {best:,.1f}, last {last:,.1f} (target {TARGETS[task]}); "
             f"{wall:,.0f} s a run; training return on target after {reached:,.0f} s (median)",

@@ -23,8 +23,7 @@ def steps_per_second(work: dict[str, Any]) -> float:
         agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "tanh"},
         total_timesteps=steps,
         eval_freq=steps,
-        eval_callback=lambda *_: (),
-    )
+    ).replace(eval_callback=lambda *_: ())
     key = jax.random.PRNGKey(0)
     train = jax.jit(algorithm.train).lower(key).compile()
     start = time.perf_counter()

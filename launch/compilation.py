@@ -1,4 +1,4 @@
-"""Spending less time on compilation."""
+"""How programs are compiled, and spending less time on it."""
 
 import os
 from collections.abc import Callable
@@ -25,3 +25,8 @@ def use_compilation_cache() -> None:
 def light_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate."""
+    return jax.jit(function, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})

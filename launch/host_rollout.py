@@ -11,13 +11,14 @@ from ..agents import Agent, AgentState
 from ..envs import HostEnv, RunError, Trajectory
 from ..envs.errors import describe
 from ..envs.interface import EnvBatch
+from .compilation import few_rows_jit
 from .rollout import Scores, Stopped, assemble, first_carry, restart_carry
 
 
 def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
     """The compiled half of a step, which actors share so that it is traced once."""
 
-    @jax.jit
+    @few_rows_jit
     def act(state: AgentState, carry: Any, observation: Any, valid: Any, draw: Any) -> Any:
         # One array, as each argument from the host has a cost: key, time, first global index.
         key, time, first = draw[:2], draw[2], draw[3]

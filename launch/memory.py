@@ -40,11 +40,8 @@ def require_batch_fits(
         needed += num_envs * _bytes_per_env(env)
         _require(needed, _host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
     # Each device holds the state before an update, the one after, and those yet to act.
-    needed = (
-        (2 + lag)
-        * mesh.size
-        * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    )
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    needed = (2 + lag) * mesh.size * size
     _require(needed, _mesh_memory(mesh), "the network", "Lower --network.hidden.")
 
 
