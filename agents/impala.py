@@ -46,7 +46,8 @@ def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any
     def estimate(
         part: Trajectory, value: jax.Array, log_ratio: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        log_ratio = log_ratio if h.vtrace else jnp.zeros_like(log_ratio)
+        if not h.vtrace:
+            return vtrace(part, value, jnp.zeros_like(log_ratio), h.gamma, h.trace_lambda)
         return vtrace(part, value, log_ratio, h.gamma, h.trace_lambda, h.max_rho, h.max_c)
 
     return actor_critic_gradient(net, state, trajectory, estimate)

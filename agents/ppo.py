@@ -69,6 +69,7 @@ def update(
         rows = sampling.minibatch_rows(key, shape, h.epochs, h.minibatches, axis_name)
         state, diagnostics = optimize(net, state, batch, old, rows)
     if h.objective == "adaptive_kl":
+        diagnostics["kl"] = mean_kl(net, state, batch, old)
         diagnostics["kl_weight"] = weight = state.statistics["kl_weight"]
         adapted = {"kl_weight": adapt_kl_weight(weight, diagnostics["kl"], h.target_kl)}
         state = state._replace(statistics=state.statistics | adapted)
@@ -152,6 +153,17 @@ def optimize(
     seen = jnp.minimum(steps, h.minibatches)
     means = {name: values.sum() / seen for name, values in history.items()}
     return state, means | {"gradient_steps": steps - stopped}
+
+
+def mean_kl(net: Model, state: AgentState, batch: Batch, old: Distribution) -> jax.Array:
+    """KL(old || the state's policy), over the whole batch."""
+
+    def chunk(data: tuple[Any, Any], weight: jax.Array) -> tuple[jax.Array, None]:
+        observation, before = data
+        return weight @ before.kl(net.policy(state.params["policy"], observation)), None
+
+    total, _ = net.over_chunks(chunk, (batch.observation, old), batch.weight)
+    return all_mean(total, batch.weight.sum(), net.axis_name)
 
 
 def adapt_kl_weight(weight: jax.Array, kl: jax.Array, target_kl: float) -> jax.Array:

@@ -38,7 +38,8 @@ PONG = {"frames": True, "devices": 2, "peer_threads": 2, "peer_subprocesses": Tr
 WORK = {
     "trpo-CartPole": Work("trpo", "CartPole-v1", 16, 128, 10, 128, 150, 12, target=8),
     "trpo-Hopper": Work("trpo", "Hopper-v5", 8, 256, 10, 128, 20, 5, target=3),
-    "trpo-Pong": Work("trpo", "Pong-v5", 8, 128, 3, 128, 2, 2, target=1.6, stride=5, **PONG),
+    "trpo-Pong": Work("trpo", "Pong-v5", 8, 128, 3, 128, 2, 1, target=1.6, stride=5, **PONG),
+    "trpo-Pong-whole": Work("trpo", "Pong-v5", 8, 128, 3, 128, 1, 1, target=1.6, **PONG),
     "ppo-CartPole": Work("ppo", "CartPole-v1", 16, 128, 4, 512, 300, 300, target=1.2, peer="rejax"),
     "ppo-Hopper": Work("ppo", "Hopper-v5", 8, 256, 10, 64, 20, 4, target=4),
     "ppo-Pong": Work("ppo", "Pong-v5", 8, 128, 4, 256, 3, 2, target=1.4, **PONG),

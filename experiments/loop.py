@@ -114,15 +114,19 @@ class Loop:
             before.state._replace(progress=progress), before.actors, key, self._stop
         )
         running, returns = finish_episodes(before.running_returns, result.scores)
-        steps, seconds = int(result.scores.valid.sum()), self._lap()
+        steps = int(result.scores.valid.sum())
         record = _add(record, steps=steps, updates=1, episodes=len(returns))
+        every, last, evaluation = config.eval.every, record.steps >= config.steps, {}
+        due = every and (last or record.steps // every > before.record.steps // every)
+        if due:  # Actors must not work on the evaluation's clock, or beside its simulators.
+            self._schedule.settle(self._stop)
+        seconds = self._lap()
         record = _add(record, seconds=seconds, training_seconds=seconds)
         recent = (*record.recent_returns, *returns[-self._window :].tolist())[-self._window :]
         record = dataclasses.replace(record, recent_returns=recent)
         after = Snapshot(result.state, before.best, result.actors, running, record)
 
-        every, last, evaluation = config.eval.every, record.steps >= config.steps, {}
-        if every and (last or record.steps // every > before.record.steps // every):
+        if due:
             after, evaluation["eval_return"] = self._evaluate(after)
         if not (last or evaluation or record.updates % config.log_every == 0):
             return after, None

@@ -19,7 +19,7 @@ class ActorConfig:
     ] = 0
     device: Annotated[
         Literal["learner", "cpu", "spare"],
-        Setting("Where policies act; spare means the devices beyond --devices."),
+        Setting("Where policies act; spare means the GPUs beyond --devices."),
     ] = "learner"
     lag: Annotated[
         int, Setting("pipelined: updates by which the acting policy is behind.", 0, at_most=256)
@@ -44,7 +44,7 @@ def acting_devices(config: ActorConfig, mesh: Mesh) -> list[Any]:
         if not devices:
             raise InputError(
                 f"actors.device=spare, but the learner uses all {mesh.size} of JAX's devices. "
-                "Lower --devices, or use --actors.device=cpu."
+                "With several GPUs lower --devices; otherwise use --actors.device=cpu."
             )
     count = config.count or mesh.size
     return [devices[index * len(devices) // count] for index in range(count)]

@@ -29,4 +29,5 @@ def light_jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate."""
-    return jax.jit(function, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return jax.jit(function, compiler_options=options if jax.default_backend() == "cpu" else None)

@@ -108,5 +108,8 @@ class Fused:
         diagnostics = read_report(report) | {"lag": float(lag)}
         return Iteration(state, actors, jax.device_get(scores), diagnostics, phases)
 
+    def settle(self, stop: Callable[[], bool]) -> None:
+        pass
+
     def close(self) -> None:
         pass

@@ -1,6 +1,7 @@
 """The schedules for environments that run on the host."""
 
 import collections
+import contextlib
 import functools
 import statistics
 import time
@@ -60,6 +61,11 @@ class Hosted:
             "actor_wait": statistics.fmean(share.waited for share in shares),
         }
         return Iteration(state, actors, scores, read_report(report) | {"lag": lag}, phases)
+
+    def settle(self, stop: Callable[[], bool]) -> None:
+        if self._orders:
+            with contextlib.suppress(Exception):  # It is raised when its batch is needed.
+                self._pool.receive(self._orders[-1], stop)
 
     def close(self) -> None:
         self._pool.close()

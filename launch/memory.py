@@ -39,10 +39,13 @@ def require_batch_fits(
     if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
         needed += num_envs * _bytes_per_env(env)
         _require(needed, _host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
-    # Each device holds the state before an update, the one after, and those yet to act.
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    needed = (2 + lag) * mesh.size * size
-    _require(needed, _mesh_memory(mesh), "the network", "Lower --network.hidden.")
+    # Each device holds the state before an update, and the one after.
+    _require(
+        2 * mesh.size * _bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
+    )
+    if lag:
+        needed = lag * mesh.size * _bytes(state.params)
+        _require(needed, _mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
 
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:
@@ -59,6 +62,10 @@ def _require(needed: int, available: int, what: str, fix: str) -> None:
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
             f"and {available / 1e9:,.1f} GB is available. {fix}"
         )
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def _bytes_per_env(env: HostEnv) -> int:

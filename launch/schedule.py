@@ -42,6 +42,10 @@ class Schedule(Protocol):
         """Raises `RunError` at a non-finite number, and may raise `Stopped` once `stop()`."""
         ...
 
+    def settle(self, stop: Callable[[], bool]) -> None:
+        """Wait until no environment is being stepped."""
+        ...
+
     def close(self) -> None: ...
 
 

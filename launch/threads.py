@@ -25,7 +25,7 @@ class ActorThreads:
     def __init__(self, count: int) -> None:
         self._inboxes = [queue.SimpleQueue() for _ in range(count)]
         self._failures: list[BaseException] = []
-        self._closing = False
+        self._closing = self._gave_up = False
         for inbox in self._inboxes:
             threading.Thread(target=_serve, args=[inbox], name="shoal-actor", daemon=True).start()
 
@@ -48,11 +48,10 @@ class ActorThreads:
     def gather(self, futures: list[Future[T]], stop: Stop) -> list[T]:
         """Wait for results. Without them all, raise the first failure, or else `Stopped`."""
         last_calm = time.monotonic()
-        while wait(futures, timeout=0.1).not_done:
+        while not self._gave_up and wait(futures, timeout=0.1).not_done:
             if not (self._ending() or stop()):
                 last_calm = time.monotonic()
-            elif time.monotonic() - last_calm > _GRACE_SECONDS:
-                break
+            self._gave_up = time.monotonic() - last_calm > _GRACE_SECONDS
         if not all(future.done() and future.exception() is None for future in futures):
             raise self._failures[0] if self._failures else Stopped
         return [future.result() for future in futures]
@@ -66,7 +65,7 @@ class ActorThreads:
         futures = self.submit(lambda index, _: finish(index), lambda: True)
         for inbox in self._inboxes:
             inbox.put(None)
-        wait(futures, timeout=_GRACE_SECONDS)
+        wait(futures, timeout=0.5 if self._gave_up else _GRACE_SECONDS)
 
     def _ending(self) -> bool:
         return self._closing or bool(self._failures)

@@ -75,14 +75,14 @@ def full_batch_steps():
     return agent, state, jax.jit(agent.update), uneven_trajectory(agent, state)
 
 
-def test_no_step_is_taken_once_the_kl_is_past_the_stop():
+def test_no_step_is_taken_past_the_stop_and_the_penalty_sees_the_final_kl():
     agent, state, update, rows = full_batch_steps()
-    assert update(state, rows, KEY)[1]["gradient_steps"] == 20
-    new, diagnostics = update(retuned(state, stop_kl=0.01), rows, KEY)
-    assert 0 < diagnostics["gradient_steps"] == new.optimizer.count < 20
-    policy = jax.vmap(lambda observation: agent.act(new, (), observation, None, True)[1])
-    kl = rows.behaviour.kl(policy(rows.observation[:-1]))[rows.valid].mean()
-    assert 0.01 < kl == pytest.approx(float(diagnostics["kl"]), rel=1e-3)
+    policy = jax.jit(jax.vmap(lambda s, o: agent.act(s, (), o, None, True)[1], (None, 0)))
+    for stop_kl, steps in [(0, [20]), (0.01, range(1, 20))]:
+        new, diagnostics = update(retuned(state, stop_kl=stop_kl), rows, KEY)
+        assert int(diagnostics["gradient_steps"]) == int(new.optimizer.count) in steps
+        kl = rows.behaviour.kl(policy(new, rows.observation[:-1]))[rows.valid].mean()
+        assert 0.01 < kl == pytest.approx(float(diagnostics["kl"]), rel=1e-4)
 
 
 def test_the_kl_weight_adapts_until_the_kl_is_near_its_target():

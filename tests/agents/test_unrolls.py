@@ -28,7 +28,7 @@ from shoal.envs import Box
     [
         ("a2c", {}, False),
         ("impala", {"chunk_size": 39}, True),
-        ("impala", {"vtrace": False}, False),
+        ("impala", {"vtrace": False, "max_c": 0.5}, False),
     ],
 )
 def test_the_gradient_is_that_of_the_papers_loss(x64, name, settings, corrected):

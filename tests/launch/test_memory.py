@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from shoal.agents import AgentState
 from shoal.envs import EnvConfig, InputError, make_env
 from shoal.launch import memory
 from shoal.launch.devices import make_mesh
@@ -23,6 +24,12 @@ def test_environments_that_are_themselves_too_large_are_refused():
     env = dataclasses.replace(make_env(EnvConfig("probes:Endless-v0")), open=open_batch)
     with pytest.raises(InputError, match="running 10,000 environments needs"):
         memory.require_batch_fits(env, 10_000, 4, (), make_mesh(1))
+
+
+def test_a_lag_whose_policies_are_too_large_is_named():
+    state = AgentState(jax.ShapeDtypeStruct((10**7,), np.float32), *[()] * 5)
+    with pytest.raises(InputError, match=r"keeping 50 policies needs about 2\.0 GB.*actors\.lag"):
+        memory.require_batch_fits(make_env(EnvConfig("CartPole-v1")), 4, 4, state, make_mesh(1), 50)
 
 
 def test_a_program_whose_buffers_are_too_large_is_refused():

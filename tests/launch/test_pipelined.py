@@ -45,6 +45,7 @@ def pipeline(env, update=update, **config):
             state, actors, *_ = result = schedule.iterate(state, actors, KEY, lambda: False)
             return result
 
+        iterate.settle = lambda: schedule.settle(lambda: False)
         yield iterate
 
 
@@ -97,19 +98,19 @@ def test_the_next_batch_is_collected_while_the_learner_updates():
 
 
 def test_an_actor_runs_ahead_of_a_slow_one_by_the_lag_and_no_further():
-    ahead, most = threading.Event(), []
+    ahead, most = threading.Event(), {}
 
     def before_step(seed, taken):
-        if seed == 0:
-            most.append(taken)
-            if taken == 3 * 4 - 1:
-                ahead.set()
-        else:
+        most[seed] = taken
+        if seed != 0:
             assert ahead.wait(60)
+        elif taken == 3 * 4 - 1:
+            ahead.set()
 
     with pipeline(watched(before_step), count=2, lag=2) as iterate:
         iterate()
-    assert max(most) == 3 * 4 - 1
+        iterate.settle()
+        assert most == {0: 3 * 4 - 1, 2: 3 * 4 - 1}
 
 
 def test_freshest_actors_are_behind_by_less_than_the_bound_when_they_are_the_slow_side():

@@ -1,15 +1,16 @@
-# Pong in minutes on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
+# Pong on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
 extends: atari
-steps: 1.5M
+steps: 2M
 env:
   num_envs: 16
   frame_size: 42
 agent:
-  gamma: 0.985
-  learning_rate: 7e-4
+  rollout_length: 16
+  gae_lambda: 0.95
+  learning_rate: 1e-3
 network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 1.5M
+  every: 2M
   episodes: 4

@@ -1,12 +1,10 @@
-# Pong in minutes on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
+# Pong on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
 extends: atari
-steps: 800k
+steps: 1M
 env:
-  num_envs: 8
+  num_envs: 16
   frame_size: 42
 agent:
-  gamma: 0.985
-  gae_lambda: 0.9
   epochs: 3
   minibatches: 8
   clip: 0.2
@@ -15,5 +13,5 @@ network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 800k
+  every: 1M
   episodes: 4
