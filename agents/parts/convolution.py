@@ -33,21 +33,22 @@ def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """One gather and one matmul. XLA's own gradient is many times slower in a loop on CPUs."""
+    """One gather and one matmul. XLA's own gradient is many times slower in a loop on CPUs.
+
+    Windows that overlap downwards share bands of `stride` lines. Where it can, this gathers each
+    band once and adds up the bands' products (after Cho and Brand 2017, arXiv:1706.06873).
+    """
     rows, height, width, channels = images.shape
     size, _, _, features = kernel.shape
-    down, across = (
-        np.arange(0, extent - size + 1, stride)[:, None] + np.arange(size)
-        for extent in (height, width)
-    )
-    pixels = (down[:, None, :, None] * width + across[None, :, None, :]).reshape(-1, size * size)
-    kernel = kernel.reshape(-1, features)
-    if len(kernel) % 256 == 0:
-        # Patches this long collide in the cache, which halves the speed of the kernel's
-        # gradient. One more pixel, with no weight, breaks the pattern.
-        pixels = np.pad(pixels, ((0, 0), (0, 1)), "edge")
-        kernel = jnp.pad(kernel, ((0, channels), (0, 0)))
+    tall, wide = ((extent - size) // stride + 1 for extent in (height, width))
+    # Bands at the top and bottom are partly wasted, which a small image does not repay.
+    bands = size // stride if size % stride == 0 and tall > size // stride else 1
+    down = stride * np.arange(tall + bands - 1)[:, None] + np.arange(size // bands)
+    across = stride * np.arange(wide)[:, None] + np.arange(size)
+    pixels = down[:, None, :, None] * width + across[None, :, None, :]
+    kernel = kernel.reshape(bands, -1, features).swapaxes(0, 1).reshape(-1, bands * features)
     flat = images.reshape(rows, -1, channels)
     patches = flat.at[:, pixels.ravel()].get(mode="promise_in_bounds")
-    product = patches.reshape(-1, len(kernel)) @ kernel
-    return product.reshape(rows, len(down), len(across), features)
+    product = (patches.reshape(-1, len(kernel)) @ kernel).reshape(rows, len(down), wide, -1)
+    parts = enumerate(jnp.split(product, bands, axis=-1))
+    return functools.reduce(jnp.add, (part[:, band : band + tall] for band, part in parts))

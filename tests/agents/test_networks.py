@@ -9,7 +9,7 @@ from shoal.agents.parts import convolution
 from shoal.envs import Box, Discrete, InputError
 
 
-@pytest.mark.parametrize(("size", "stride"), [(8, 4), (6, 3), (3, 2), (3, 1)])
+@pytest.mark.parametrize(("size", "stride"), [(8, 4), (6, 3), (3, 2), (3, 1), (12, 2)])
 def test_both_forms_of_convolution_have_the_same_values_and_gradients(x64, size, stride):
     rng = np.random.default_rng(0)
     images, kernel = rng.normal(size=(2, 17, 14, 4)), rng.normal(size=(size, size, 4, 5))
