@@ -1,16 +1,16 @@
 # Pong on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
 extends: atari
-steps: 2M
+steps: 1.5M
 env:
   num_envs: 16
   frame_size: 42
 agent:
-  rollout_length: 16
+  rollout_length: 8
   trace_lambda: 0.95
-  learning_rate: 1e-3
+  learning_rate: 7e-4
 network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 2M
+  every: 1.5M
   episodes: 4
