@@ -1,6 +1,5 @@
 """Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016, arXiv:1602.01783)."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ from ..envs import Trajectory
 from ..envs.spaces import Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import descent, settings
-from .parts.actor_critic import ActorCritic, Model
+from .parts.actor_critic import Model
 from .parts.networks import Network
 from .parts.returns import generalized_advantages
 from .parts.unrolls import actor_critic_gradient
@@ -54,6 +53,4 @@ def make(
 ) -> Agent:
     """Build an A2C agent. `network` is a `NetworkConfig`, or a Flax module that gives features."""
     h = hyperparameters or Hyperparameters()
-    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
-    update = functools.partial(descent.single_step_update, model, gradient)
-    return Agent(functools.partial(descent.init, model, h), model.act, update)
+    return descent.single_step_agent(observation_space, action_space, h, network, gradient)

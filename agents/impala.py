@@ -1,6 +1,5 @@
 """IMPALA: an actor-critic corrected by V-trace (Espeholt et al. 2018, arXiv:1802.01561)."""
 
-import functools
 from typing import Annotated, Any
 
 import jax
@@ -10,7 +9,7 @@ from ..envs import Setting, Trajectory
 from ..envs.spaces import Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import descent, settings
-from .parts.actor_critic import ActorCritic, Model
+from .parts.actor_critic import Model
 from .parts.networks import Network
 from .parts.returns import vtrace
 from .parts.unrolls import actor_critic_gradient
@@ -61,6 +60,4 @@ def make(
 ) -> Agent:
     """Build an IMPALA agent. The paper's network is `NetworkConfig("resnet", (256,), "relu")`."""
     h = hyperparameters or Hyperparameters()
-    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
-    update = functools.partial(descent.single_step_update, model, gradient)
-    return Agent(functools.partial(descent.init, model, h), model.act, update)
+    return descent.single_step_agent(observation_space, action_space, h, network, gradient)

@@ -40,7 +40,7 @@ WORK = {
     "trpo-Hopper": Work("trpo", "Hopper-v5", 8, 256, 10, 128, 20, 5, target=3),
     "trpo-Pong": Work("trpo", "Pong-v5", 8, 128, 3, 128, 2, 1, target=1.6, stride=5, **PONG),
     "trpo-Pong-whole": Work("trpo", "Pong-v5", 8, 128, 3, 128, 1, 1, target=1.6, **PONG),
-    "ppo-CartPole": Work("ppo", "CartPole-v1", 16, 128, 4, 512, 300, 300, target=1.2, peer="rejax"),
+    "ppo-CartPole": Work("ppo", "CartPole-v1", 16, 128, 4, 512, 400, 400, 1.2, "rejax", devices=2),
     "ppo-Hopper": Work("ppo", "Hopper-v5", 8, 256, 10, 64, 20, 4, target=4),
     "ppo-Pong": Work("ppo", "Pong-v5", 8, 128, 4, 256, 3, 2, target=1.4, **PONG),
     "a2c-Pong": Work("a2c", "Pong-v5", 16, 5, 1, 80, 60, 40, target=1.8, **PONG),

@@ -54,9 +54,10 @@ class RunConfig:
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints.", 0)] = 60.0
 
     @property
-    def lag(self) -> int:
-        """The most updates by which the acting policy is behind."""
-        return self.actors.lag if self.schedule == "pipelined" else 0
+    def acting(self) -> ActorConfig:
+        """`actors` as the schedule uses it: only a pipeline has lag."""
+        lag = self.actors.lag if self.schedule == "pipelined" else 0
+        return dataclasses.replace(self.actors, lag=lag)
 
 
 class Field(NamedTuple):

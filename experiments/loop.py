@@ -43,8 +43,7 @@ class Loop:
     ) -> None:
         config, agent, env = self._experiment = experiment
         self._config, self._mesh, self._folder, self._stop = config, mesh, folder, stop
-        actors = dataclasses.replace(config.actors, lag=config.lag)
-        self._schedule = make_schedule(agent, env, mesh, config.agent.rollout_length, actors)
+        self._schedule = make_schedule(agent, env, mesh, config.agent.rollout_length, config.acting)
         self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
         self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
         self._clock = began

@@ -73,7 +73,7 @@ def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
     mesh = make_mesh(config.devices)
     experiment = Experiment.build(config)
     sizes = config.env.num_envs, config.agent.rollout_length
-    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh, config.lag)
+    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh, config.acting.lag)
     acting_devices(config.actors, mesh)
     return experiment, mesh
 

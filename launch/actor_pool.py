@@ -16,8 +16,8 @@ from ..envs import HostEnv, Trajectory
 from .actor_config import ActorConfig, acting_devices
 from .devices import along, available_cores, keep_to_share, replicate
 from .host_rollout import HostActor, step_policy
-from .rollout import Scores, acting_part
-from .threads import ActorThreads, Stop
+from .rollout import Scores, Stop, acting_part
+from .threads import ActorThreads
 
 
 class Share(NamedTuple):
@@ -25,7 +25,6 @@ class Share(NamedTuple):
 
     trajectory: Trajectory
     scores: Scores
-    version: int
     seconds: float
     waited: float
     """Seconds for which the actor was idle before it."""
@@ -76,7 +75,7 @@ class ActorPool:
             trajectory = jax.device_put(trajectory, learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return Share(trajectory, scores, int(policy.version), end - start, waited)
+            return Share(trajectory, scores, end - start, waited)
 
         return self._threads.submit(collect, stop)
 

@@ -16,8 +16,8 @@ from . import device_rollout
 from .compilation import light_jit
 from .devices import available_cores
 from .host_rollout import HostActor, step_policy
-from .rollout import Scores, Stopped
-from .threads import ActorThreads, Stop
+from .rollout import Scores, Stop, Stopped
+from .threads import ActorThreads
 
 _STRETCH = 50  # Steps between looks at which episodes have finished.
 _MOST_ENVS = 32

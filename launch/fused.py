@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +16,7 @@ from . import device_rollout
 from .compilation import light_jit
 from .devices import along, replicate, split
 from .memory import require_program_fits
-from .rollout import acting_part
+from .rollout import Stop, acting_part
 from .schedule import (
     REPLICATED,
     Iteration,
@@ -88,9 +87,7 @@ class Fused:
         require_program_fits(self._program, self._mesh)
         return actors
 
-    def iterate(
-        self, state: AgentState, actors: Any, key: np.ndarray, stop: Callable[[], bool]
-    ) -> Iteration:
+    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
         arguments = (state, actors, key)
         (state, actors, scores, finite, report, lag), seconds = timed(
             self._program, *arguments, np.True_
@@ -108,7 +105,7 @@ class Fused:
         diagnostics = read_report(report) | {"lag": float(lag)}
         return Iteration(state, actors, jax.device_get(scores), diagnostics, phases)
 
-    def settle(self, stop: Callable[[], bool]) -> None:
+    def settle(self, stop: Stop) -> None:
         pass
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from ..envs import HostEnv, RunError, Trajectory
 from ..envs.errors import describe
 from ..envs.interface import EnvBatch
 from .compilation import few_rows_jit
-from .rollout import Scores, Stopped, assemble, first_carry, restart_carry
+from .rollout import Scores, Stop, Stopped, assemble, first_carry, restart_carry
 
 
 def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
@@ -84,7 +84,7 @@ class HostActor:
         )
 
     def collect(
-        self, state: AgentState, length: int, key: np.ndarray, stop: Callable[[], bool]
+        self, state: AgentState, length: int, key: np.ndarray, stop: Stop
     ) -> tuple[Trajectory, Scores]:
         """Take `length` steps, acting on the device that holds `state`."""
         carry = restart_carry(self._agent, self._carry, self._valid)

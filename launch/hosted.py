@@ -5,7 +5,6 @@ import contextlib
 import functools
 import statistics
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..envs import HostEnv
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
 from .memory import require_program_fits
+from .rollout import Stop
 from .schedule import REPLICATED, TRAJECTORY, Iteration, learn, read_report, sharded, timed
 
 
@@ -41,9 +41,7 @@ class Hosted:
         require_program_fits(self._program, self._mesh)
         return ()
 
-    def iterate(
-        self, state: AgentState, actors: Any, key: np.ndarray, stop: Callable[[], bool]
-    ) -> Iteration:
+    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
         keys = np.random.SeedSequence(key).generate_state(2 * (self._lag + 2)).reshape(-1, 2)
         rollout_keys = [keys[0], *keys[2:]]
         for rollout_key in rollout_keys[: self._lag + 1 - len(self._orders)]:
@@ -52,7 +50,7 @@ class Hosted:
         shares = self._pool.receive(self._orders.popleft(), stop)
         waited = time.perf_counter() - start
         trajectory, scores = self._pool.join(shares)
-        lag = int(state.version) - statistics.fmean(share.version for share in shares)
+        lag = int(state.version) - np.asarray(trajectory.version).mean().item()
         (state, report), update = timed(self._program, state, trajectory, keys[1])
         phases = {
             "rollout": max(share.seconds for share in shares),
@@ -62,7 +60,7 @@ class Hosted:
         }
         return Iteration(state, actors, scores, read_report(report) | {"lag": lag}, phases)
 
-    def settle(self, stop: Callable[[], bool]) -> None:
+    def settle(self, stop: Stop) -> None:
         if self._orders:
             with contextlib.suppress(Exception):  # It is raised when its batch is needed.
                 self._pool.receive(self._orders[-1], stop)

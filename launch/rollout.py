@@ -1,5 +1,6 @@
 """What collecting experience means, wherever the environments run."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,9 @@ import jax.numpy as jnp
 
 from ..agents import Agent, AgentState
 from ..envs import TimeStep, Trajectory
+
+Stop = Callable[[], bool]
+"""Whether work is to be abandoned."""
 
 
 class Stopped(Exception):

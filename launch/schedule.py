@@ -13,7 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 from ..agents import Agent, AgentState
 from ..envs import RunError, Trajectory
 from .devices import AXIS, along
-from .rollout import Scores
+from .rollout import Scores, Stop
 
 REPLICATED = PartitionSpec()
 TRAJECTORY = Trajectory(*map(along, Trajectory.env_axes()))
@@ -36,13 +36,11 @@ class Schedule(Protocol):
         """Start an environment for each seed, compile, and return `actors`."""
         ...
 
-    def iterate(
-        self, state: AgentState, actors: Any, key: np.ndarray, stop: Callable[[], bool]
-    ) -> Iteration:
+    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
         """Raises `RunError` at a non-finite number, and may raise `Stopped` once `stop()`."""
         ...
 
-    def settle(self, stop: Callable[[], bool]) -> None:
+    def settle(self, stop: Stop) -> None:
         """Wait until no environment is being stepped."""
         ...
 

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from .rollout import Stopped
+from .rollout import Stop, Stopped
 
 T = TypeVar("T")
-Stop = Callable[[], bool]
 _GRACE_SECONDS = 5.0
 
 

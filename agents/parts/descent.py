@@ -1,5 +1,6 @@
 """Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,12 @@ import jax.numpy as jnp
 import optax
 
 from ...envs import Trajectory
-from ..agent import AgentState, Diagnostics
+from ...envs.spaces import Space
+from ..agent import Agent, AgentState, Diagnostics
 from .actor_critic import ActorCritic, Model
+from .networks import Network
+
+Gradient = Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]]
 
 
 def _direction(h: Any) -> optax.GradientTransformation:
@@ -40,7 +45,7 @@ def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
 
 def single_step_update(
     model: ActorCritic,
-    gradient: Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]],
+    gradient: Gradient,
     state: AgentState,
     trajectory: Trajectory,
     key: jax.Array,
@@ -56,3 +61,12 @@ def single_step_update(
         state, norm = apply(state, direction)
     diagnostics |= {"gradient_norm": norm, "learning_rate": learning_rate(state)}
     return state._replace(version=state.version + 1), diagnostics
+
+
+def single_step_agent(
+    observations: Space, actions: Space, h: Any, network: Network | None, gradient: Gradient
+) -> Agent:
+    """An actor-critic that takes one step down `gradient` for each batch."""
+    model = ActorCritic.build(observations, actions, network, h.shared_torso)
+    update = functools.partial(single_step_update, model, gradient)
+    return Agent(functools.partial(init, model, h), model.act, update)
