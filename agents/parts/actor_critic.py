@@ -48,7 +48,8 @@ class ActorCritic(NamedTuple):
     ) -> "ActorCritic":
         torso = make_torso(network or NetworkConfig(), observations)
         critic = Critic(None if shared else torso)
-        return ActorCritic(Policy(torso, actions), critic, observations, shared)
+        config = network if isinstance(network, NetworkConfig) else NetworkConfig()
+        return ActorCritic(Policy(torso, actions, config.log_std), critic, observations, shared)
 
     def init(
         self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: jax.Array

@@ -16,11 +16,12 @@ from .convolution import convolve, max_pool
 from .distributions import Categorical, Distribution, Gaussian
 from .normalize import is_image
 
-# (features, size, stride) of each layer. nature_cnn is that of Mnih et al. 2015.
+# (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
 CONVOLUTIONS = {
     "mlp": (),
     "tiny_cnn": ((16, 3, 1),),
     "small_cnn": ((16, 6, 3), (32, 3, 2)),
+    "a3c_cnn": ((16, 8, 4), (32, 4, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
 }
 # The features of each stage of IMPALA's deep network (Espeholt et al. 2018, figure 3).
@@ -32,7 +33,7 @@ class NetworkConfig:
     """One of the built-in networks."""
 
     torso: Annotated[
-        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "nature_cnn", "resnet"],
+        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
         Setting("The convolutions, if any; auto goes by the observation's shape."),
     ] = "auto"
     hidden: Annotated[
@@ -41,6 +42,10 @@ class NetworkConfig:
     activation: Annotated[
         Literal["tanh", "relu"], Setting("Of the dense layers; convolutions use ReLU.")
     ] = "tanh"
+    log_std: Annotated[
+        float,
+        Setting("Continuous actions: the first log deviation, in half-ranges.", -10, at_most=10),
+    ] = -0.5
 
 
 Network = NetworkConfig | nn.Module
@@ -107,6 +112,7 @@ class Policy(nn.Module):
 
     torso: nn.Module
     action_space: Space
+    first_log_std: float = NetworkConfig.log_std
 
     @nn.compact
     def __call__(self, inputs: jax.Array) -> tuple[Distribution, jax.Array]:
@@ -115,7 +121,7 @@ class Policy(nn.Module):
             return Categorical(_dense(space.n, 0.01)(features)), features
         size = math.prod(space.shape)
         mean = _dense(size, 0.01)(features)
-        log_std = self.param("log_std", nn.initializers.constant(-0.5), (size,))
+        log_std = self.param("log_std", nn.initializers.constant(self.first_log_std), (size,))
         # The network works in [-1, 1], so that it explores alike whatever the actions' units.
         low, high = (
             np.broadcast_to(b, space.shape).reshape(1, -1) for b in (space.low, space.high)

@@ -45,6 +45,13 @@ def test_pooling_equals_flaxs():
     np.testing.assert_array_equal(jax.jit(convolution.max_pool)(images), expected)
 
 
+def test_a_gaussian_policy_starts_with_the_given_share_of_its_half_range():
+    agent = trpo.make(Box((4,)), Box((1,), 10, 14), network=NetworkConfig(log_std=-1.2))
+    state = jax.jit(agent.init)(jax.random.key(0))
+    _, policy, _ = agent.act(state, (), np.ones((1, 4)), None, greedy=True)
+    assert np.exp(policy.log_std).item() == pytest.approx(2 * np.exp(-1.2))
+
+
 def test_a_users_module_is_the_torso():
     agent = trpo.make(Box((4,)), Discrete(2), network=nn.Dense(7))
     params = jax.eval_shape(agent.init, jax.random.key(0)).params

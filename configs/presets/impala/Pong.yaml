@@ -1,6 +1,6 @@
 # Pong on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
 extends: atari
-steps: 1.5M
+steps: 2M
 env:
   num_envs: 16
   frame_size: 42
@@ -12,5 +12,5 @@ network:
   torso: small_cnn
   hidden: [256]
 eval:
-  every: 1.5M
+  every: 2M
   episodes: 4
