@@ -28,6 +28,7 @@ class Hyperparameters:
     learning_rate: settings.LearningRate = 7e-4
     rate_decay: settings.RateDecay = 0.0
     epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = False
     max_gradient_norm: settings.MaxGradientNorm = 0.5
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True

@@ -34,6 +34,8 @@ class AgentState(NamedTuple):
     """The share of the run that is done, from 0 to 1. The caller sets it; schedules read it."""
     version: Any
     """The number of updates so far."""
+    target: Any = ()
+    """The target network's parameters, where there is one."""
 
 
 class Act(Protocol):
@@ -56,6 +58,31 @@ class Update(Protocol):
         ...
 
 
+class Phases(NamedTuple):
+    """An update without its optimiser, for a schedule that applies gradients itself."""
+
+    prepare: Callable[[AgentState, Trajectory, Any], tuple[Any, Any]]
+    """(state, trajectory, key) -> (new statistics, work)"""
+    gradient: Callable[[AgentState, Any, Any], tuple[Any, Diagnostics, Any]]
+    """(state, work, step) -> (gradient, diagnostics, whether to end the update without it)"""
+    steps: int = 1
+    finish: Callable[[AgentState, Any], tuple[Any, Diagnostics]] | None = None
+    """(state, work) -> (new statistics, diagnostics)"""
+    corrects_lag: bool = False
+    """Whether to use the newest weights, and not those that acted."""
+    target_every: int = 0
+    """Gradient steps between copies of the parameters to the target network."""
+
+
+class Replay(NamedTuple):
+    """The buffer from which an agent's `update` is to be fed. Sizes are in steps."""
+
+    capacity: int
+    start: int
+    batch_size: int
+    minibatches: int
+
+
 class Agent(NamedTuple):
     """Pure functions over an `AgentState`."""
 
@@ -63,7 +90,9 @@ class Agent(NamedTuple):
     act: Act
     update: Update
     initial_carry: Any = ()
-    """One environment's memory at the start of an episode; empty for feed-forward policies."""
+    """One environment's memory at the start of an episode; empty if it needs none."""
+    phases: Phases | None = None
+    replay: Replay | None = None
 
 
 class Algorithm(NamedTuple):
@@ -74,5 +103,5 @@ class Algorithm(NamedTuple):
     """A dataclass of `Setting`s, with `rollout_length` among them."""
     make: Callable[..., Agent]
     """(observation space, action space, hyperparameters, network) -> agent"""
-    corrects_lag: bool = True
-    """Whether `update` allows for a trajectory that an older policy made."""
+    schedules: tuple[str, ...] = ("sync",)
+    """The default first. `pipelined` needs a correction for lag, and `hogwild` needs `Phases`."""

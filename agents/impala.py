@@ -32,6 +32,7 @@ class Hyperparameters:
     learning_rate: settings.LearningRate = 6e-4
     rate_decay: settings.RateDecay = 1.0
     epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = False
     max_gradient_norm: settings.MaxGradientNorm = 0.5
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
@@ -59,5 +60,5 @@ def make(
     network: Network | None = None,
 ) -> Agent:
     """Build an IMPALA agent. The paper's network is `NetworkConfig("resnet", (256,), "relu")`."""
-    h = hyperparameters or Hyperparameters()
-    return descent.single_step_agent(observation_space, action_space, h, network, gradient)
+    h, spaces = hyperparameters or Hyperparameters(), (observation_space, action_space)
+    return descent.single_step_agent(*spaces, h, network, gradient, corrects_lag=h.vtrace)

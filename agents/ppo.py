@@ -5,7 +5,7 @@ that acted (Hilton et al. 2021, arXiv:2110.00641). Without lag, that is the orig
 """
 
 import functools
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ import optax
 
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Space
-from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
 from .parts import descent, sampling, settings
 from .parts.actor_critic import ActorCritic, Model
 from .parts.batch import Batch, estimate_advantages
@@ -45,10 +45,22 @@ class Hyperparameters:
     learning_rate: settings.LearningRate = 3e-4
     rate_decay: settings.RateDecay = 1.0
     epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = False
     max_gradient_norm: settings.MaxGradientNorm = 0.5
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
+
+
+class Work(NamedTuple):
+    """What an update's steps are taken on."""
+
+    batch: Batch
+    old: Distribution
+    """The policy that the update starts from, at each row."""
+    minibatches: jax.Array
+    """[step, row] indices into the batch."""
+    explained_variance: jax.Array
 
 
 def update(
@@ -59,24 +71,29 @@ def update(
     axis_name: str | None = None,
 ) -> tuple[AgentState, Diagnostics]:
     """One PPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
-    h: Hyperparameters = state.hyperparameters
     with jax.named_scope("advantages"):
-        state = model.observe(state, trajectory, axis_name)
-        net = model.bind(state, axis_name)
-        batch, old, explained_variance = estimate_advantages(net, state, trajectory)
+        statistics, work = prepare(model, state, trajectory, key, axis_name)
+    state = state._replace(statistics=statistics)
     with jax.named_scope("gradient"):
-        shape = trajectory.valid.shape
-        rows = sampling.minibatch_rows(key, shape, h.epochs, h.minibatches, axis_name)
-        state, diagnostics = optimize(net, state, batch, old, rows)
-    if h.objective == "adaptive_kl":
-        diagnostics["kl"] = mean_kl(net, state, batch, old)
-        diagnostics["kl_weight"] = weight = state.statistics["kl_weight"]
-        adapted = {"kl_weight": adapt_kl_weight(weight, diagnostics["kl"], h.target_kl)}
-        state = state._replace(statistics=state.statistics | adapted)
-    return state._replace(version=state.version + 1), diagnostics | {
-        "explained_variance": explained_variance,
-        "learning_rate": descent.learning_rate(state),
-    }
+        state, diagnostics = optimize(model.bind(state, axis_name), state, work)
+    statistics, last = finish(model, state, work, axis_name)
+    state = state._replace(statistics=statistics, version=state.version + 1)
+    return state, diagnostics | last | {"learning_rate": descent.learning_rate(state)}
+
+
+def prepare(
+    model: ActorCritic,
+    state: AgentState,
+    trajectory: Trajectory,
+    key: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[Any, Work]:
+    """The statistics with the trajectory's added, and its advantages and minibatches."""
+    h: Hyperparameters = state.hyperparameters
+    state = model.observe(state, trajectory, axis_name)
+    batch, old, explained = estimate_advantages(model.bind(state, axis_name), state, trajectory)
+    rows = sampling.minibatch_rows(key, trajectory.valid.shape, h.epochs, h.minibatches, axis_name)
+    return state.statistics, Work(batch, old, rows, explained)
 
 
 def losses(
@@ -124,14 +141,23 @@ def gradient(
     return all_mean(sums, batch.weight.sum(), net.axis_name)
 
 
-def optimize(
-    net: Model, state: AgentState, batch: Batch, old: Distribution, rows: jax.Array
-) -> tuple[AgentState, Diagnostics]:
-    """Take a step on each of [step, row] minibatches, until the KL passes `stop_kl`.
+def minibatch_gradient(
+    net: Model, state: AgentState, work: Work, step: jax.Array
+) -> tuple[Any, Diagnostics, jax.Array]:
+    """A step's gradient and diagnostics, and whether its KL is past `stop_kl`."""
+    h: Hyperparameters = state.hyperparameters
+    rows = sampling.take((work.batch, work.old), work.minibatches[step])
+    direction, means = gradient(net, state, *rows)
+    return direction, means, (h.stop_kl > 0) & (means["kl"] > h.stop_kl)
+
+
+def optimize(net: Model, state: AgentState, work: Work) -> tuple[AgentState, Diagnostics]:
+    """Take a step on each minibatch, until the KL passes `stop_kl`.
 
     Diagnostics are means over the last epoch's worth of minibatches, each before its step.
     """
     h: Hyperparameters = state.hyperparameters
+    batch, old, rows, _ = work
 
     def unfinished(loop: tuple[Any, ...]) -> jax.Array:
         _, _, steps, stopped = loop
@@ -139,10 +165,9 @@ def optimize(
 
     def step(loop: tuple[Any, ...]) -> tuple[Any, ...]:
         before, history, steps, _ = loop
-        direction, means = gradient(net, before, *sampling.take((batch, old), rows[steps]))
+        direction, means, stop = minibatch_gradient(net, before, work, steps)
         stepped, means["gradient_norm"] = descent.apply(before, direction)
         history = {name: history[name].at[steps % h.minibatches].set(means[name]) for name in means}
-        stop = (h.stop_kl > 0) & (means["kl"] > h.stop_kl)
         return optax.tree.where(stop, before, stepped), history, steps + 1, stop
 
     names = [*jax.eval_shape(lambda: losses(state, old, batch.value, batch, old))[1]]
@@ -153,6 +178,20 @@ def optimize(
     seen = jnp.minimum(steps, h.minibatches)
     means = {name: values.sum() / seen for name, values in history.items()}
     return state, means | {"gradient_steps": steps - stopped}
+
+
+def finish(
+    model: ActorCritic, state: AgentState, work: Work, axis_name: str | None = None
+) -> tuple[Any, Diagnostics]:
+    """The statistics with the penalty's weight adapted, and the whole update's diagnostics."""
+    h: Hyperparameters = state.hyperparameters
+    diagnostics = {"explained_variance": work.explained_variance}
+    if h.objective != "adaptive_kl":
+        return state.statistics, diagnostics
+    kl = mean_kl(model.bind(state, axis_name), state, work.batch, work.old)
+    weight = state.statistics["kl_weight"]
+    adapted = {"kl_weight": adapt_kl_weight(weight, kl, h.target_kl)}
+    return state.statistics | adapted, diagnostics | {"kl": kl, "kl_weight": weight}
 
 
 def mean_kl(net: Model, state: AgentState, batch: Batch, old: Distribution) -> jax.Array:
@@ -187,4 +226,11 @@ def make(
         state = descent.init(model, h, key)
         return state._replace(statistics=state.statistics | {"kl_weight": jnp.ones(())})
 
-    return Agent(init, model.act, functools.partial(update, model))
+    phases = Phases(
+        functools.partial(prepare, model),
+        lambda state, work, step: minibatch_gradient(model.bind(state), state, work, step),
+        h.epochs * h.minibatches,
+        functools.partial(finish, model),
+        corrects_lag=True,
+    )
+    return Agent(init, model.act, functools.partial(update, model), phases=phases)

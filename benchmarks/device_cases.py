@@ -21,7 +21,7 @@ from shoal.agents.parts.networks import CONVOLUTIONS
 from shoal.configs import resolve
 from shoal.envs import Box, DeviceEnv, Discrete, EnvConfig, HostEnv, Trajectory, make_env
 from shoal.launch import device_rollout
-from shoal.launch.devices import available_cores
+from shoal.launch.cores import available_cores
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

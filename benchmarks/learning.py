@@ -15,6 +15,8 @@ from typing import Any
 
 from harness import SHOAL, first_reaching, json_of, metrics, save
 
+from shoal.agents import ALGORITHMS
+
 TARGETS = {
     "trpo/CartPole-v1": 475,
     "trpo/Pendulum-v1": -200,
@@ -34,6 +36,12 @@ TARGETS = {
     "a2c/CartPole-v1": 475,
     "impala/CartPole-v1": 475,
     "impala/Pong-v5": 10,
+    "a3c/CartPole-v1": 475,
+    "a3c/Pong-v5": 0,
+    "one_step_q/CartPole-v1": 400,
+    "sarsa/CartPole-v1": 400,
+    "n_step_q/CartPole-v1": 400,
+    "dqn/CartPole-v1": 400,
 }
 FLAGS = {
     "Pong-v5": ["--devices=2"],
@@ -65,14 +73,16 @@ def train(arguments: list[str], run: Path, enough: float, minutes: float) -> flo
 def measure(task: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     """Train one run, unless its result is already there."""
     (agent, env), target = task.split("/"), TARGETS[task]
-    run = options.runs / f"{agent}-{env}-{seed}"
+    name, extra = f"{agent}-{env}-{seed}", FLAGS.get(env, [])
+    if ALGORITHMS[agent].schedules[0] == "hogwild":
+        name, extra = f"{name}-{options.workers}", [f"--workers={options.workers}"]
+    run = options.runs / name
     kept = run / "benchmark.json"
     if kept.exists():
         return json.loads(kept.read_text())
-    command = ["train", f"--agent={agent}", f"--env={env}", f"--seed={seed}", *FLAGS.get(env, [])]
-    wall = train(
-        command, run, target if target and options.stop_at_target else math.inf, options.minutes
-    )
+    command = ["train", f"--agent={agent}", f"--env={env}", f"--seed={seed}", *extra]
+    enough = target if target is not None and options.stop_at_target else math.inf
+    wall = train(command, run, enough, options.minutes)
     summary = json.loads((run / "summary.json").read_text())
     result = {"command": " ".join(["shoal", *command]), "wall_seconds": wall, **summary}
     if target is not None and (row := first_reaching(metrics(run), target)):
@@ -94,6 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--workers", type=int, default=2, help="of the asynchronous agents")
     parser.add_argument("--stop-at-target", action="store_true", help="by the training return")
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop each run by then")
     parser.add_argument("--runs", type=Path, default=Path("runs/learning"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..envs import InputError
 from ..envs.registry import find_env
-from ..launch.devices import configure_cpu
+from ..launch.devices import configure_cpu, share_gpus
 from .layers import flatten, read_layer
 from .preset_files import preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, from_settings, parse_settings, to_settings
@@ -22,6 +22,9 @@ CHANGEABLE_ON_RESUME = (
     "env.subprocesses",
     "actors.count",
     "actors.device",
+    "workers",
+    "hogwild.device",
+    "hogwild.restarts",
 )
 
 
@@ -37,6 +40,8 @@ def resolve(
         return from_settings(given)
     # Importing an environment may start JAX, after which the CPU cannot be split.
     configure_cpu(given.get("devices", 1))
+    if given.get("hogwild.device") == "gpu":
+        share_gpus()
     backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
     tuned = preset_layer(given.get("agent.name", DEFAULT_AGENT), kind, given["env.name"], preset)
     return from_settings(tuned | given | {"env.backend": backend})

@@ -35,7 +35,8 @@ def preset_layer(agent: str, kind: str, task: str, chosen: str | None) -> dict[s
         raise InputError.unknown("preset", chosen, [*paths, "none"], "See `shoal list presets`.")
     layer = read_layer(paths[chosen])
     if parent := layer.pop("extends", None):
-        layer = preset_layer(agent, kind, task, parent) | layer
+        owner, _, name = parent.rpartition("/")
+        layer = preset_layer(owner or agent, kind, task, name) | layer
     # A game's recipe can be lent to other pixel tasks, which have no Atari settings.
     unused = () if kind == "atari" else [f"env.{name}" for name in ATARI_SETTINGS]
     return {key: value for key, value in layer.items() if key not in unused}

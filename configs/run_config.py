@@ -11,6 +11,8 @@ import yaml
 from ..agents import ALGORITHMS, NetworkConfig
 from ..envs import EnvConfig, InputError, Setting
 from ..launch.actor_config import ActorConfig
+from ..launch.hogwild.config import HogwildConfig
+from .combinations import check_combination
 from .values import parse_value
 
 DEFAULT_AGENT = "trpo"
@@ -39,6 +41,7 @@ class RunConfig:
     env: EnvConfig
     network: NetworkConfig
     actors: ActorConfig
+    hogwild: HogwildConfig
     eval: EvalConfig
     steps: Annotated[
         int, Setting("Agent steps to train for, such as 200k or 1M.", 1, at_most=_MOST_STEPS)
@@ -48,8 +51,12 @@ class RunConfig:
         int, Setting("Devices to spread the work over; a CPU is split.", 1, at_most=1024)
     ] = 1
     schedule: Annotated[
-        Literal["sync", "pipelined"], Setting("Act and learn in turn, or both at once.")
+        Literal["sync", "pipelined", "hogwild"],
+        Setting("Act and learn in turn, at once, or in workers that share parameters."),
     ] = "sync"
+    workers: Annotated[
+        int, Setting("hogwild: processes; 0 for one a physical core, up to 16.", 0, at_most=1024)
+    ] = 0
     log_every: Annotated[int, Setting("Updates between rows of metrics.", 1)] = 1
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints.", 0)] = 60.0
 
@@ -75,6 +82,7 @@ def _sections(agent: str) -> dict[str, type]:
         "agent": hyperparameters,
         "network": NetworkConfig,
         "actors": ActorConfig,
+        "hogwild": HogwildConfig,
         "eval": EvalConfig,
     }
 
@@ -97,6 +105,7 @@ def schema(agent: str = DEFAULT_AGENT) -> dict[str, Field]:
             about = Setting("The algorithm; see `shoal list agents`.")
             fields["agent.name"] = Field(str, DEFAULT_AGENT, about)
         fields |= _fields(cls, f"{section}.")
+    fields["schedule"] = fields["schedule"]._replace(default=ALGORITHMS[agent].schedules[0])
     return fields
 
 
@@ -120,46 +129,12 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     if "env.name" not in values:
         raise InputError("no environment is named. Add one, such as --env=CartPole-v1.")
     agent = values.pop("agent.name", DEFAULT_AGENT)
+    values.setdefault("schedule", ALGORITHMS[agent].schedules[0])
     nested = _nest(values)
     sections = {name: cls(**nested.pop(name, {})) for name, cls in _sections(agent).items()}
     config = RunConfig(agent, **sections, **nested)
-    _check_placement(config)
-    _check_schedule(config)
+    check_combination(config)
     return config
-
-
-def _check_placement(config: RunConfig) -> None:
-    num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
-    for name, parts in (("devices", devices), ("actors.count", count or devices)):
-        if num_envs % parts:
-            raise InputError(
-                f"{name} ({parts}) must divide env.num_envs ({num_envs}), as each takes an equal "
-                f"share. Use other --{name}, or --env.num_envs={num_envs + -num_envs % parts}."
-            )
-    if count % devices:
-        raise InputError(
-            f"devices ({devices}) must divide actors.count ({count}), as each actor feeds one "
-            "device. Change either."
-        )
-    for name in ("count", "device", "freshest"):
-        changed = getattr(config.actors, name) != getattr(ActorConfig, name)
-        if changed and config.env.backend == "gymnax":
-            raise InputError(
-                f"actors.{name} does not apply to gymnax, which acts inside the learner's "
-                "program. Leave it out, or choose another --env.backend."
-            )
-
-
-def _check_schedule(config: RunConfig) -> None:
-    if config.schedule == "pipelined" and not ALGORITHMS[config.agent_name].corrects_lag:
-        able = ", ".join(name for name, entry in ALGORITHMS.items() if entry.corrects_lag)
-        raise InputError(
-            f"{config.agent_name} has no correction for the lag of --schedule=pipelined. "
-            f"Use --schedule=sync, or one of {able}."
-        )
-    for name in ("lag", "freshest"):
-        if config.schedule == "sync" and getattr(config.actors, name) != getattr(ActorConfig, name):
-            raise InputError(f"actors.{name} needs --schedule=pipelined. Add that, or drop it.")
 
 
 def to_settings(config: RunConfig) -> dict[str, Any]:

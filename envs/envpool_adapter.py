@@ -4,6 +4,7 @@ Pools are stepped from the host, synchronously. envpool's `.xla()` interface cor
 float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -49,6 +50,8 @@ def make(config: EnvConfig) -> HostEnv:
     observations, actions = convert_spaces(
         spec.gymnasium_observation_space, spec.gymnasium_action_space, config.name
     )
+    if atari:
+        observations = dataclasses.replace(observations, stacked=True)
 
     def open_batch(seeds: Sequence[int], cores: int) -> VectorBatch:
         pool = envpool.make_gymnasium(

@@ -16,8 +16,7 @@ import gymnasium
 from gymnasium.vector import AsyncVectorEnv
 
 from .errors import describe
-
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+from .threads import THREAD_LIMITS
 
 
 class _PlainErrors(gymnasium.Wrapper):
@@ -80,7 +79,7 @@ def spawn_workers(builders: Sequence[Callable[[], gymnasium.Env]]) -> AsyncVecto
     # parent that must save and then close them. The tracker resets the mask as it starts.
     resource_tracker.ensure_running()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    unset = [name for name in _THREAD_LIMITS if name not in os.environ]
+    unset = [name for name in THREAD_LIMITS if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, "1"))
     try:
         return _Workers(builders)

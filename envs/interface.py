@@ -19,7 +19,7 @@ class EnvConfig:
         Backend, Setting("Where the name is looked up; auto tries each in turn.")
     ] = "auto"
     num_envs: Annotated[
-        int, Setting("Environments stepped together, over all devices.", at_least=1)
+        int, Setting("Environments over all devices; hogwild: in each worker.", at_least=1)
     ] = 16
     max_episode_steps: Annotated[
         int, Setting("Time limit of an episode; 0 keeps the environment's own.", at_least=0)

@@ -32,6 +32,8 @@ class Box:
     low: np.ndarray | float = -math.inf
     high: np.ndarray | float = math.inf
     frames: bool = False
+    stacked: bool = False
+    """The first axis is time: a step drops the oldest entry and appends a new one."""
 
     @property
     def dtype(self) -> np.dtype:

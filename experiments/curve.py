@@ -12,7 +12,7 @@ from .run_folder import RunFolder
 
 def draw_curve(folder: RunFolder, title: str, window: int) -> None:
     """Plot returns against steps and against time, as curve.png."""
-    wanted = ("step", "seconds", "episode_return", "eval_return")
+    wanted = ("step", "seconds", "episode_return", "eval_return", "eval_step")
     rows = [{key: row.get(key) for key in wanted} for row in read_rows(folder.metrics)]
     figure = Figure(figsize=(10, 4), layout="constrained")
     by_steps, by_time = figure.subplots(1, 2, sharey=True)
@@ -21,7 +21,8 @@ def draw_curve(folder: RunFolder, title: str, window: int) -> None:
             ("episode_return", "C0-", f"training, mean of last {window} episodes"),
             ("eval_return", "C1o", "evaluation"),
         ):
-            if points := [(row[x], row[y]) for row in rows if row[y] is not None]:
+            at = "eval_step" if (x, y) == ("step", "eval_return") else x
+            if points := [(row[at] or row[x], row[y]) for row in rows if row[y] is not None]:
                 axes.plot(*zip(*points, strict=True), style, label=label, markersize=4)
         axes.set(xlabel=x_label, xlim=(0, None))
         axes.grid(alpha=0.3)

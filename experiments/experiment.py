@@ -3,13 +3,19 @@
 from typing import NamedTuple
 
 import jax
+from jax.sharding import Mesh
 
 from ..agents import ALGORITHMS, Agent, AgentState
 from ..configs import RunConfig
+from ..configs.run_config import to_settings
 from ..envs import make_env
 from ..envs.interface import Env
 from ..launch.compilation import light_jit, use_compilation_cache
+from ..launch.hogwild.schedule import Hogwild, Recipe
+from ..launch.rollout import Stop
+from ..launch.schedule import Schedule
 from ..launch.seeds import Stream, key_for
+from ..launch.selection import make_schedule
 
 
 class Experiment(NamedTuple):
@@ -24,6 +30,14 @@ class Experiment(NamedTuple):
         make = ALGORITHMS[config.agent_name].make
         agent = make(env.observation_space, env.action_space, config.agent, config.network)
         return Experiment(config, agent, env)
+
+    def schedule(self, mesh: Mesh, steps_done: int, stop: Stop) -> Schedule:
+        config, agent, env = self
+        if config.schedule == "hogwild":
+            recipe = Recipe(f"{__package__}.worker", to_settings(config))
+            steps = range(steps_done, config.steps)
+            return Hogwild(recipe, config.hogwild, config.workers, steps, stop)
+        return make_schedule(agent, env, mesh, config.agent.rollout_length, config.acting)
 
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, key_for(0, Stream.PARAMETERS))

@@ -14,11 +14,9 @@ from ..envs import RunError
 from ..envs.errors import describe
 from ..envs.registry import find_env
 from ..launch.devices import replicate
-from ..launch.episodes import finish_episodes
-from ..launch.evaluation import Evaluator
+from ..launch.episodes import tally
 from ..launch.rollout import Stopped
 from ..launch.seeds import Stream, env_seeds, key_for
-from ..launch.selection import make_schedule
 from . import checkpoints
 from .checkpoints import Checkpoint
 from .curve import draw_curve
@@ -29,6 +27,7 @@ from .progress import ProgressDisplay
 from .run_folder import RunFolder
 from .signals import StopRequest
 from .snapshot import Record, Snapshot, named_arrays, sha256
+from .validation import Validation
 
 
 class Loop:
@@ -41,10 +40,9 @@ class Loop:
     def __init__(
         self, experiment: Experiment, mesh: Mesh, folder: RunFolder, stop: StopRequest, began: float
     ) -> None:
-        config, agent, env = self._experiment = experiment
+        self._experiment, config = experiment, experiment.config
         self._config, self._mesh, self._folder, self._stop = config, mesh, folder, stop
-        self._schedule = make_schedule(agent, env, mesh, config.agent.rollout_length, config.acting)
-        self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
+        self._opened = contextlib.ExitStack()
         self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
         self._clock = began
 
@@ -57,6 +55,10 @@ class Loop:
             state, best = (checkpoint.restore(name, state) for name in ("state", "best"))
         state, running = replicate(state, self._mesh), np.zeros(config.env.num_envs)
         seeds = env_seeds(config.seed, Stream.TRAINING, record.updates, config.env.num_envs)
+        self._validation = Validation(self._experiment, self._stop)
+        self._opened.callback(self._validation.close)
+        self._schedule = self._experiment.schedule(self._mesh, record.steps, self._stop)
+        self._opened.callback(self._schedule.close)
         actors = self._schedule.start(state, seeds)
         if checkpoint and jax.tree.leaves(actors):
             shardings = jax.tree.map(lambda leaf: leaf.sharding, actors)
@@ -89,6 +91,8 @@ class Loop:
                 # A signal to the whole process group takes environment workers down with it.
                 failure = None if self._stop() else error
             log.sync()
+        if self._schedule.asynchronous:  # What workers did from now on would be lost.
+            self._schedule.close()
         checkpoints.save(folder.checkpoints, snapshot)
         summary = self._summarize(snapshot, failed=failure is not None)
         if failure:
@@ -101,7 +105,7 @@ class Loop:
         return summary
 
     def close(self) -> None:
-        self._schedule.close()
+        self._opened.close()
 
     def _advance(self, before: Snapshot) -> tuple[Snapshot, Row | None]:
         """One update, the evaluation if one is due, and the row to log if one is."""
@@ -112,11 +116,10 @@ class Loop:
         result = self._schedule.iterate(
             before.state._replace(progress=progress), before.actors, key, self._stop
         )
-        running, returns = finish_episodes(before.running_returns, result.scores)
-        steps = int(result.scores.valid.sum())
-        record = _add(record, steps=steps, updates=1, episodes=len(returns))
-        every, last, evaluation = config.eval.every, record.steps >= config.steps, {}
-        due = every and (last or record.steps // every > before.record.steps // every)
+        running, (steps, updates, returns) = tally(before.running_returns, result.scores)
+        record = _add(record, steps=steps, updates=updates, episodes=len(returns))
+        every, last = config.eval.every, record.steps >= config.steps
+        due = every > 0 and (last or record.steps // every > before.record.steps // every)
         if due:  # Actors must not work on the evaluation's clock, or beside its simulators.
             self._schedule.settle(self._stop)
         seconds = self._lap()
@@ -125,9 +128,9 @@ class Loop:
         record = dataclasses.replace(record, recent_returns=recent)
         after = Snapshot(result.state, before.best, result.actors, running, record)
 
-        if due:
-            after, evaluation["eval_return"] = self._evaluate(after)
-        if not (last or evaluation or record.updates % config.log_every == 0):
+        after, evaluation = self._evaluate(after, due, last)
+        log_due = record.updates // config.log_every > before.record.updates // config.log_every
+        if not (last or evaluation or log_due):
             return after, None
         return after, {
             "step": record.steps,
@@ -141,16 +144,22 @@ class Loop:
             **evaluation,
         }
 
-    def _evaluate(self, snapshot: Snapshot) -> tuple[Snapshot, float]:
-        config, record = self._config, snapshot.record
-        seeds = env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
-        score = float(self._evaluator.returns(snapshot.state, seeds, self._stop).mean())
-        if record.best_return is None or score >= record.best_return:
-            snapshot = snapshot._replace(best=snapshot.state)
-            record = dataclasses.replace(record, best_return=score, best_step=record.steps)
-        seconds = self._lap()
-        record = _add(record, seconds=seconds, evaluation_seconds=seconds)
-        return snapshot._replace(record=record), score
+    def _evaluate(self, snapshot: Snapshot, due: bool, last: bool) -> tuple[Snapshot, Row]:
+        """Take in the evaluations that have ended. Workers go on through all but the last."""
+        record, row = snapshot.record, {}
+        if self._schedule.asynchronous and not last:
+            results = self._validation.beside(snapshot, due)
+        elif due:
+            results, seconds = self._validation.now(snapshot), self._lap()
+            record = _add(record, seconds=seconds, evaluation_seconds=seconds)
+        else:
+            return snapshot, row
+        for state, step, score in results:
+            row = {"eval_return": score, "eval_step": step}
+            if record.best_return is None or score >= record.best_return:
+                snapshot = snapshot._replace(best=state)
+                record = dataclasses.replace(record, best_return=score, best_step=step)
+        return snapshot._replace(record=record), row
 
     def _summarize(self, snapshot: Snapshot, failed: bool) -> dict[str, Any]:
         config, record = self._config, snapshot.record

@@ -19,7 +19,7 @@ from ..configs.layers import user_path
 from ..configs.merging import read_saved
 from ..configs.run_config import to_yaml
 from ..envs import InputError
-from ..launch.devices import available_cores
+from ..launch.cores import available_cores
 from .files import write_atomically, write_json
 
 FORMAT = 1

@@ -15,8 +15,10 @@ from ..configs.merging import amend
 from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..launch.actor_config import acting_devices
-from ..launch.devices import make_mesh
+from ..launch.devices import make_mesh, share_gpus
+from ..launch.hogwild.schedule import require_workers_can_run
 from ..launch.memory import require_batch_fits
+from ..launch.replayed import require_replay_can_run
 from . import checkpoints
 from .checkpoints import Checkpoint
 from .experiment import Experiment
@@ -70,11 +72,17 @@ def train(
 
 def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
     """Make every check that needs no long work."""
+    if config.schedule == "hogwild":
+        share_gpus()
     mesh = make_mesh(config.devices)
     experiment = Experiment.build(config)
-    sizes = config.env.num_envs, config.agent.rollout_length
-    require_batch_fits(experiment.env, *sizes, experiment.state_shapes(), mesh, config.acting.lag)
+    sizes, state = (config.env.num_envs, config.agent.rollout_length), experiment.state_shapes()
+    require_batch_fits(experiment.env, *sizes, state, mesh, config.acting.lag)
     acting_devices(config.actors, mesh)
+    if config.schedule == "hogwild":
+        require_workers_can_run(config.hogwild, config.workers, state)
+    if experiment.agent.replay is not None:
+        require_replay_can_run(experiment.agent.replay, experiment.env.observation_space, mesh)
     return experiment, mesh
 
 

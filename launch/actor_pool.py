@@ -14,7 +14,8 @@ from jax.sharding import Mesh, NamedSharding
 from ..agents import Agent, AgentState
 from ..envs import HostEnv, Trajectory
 from .actor_config import ActorConfig, acting_devices
-from .devices import along, available_cores, keep_to_share, replicate
+from .cores import available_cores, keep_to_share
+from .devices import along, replicate
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stop, acting_part
 from .threads import ActorThreads

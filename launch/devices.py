@@ -1,4 +1,4 @@
-"""The device mesh, and the machine's cores."""
+"""The device mesh."""
 
 import contextlib
 import os
@@ -9,22 +9,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..envs import InputError
+from .cores import available_cores
 
 AXIS = "shards"
-
-
-def available_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def keep_to_share(shard: int, shards: int) -> None:
-    """Confine this thread, and those that it starts, to one of `shards` equal sets of cores."""
-    if hasattr(os, "sched_setaffinity") and available_cores() % shards == 0:
-        cores = np.split(np.array(sorted(os.sched_getaffinity(0))), shards)[shard]
-        os.sched_setaffinity(0, cores.tolist())
 
 
 def configure_cpu(count: int) -> None:
@@ -40,6 +27,11 @@ def configure_cpu(count: int) -> None:
             if count > available_cores():
                 # A device waiting at an all-reduce holds a thread of XLA's pool. Leave spares.
                 os.environ.setdefault("PJRT_NPROC", str(2 * count))
+
+
+def share_gpus() -> None:
+    """Have JAX take a GPU's memory as it needs it. Once JAX has started, this does nothing."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def make_mesh(count: int) -> Mesh:

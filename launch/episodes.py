@@ -1,8 +1,27 @@
 """Adding scores up into episodes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .rollout import Scores
+
+
+class Tally(NamedTuple):
+    """What an iteration adds to a run."""
+
+    steps: int
+    updates: int
+    returns: np.ndarray
+    """Of the episodes that finished."""
+
+
+def tally(running: np.ndarray, scores: Scores | Tally) -> tuple[np.ndarray, Tally]:
+    """The new running returns, and the tally of one update's scores if they are not one already."""
+    if isinstance(scores, Tally):
+        return running, scores
+    running, returns = finish_episodes(running, scores)
+    return running, Tally(int(scores.valid.sum()), 1, returns)
 
 
 def finish_episodes(running: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray]:

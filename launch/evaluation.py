@@ -14,7 +14,7 @@ from ..envs import DeviceEnv, HostEnv, RunError
 from ..envs.interface import Env
 from . import device_rollout
 from .compilation import light_jit
-from .devices import available_cores
+from .cores import available_cores
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stop, Stopped
 from .threads import ActorThreads

@@ -47,6 +47,8 @@ class Fused:
     Both need the same devices, so `lag` gives a pipeline's staleness and none of its overlap.
     """
 
+    asynchronous = False
+
     def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int, lag: int) -> None:
         self._agent, self._env, self._mesh, self._lag = agent, env, mesh, lag
         self._collect = functools.partial(device_rollout.collect, agent, env, length)

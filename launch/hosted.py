@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import statistics
 import time
 from typing import Any
@@ -14,9 +13,8 @@ from ..agents import Agent, AgentState
 from ..envs import HostEnv
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
-from .memory import require_program_fits
 from .rollout import Stop
-from .schedule import REPLICATED, TRAJECTORY, Iteration, learn, read_report, sharded, timed
+from .schedule import Iteration, compile_update, read_report, timed
 
 
 class Hosted:
@@ -26,6 +24,8 @@ class Hosted:
     With no lag, acting and learning take turns.
     """
 
+    asynchronous = False
+
     def __init__(
         self, agent: Agent, env: HostEnv, mesh: Mesh, length: int, config: ActorConfig
     ) -> None:
@@ -34,11 +34,9 @@ class Hosted:
         self._orders = collections.deque()
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
-        shapes = self._pool.open(state, seeds)
-        update = functools.partial(learn, self._agent)
-        program = sharded(update, self._mesh, (REPLICATED, TRAJECTORY, REPLICATED), REPLICATED)
-        self._program = program.lower(state, shapes, np.zeros(2, np.uint32)).compile()
-        require_program_fits(self._program, self._mesh)
+        self._program = compile_update(
+            self._agent, self._mesh, state, self._pool.open(state, seeds)
+        )
         return ()
 
     def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:

@@ -18,6 +18,8 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 _COPIES = 3
 # Action, distribution, reward, flags, advantage and the rest, at the least.
 _BYTES_PER_ROW = 64
+# Python, JAX and a back end at the least; then weights, a gradient and a step.
+_BYTES_PER_WORKER, _WORKING_COPIES = 200_000_000, 3
 _FEW_ENVS, _SAMPLE = 128, 8
 _BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
 
@@ -46,6 +48,18 @@ def require_batch_fits(
     if lag:
         needed = lag * mesh.size * _bytes(state.params)
         _require(needed, _mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
+
+
+def require_replay_fits(needed: int) -> None:
+    fix = "Lower --agent.replay_size or --agent.batch_size."
+    _require(needed, _host_memory(), "the replay buffer", fix)
+
+
+def require_workers_fit(workers: int, held: int, state: Any) -> None:
+    """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
+    needed = workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
+    fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."
+    _require(needed, _host_memory(), f"running {workers} workers", fix)
 
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:

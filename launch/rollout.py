@@ -27,7 +27,7 @@ class Scores(NamedTuple):
 
 def acting_part(state: AgentState) -> AgentState:
     """A state without what only the learner uses."""
-    return state._replace(optimizer=None)
+    return state._replace(optimizer=None, target=())
 
 
 def first_carry(agent: Agent, num_envs: int) -> Any:

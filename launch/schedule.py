@@ -13,6 +13,8 @@ from jax.sharding import Mesh, PartitionSpec
 from ..agents import Agent, AgentState
 from ..envs import RunError, Trajectory
 from .devices import AXIS, along
+from .episodes import Tally
+from .memory import require_program_fits
 from .rollout import Scores, Stop
 
 REPLICATED = PartitionSpec()
@@ -20,17 +22,20 @@ TRAJECTORY = Trajectory(*map(along, Trajectory.env_axes()))
 
 
 class Iteration(NamedTuple):
-    """One rollout and the update on it."""
+    """One rollout and the update on it, or a stretch of asynchronous ones."""
 
     state: AgentState
     actors: Any
-    scores: Scores
+    scores: Scores | Tally
     diagnostics: dict[str, float]
     seconds: dict[str, float]
 
 
 class Schedule(Protocol):
     """Runs an agent in an environment. `actors` is the environments' state, where it has one."""
+
+    asynchronous: bool
+    """Whether training goes on between calls to `iterate`."""
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
         """Start an environment for each seed, compile, and return `actors`."""
@@ -66,6 +71,15 @@ def learn(
     """The agent's update, and a report on it for `read_report`."""
     state, diagnostics = agent.update(state, trajectory, key, axis_name)
     return state, (diagnostics, all_finite(state))
+
+
+def compile_update(agent: Agent, mesh: Mesh, state: AgentState, trajectory: Trajectory) -> Any:
+    """`learn` as a program of (state, trajectory, key), for arguments of these shapes."""
+    inputs = (REPLICATED, TRAJECTORY, REPLICATED)
+    program = sharded(functools.partial(learn, agent), mesh, inputs, REPLICATED)
+    program = program.lower(state, trajectory, np.zeros(2, np.uint32)).compile()
+    require_program_fits(program, mesh)
+    return program
 
 
 def read_report(report: Any) -> dict[str, float]:

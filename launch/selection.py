@@ -8,11 +8,15 @@ from ..envs.interface import Env
 from .actor_config import ActorConfig
 from .fused import Fused
 from .hosted import Hosted
+from .hosting import on_host
+from .replayed import Replayed
 from .schedule import Schedule
 
 
 def make_schedule(agent: Agent, env: Env, mesh: Mesh, length: int, actors: ActorConfig) -> Schedule:
     """For rollouts of `length` steps: synchronous if `actors.lag` is 0, and otherwise pipelined."""
+    if agent.replay is not None:
+        return Replayed(agent, on_host(env), mesh, length, actors)
     if isinstance(env, DeviceEnv):
         return Fused(agent, env, mesh, length, actors.lag)
     return Hosted(agent, env, mesh, length, actors)

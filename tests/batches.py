@@ -10,6 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from shoal.agents import ALGORITHMS, NetworkConfig
 from shoal.envs import Box, Discrete, Trajectory
+from shoal.launch.rollout import first_carry
 
 LENGTH, NUM_ENVS = 12, 8
 ACTIONS = {"categorical": Discrete(3), "gaussian": Box((2,), -2.0, 2.0)}
@@ -70,7 +71,7 @@ def uneven_trajectory(agent, state, seed=0, shape=(3,)):
     observation = jnp.asarray(np.moveaxis(observation, -1, 1), dtype)
     keys = jax.random.split(jax.random.key(seed), (LENGTH, NUM_ENVS))
     act = jax.jit(jax.vmap(agent.act, (None, None, 0, 0)))
-    action, behaviour, _ = act(state, (), observation[:-1], keys)
+    action, behaviour, _ = act(state, first_carry(agent, NUM_ENVS), observation[:-1], keys)
     rows = (LENGTH, NUM_ENVS)
     return Trajectory(
         observation=observation,

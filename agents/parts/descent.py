@@ -10,17 +10,21 @@ import optax
 
 from ...envs import Trajectory
 from ...envs.spaces import Space
-from ..agent import Agent, AgentState, Diagnostics
+from ..agent import Agent, AgentState, Diagnostics, Phases
 from .actor_critic import ActorCritic, Model
 from .networks import Network
 
+ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
 Gradient = Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]]
 
 
 def _direction(h: Any) -> optax.GradientTransformation:
     if h.optimizer == "adam":
-        return optax.flatten(optax.scale_by_adam(eps=h.epsilon))
-    rmsprop = optax.scale_by_rms(0.99, h.epsilon, eps_in_sqrt=False, bias_correction=True)
+        return optax.flatten(optax.scale_by_adam(*ADAM_DECAYS, h.epsilon))
+    inside = h.epsilon_in_root
+    rmsprop = optax.scale_by_rms(
+        RMSPROP_DECAY, h.epsilon, eps_in_sqrt=inside, bias_correction=not inside
+    )
     return optax.flatten(rmsprop)
 
 
@@ -63,10 +67,27 @@ def single_step_update(
     return state._replace(version=state.version + 1), diagnostics
 
 
+def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
+    """The phases of `single_step_update`."""
+    return Phases(
+        lambda state, trajectory, _: (
+            model.observe(state, trajectory, None).statistics,
+            trajectory,
+        ),
+        lambda state, trajectory, _: (*gradient(model.bind(state), state, trajectory), False),
+    )
+
+
 def single_step_agent(
-    observations: Space, actions: Space, h: Any, network: Network | None, gradient: Gradient
+    observations: Space,
+    actions: Space,
+    h: Any,
+    network: Network | None,
+    gradient: Gradient,
+    corrects_lag: bool = False,
 ) -> Agent:
     """An actor-critic that takes one step down `gradient` for each batch."""
     model = ActorCritic.build(observations, actions, network, h.shared_torso)
     update = functools.partial(single_step_update, model, gradient)
-    return Agent(functools.partial(init, model, h), model.act, update)
+    phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
+    return Agent(functools.partial(init, model, h), model.act, update, phases=phases)

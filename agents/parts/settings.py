@@ -19,4 +19,9 @@ Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
 LearningRate = Annotated[float, Setting("The optimiser's step size at the start.", above=0)]
 RateDecay = Annotated[float, Setting("Share of the learning rate gone by the end.", 0, at_most=1)]
 Epsilon = Annotated[float, Setting("Added to the optimiser's root mean square.", above=0)]
+EpsilonInRoot = Annotated[bool, Setting("rmsprop: as in A3C, with no bias correction.")]
 MaxGradientNorm = Annotated[float, Setting("Longer gradients are scaled down; 0 never does.", 0)]
+
+# Of the Q-learners.
+Huber = Annotated[float, Setting("Errors beyond this cost linearly; 0 for none.", 0)]
+ExploreMix = Annotated[bool, Setting("Each episode takes 1, 0.1 or 5 times explore_final.")]

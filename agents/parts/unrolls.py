@@ -1,4 +1,4 @@
-"""The actor-critic gradient of whole unrolls, whose returns come from the same forward pass."""
+"""Gradients of whole unrolls, whose returns come from the same forward pass."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,43 +15,25 @@ from .collectives import all_mean, varying
 from .returns import explained_variance
 from .sampling import flatten
 
+Losses = Callable[[Any, Trajectory], tuple[jax.Array, Diagnostics]]
+"""(parameters, some columns with rewards scaled) -> each row's loss and diagnostics"""
 Estimator = Callable[[Trajectory, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 """(trajectory, [time + 1, env] values, log policy / behaviour) -> (targets, advantages)"""
 
 
-def actor_critic_gradient(
-    net: Model, state: AgentState, trajectory: Trajectory, estimate: Estimator
+def unroll_gradient(
+    net: Model, state: AgentState, trajectory: Trajectory, losses: Losses
 ) -> tuple[Any, Diagnostics]:
     """The gradient of the mean loss over every shard's valid rows, with one all-reduce."""
-    h, (length, num_envs) = state.hyperparameters, trajectory.valid.shape
+    length, num_envs = trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
 
-    def loss(params: Any, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
-        policy, value = jax.tree.map(
-            lambda leaf: leaf.reshape(length + 1, -1, *leaf.shape[1:]),
-            net.heads(params, flatten(part.observation)),
-        )
-        policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
-        log_prob, entropy = policy.log_prob(part.action), policy.entropy()
-        log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
-        target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
-        error = target - value[:-1]
-        rows = {
-            "policy_loss": -log_prob * advantage,
-            "critic_loss": 0.5 * error**2,
-            "entropy": entropy,
-            "behaviour_kl": part.behaviour.kl(policy),
-            "error": error,
-            "target": target,
-            "squared_target": target**2,
-        }
-        sums = {name: (weight * values).sum() for name, values in rows.items()}
-        total = sums["policy_loss"] + h.value_weight * sums["critic_loss"]
-        return total - h.entropy_bonus * sums["entropy"], sums
+    def total(params: Any, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
+        return jax.tree.map(lambda rows: (weight * rows).sum(), losses(params, part))
 
     def chunk(columns: Trajectory, counted: jax.Array) -> tuple[Any, None]:
         part = _transposed(columns)
-        return jax.grad(loss, has_aux=True)(local, part, part.valid * counted[None]), None
+        return jax.grad(total, has_aux=True)(local, part, part.valid * counted[None]), None
 
     # Returns run along time, so a chunk is a number of whole columns.
     reward = trajectory.reward / reward_scale(state)
@@ -59,11 +41,44 @@ def actor_critic_gradient(
     local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
     size = max(net.chunk_size // (length + 1), 1)
     sums, _ = over_chunks(chunk, columns, counted, size, net.axis_name)
-    gradient, means = all_mean(sums, trajectory.valid.sum(dtype=reward.dtype), net.axis_name)
+    return all_mean(sums, trajectory.valid.sum(dtype=reward.dtype), net.axis_name)
 
+
+def actor_critic_gradient(
+    net: Model, state: AgentState, trajectory: Trajectory, estimate: Estimator
+) -> tuple[Any, Diagnostics]:
+    """The gradient of the policy's, the critic's and the entropy's losses together."""
+    h = state.hyperparameters
+
+    def losses(params: Any, part: Trajectory) -> tuple[jax.Array, Diagnostics]:
+        policy, value = along_time(lambda rows: net.heads(params, rows), part.observation)
+        policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
+        log_prob, entropy = policy.log_prob(part.action), policy.entropy()
+        log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
+        target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
+        error = target - value[:-1]
+        policy_loss, critic_loss = -log_prob * advantage, 0.5 * error**2
+        return policy_loss + h.value_weight * critic_loss - h.entropy_bonus * entropy, {
+            "policy_loss": policy_loss,
+            "critic_loss": critic_loss,
+            "entropy": entropy,
+            "behaviour_kl": part.behaviour.kl(policy),
+            "error": error,
+            "target": target,
+            "squared_target": target**2,
+        }
+
+    gradient, means = unroll_gradient(net, state, trajectory, losses)
     of_targets = means.pop("squared_target") - means.pop("target") ** 2
     of_errors = 2 * means["critic_loss"] - means.pop("error") ** 2
     return gradient, means | {"explained_variance": explained_variance(of_targets, of_errors)}
+
+
+def along_time(function: Callable[[Any], Any], observation: Any) -> Any:
+    """Apply a function of [row, ...] observations to [time, env, ...] ones."""
+    length = len(observation)
+    outputs = function(flatten(observation))
+    return jax.tree.map(lambda leaf: leaf.reshape(length, -1, *leaf.shape[1:]), outputs)
 
 
 def _transposed(trajectory: Trajectory) -> Trajectory:

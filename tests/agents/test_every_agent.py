@@ -11,7 +11,10 @@ from batches import KEY, assert_close, retuned, small_agent, uneven_trajectory
 
 from shoal.agents import ALGORITHMS
 
-pytestmark = pytest.mark.parametrize("name", ALGORITHMS)
+TWINS = ("a3c", "one_step_q", "n_step_q")  # Of IMPALA, and of Sarsa and DQN.
+pytestmark = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in TWINS)) for name in ALGORITHMS]
+)
 
 
 @functools.cache

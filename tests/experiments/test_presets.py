@@ -8,14 +8,16 @@ from shoal.experiments.experiment import Experiment
 
 TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
 TASKS |= {"mujoco": "Hopper-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
+TASKS |= {"many_workers": "CartPole-v1"}
 
 
 @pytest.mark.parametrize("name", list_names("presets"))
 def test_a_preset_is_its_tasks_default_and_fits_it(name):
     agent, preset = name.split("/")
     settings = {"agent": agent, "env": TASKS.get(preset, f"{preset}-v5")}
-    config = resolve(settings)
-    assert config == resolve(settings, preset=preset) != resolve(settings, preset="none")
+    config = resolve(settings, preset=preset)
+    assert (config == resolve(settings)) == (preset != "many_workers")
+    assert config != resolve(settings, preset="none")
     assert set(Experiment.build(config).state_shapes().params) == {"policy", "critic"}
 
 
@@ -26,6 +28,9 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
         ("ppo", "CartPole-v1", 475),
         ("a2c", "CartPole-v1", 475),
         ("impala", "CartPole-v1", 475),
+        pytest.param("a3c", "CartPole-v1", 475, marks=pytest.mark.slow),
+        pytest.param("n_step_q", "CartPole-v1", 400, marks=pytest.mark.slow),
+        pytest.param("dqn", "CartPole-v1", 400, marks=pytest.mark.slow),
         pytest.param("trpo", "CartPole-v1", 475, marks=pytest.mark.slow),
     ],
 )

@@ -1,4 +1,4 @@
-"""Every agent learns known values and policies, on every back end and schedule.
+"""The synchronous actor-critics learn known values and policies, on every back end and schedule.
 
 By default each pair of agent, back end and schedule meets once; `-m slow` runs the rest.
 """
@@ -15,6 +15,7 @@ from shoal.agents.parts.actor_critic import ActorCritic, reward_scale
 from shoal.envs import EnvConfig, make_env
 from shoal.launch.actor_config import ActorConfig
 
+AGENTS = ("trpo", "ppo", "a2c", "impala")
 BACKENDS = ("gymnax", "envpool", "gymnasium")
 QUICK = {"learning_rate": 0.03, "rate_decay": 1.0}
 SETTINGS = {"trpo": {"critic_rate": 0.01, "critic_decay": 1.0}, "ppo": {"learning_rate": 0.01}}
@@ -22,10 +23,10 @@ SETTINGS = {"trpo": {"critic_rate": 0.01, "critic_decay": 1.0}, "ppo": {"learnin
 
 def cases(backends, by_default):
     """(agent, back end, lag), marked slow unless `by_default(agent's index, back end's, lag)`."""
-    agents, places = enumerate(ALGORITHMS.items()), list(enumerate(backends))
-    for (i, (name, algorithm)), (j, backend), lag in itertools.product(agents, places, (0, 1)):
-        if algorithm.corrects_lag or not lag:
-            quick = by_default(i, j, lag) or (not algorithm.corrects_lag and by_default(i, j, 1))
+    agents, places = enumerate(AGENTS), list(enumerate(backends))
+    for (i, name), (j, backend), lag in itertools.product(agents, places, (0, 1)):
+        if (lags := "pipelined" in ALGORITHMS[name].schedules) or not lag:
+            quick = by_default(i, j, lag) or (not lags and by_default(i, j, 1))
             yield pytest.param(name, backend, lag, marks=() if quick else pytest.mark.slow)
 
 

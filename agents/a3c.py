@@ -1,0 +1,34 @@
+"""Asynchronous advantage actor-critic (Mnih et al. 2016, arXiv:1602.01783).
+
+The loss is A2C's or, with `vtrace`, IMPALA's. The asynchrony is the `hogwild` schedule's.
+"""
+
+from typing import Annotated
+
+from ..envs import Setting
+from ..envs.spaces import Space
+from . import impala
+from .agent import Agent, hyperparameters
+from .parts import settings
+from .parts.networks import Network
+
+
+@hyperparameters
+class Hyperparameters(impala.Hyperparameters):
+    """A3C's settings: IMPALA's, with short rollouts, the paper's RMSProp and no correction."""
+
+    rollout_length: settings.RolloutLength = 5
+    vtrace: Annotated[bool, Setting("Learn at the newest weights, from V-trace targets.")] = False
+    learning_rate: settings.LearningRate = 7e-4
+    epsilon_in_root: settings.EpsilonInRoot = True
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build an A3C agent. The paper's network is `NetworkConfig("a3c_cnn", (256,), "relu")`."""
+    h = hyperparameters or Hyperparameters()
+    return impala.make(observation_space, action_space, h, network)

@@ -1,0 +1,63 @@
+"""Deep Q-networks: one-step Q-learning on replayed experience (Mnih et al. 2015, Nature 518)."""
+
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+
+from ..envs import InputError, Setting, Trajectory
+from ..envs.spaces import Space
+from . import q_learning
+from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
+from .parts import settings
+from .parts.networks import Network
+
+
+@hyperparameters
+class Hyperparameters(q_learning.Hyperparameters):
+    """DQN's settings. Batch sizes are global: they do not change with the number of devices."""
+
+    rollout_length: settings.RolloutLength = 4
+    huber: settings.Huber = 1.0
+    explore_mix: settings.ExploreMix = False
+    optimizer: settings.Optimizer = "adam"
+    learning_rate: settings.LearningRate = 1e-4
+    replay_size: Annotated[int, Setting("Steps that the replay buffer keeps.", 1)] = 100_000
+    replay_start: Annotated[int, Setting("Steps that it gathers before learning.", 0)] = 1000
+    batch_size: Annotated[int, Setting("Replayed steps in a minibatch.", 1)] = 32
+    minibatches: Annotated[int, Setting("Gradient steps after each rollout.", 1)] = 1
+
+
+def make(
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build a DQN agent. Its `update` takes a trajectory with a replayed step in each column."""
+    h = hyperparameters or Hyperparameters()
+    if h.replay_start > h.replay_size:
+        raise InputError(
+            f"agent.replay_start ({h.replay_start:,}) is more than agent.replay_size "
+            f"({h.replay_size:,}) can hold. Change either."
+        )
+    learner = q_learning.make(
+        q_learning.one_step_targets, observation_space, action_space, h, network
+    )
+
+    def update(
+        state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        def step(state: AgentState, rows: Trajectory) -> tuple[AgentState, Diagnostics]:
+            return learner.update(state, rows, key, axis_name)
+
+        def deal(leaf: jax.Array) -> jax.Array:
+            # In turn, as cards are dealt, so that a minibatch is the same on any number of shards.
+            return jnp.moveaxis(leaf.reshape(len(leaf), -1, h.minibatches, *leaf.shape[2:]), 2, 0)
+
+        hands = jax.tree.map(deal, trajectory._replace(version=None, first_carry=None))
+        state, diagnostics = jax.lax.scan(step, state, hands)
+        return state, jax.tree.map(jnp.mean, diagnostics)
+
+    replay = Replay(h.replay_size, h.replay_start, h.batch_size, h.minibatches)
+    return learner._replace(update=update, phases=None, replay=replay)

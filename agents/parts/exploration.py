@@ -1,0 +1,44 @@
+"""Epsilon-greedy actions, with the mixture of epsilons of Mnih et al. 2016 (section 8)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..agent import AgentState
+from .distributions import Categorical
+
+NOT_DRAWN = np.float32(0)
+"""The carry at the start of an episode. Later it is that episode's factor on the final epsilon."""
+_FACTORS, _CHANCES = (1.0, 0.1, 5.0), (0.4, 0.3, 0.3)
+
+
+def epsilon_greedy(
+    state: AgentState, q: jax.Array, factor: jax.Array, keys: Any, greedy: bool
+) -> tuple[jax.Array, Categorical, jax.Array]:
+    """From [env, action] values and [env] carries and keys to (action, its distribution, carry)."""
+    h, best = state.hyperparameters, q.argmax(-1)
+    if greedy:
+        return best, _mixture(q, jnp.zeros(len(q), q.dtype)), factor
+    for_factor, for_chance, for_action = jax.vmap(lambda key: jax.random.uniform(key, (3,)))(keys).T
+    drawn = jnp.ones_like(factor)
+    if h.explore_mix:
+        index = (for_factor[:, None] >= np.cumsum(_CHANCES)[None, :-1]).sum(-1)
+        drawn = jnp.asarray(_FACTORS, factor.dtype)[index]
+    factor = jnp.where(factor == NOT_DRAWN, drawn, factor)
+    annealed = jnp.where(state.progress < h.explore_share, state.progress / h.explore_share, 1)
+    epsilon = 1 - annealed + annealed * jnp.minimum(factor * h.explore_final, 1)
+    action = jnp.where(for_chance < epsilon, (for_action * q.shape[-1]).astype(best.dtype), best)
+    return action, _mixture(q, epsilon), factor
+
+
+def epsilon_of(behaviour: Categorical) -> jax.Array:
+    """The epsilon of a distribution that `epsilon_greedy` gave."""
+    return jnp.exp(behaviour.logits.min(-1)) * behaviour.logits.shape[-1]
+
+
+def _mixture(q: jax.Array, epsilon: jax.Array) -> Categorical:
+    count, epsilon = q.shape[-1], epsilon[:, None]
+    chances = epsilon / count + (1 - epsilon) * jax.nn.one_hot(q.argmax(-1), count, dtype=q.dtype)
+    return Categorical(jnp.log(jnp.maximum(chances, 1e-30)))

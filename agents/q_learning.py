@@ -1,0 +1,154 @@
+"""One-step Q-learning, Sarsa and n-step Q-learning (Mnih et al. 2016, arXiv:1602.01783).
+
+They differ only in their targets. Double Q is from van Hasselt et al. 2016 (arXiv:1509.06461), and
+dueling heads are from Wang et al. 2016 (arXiv:1511.06581).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ..envs import Discrete, InputError, Setting, Trajectory
+from ..envs.spaces import Space
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import descent, exploration, settings
+from .parts.actor_critic import ActorCritic, Model
+from .parts.networks import Network
+from .parts.returns import generalized_advantages
+from .parts.unrolls import along_time, unroll_gradient
+
+Targets = Callable[[Trajectory, jax.Array, jax.Array, Any], jax.Array]
+"""(trajectory, the target network's Q, the Q that chooses greedy actions, gamma) -> targets
+
+Each Q is [time + 1, env, action], and the targets are [time, env]."""
+
+
+@hyperparameters
+class Hyperparameters:
+    """The Q-learners' settings."""
+
+    rollout_length: settings.RolloutLength = 5
+    gamma: settings.Gamma = 0.99
+    target_every: Annotated[int, Setting("Gradient steps between copies to the target.", 1)] = 2000
+    double_q: Annotated[bool, Setting("The online network chooses the target's action.")] = False
+    dueling: Annotated[bool, Setting("Q is a state's value plus an advantage.")] = False
+    huber: settings.Huber = 0.0
+    explore_final: Annotated[
+        float, Setting("The chance of a random action, once annealed from 1.", 0, at_most=1)
+    ] = 0.1
+    explore_mix: settings.ExploreMix = True
+    explore_share: Annotated[
+        float, Setting("Share of the run that the annealing takes.", 0, at_most=1)
+    ] = 0.1
+    optimizer: settings.Optimizer = "rmsprop"
+    learning_rate: settings.LearningRate = 7e-4
+    rate_decay: settings.RateDecay = 1.0
+    epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = True
+    max_gradient_norm: settings.MaxGradientNorm = 10.0
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = False
+    chunk_size: settings.ChunkSize = 0
+
+
+def one_step_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
+    """The reward, and the value of the best action after it."""
+    return _returns(rows, _at(q, chooser.argmax(-1)), gamma, 0.0)
+
+
+def n_step_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
+    """The rewards to the end of the rollout or the episode, and the best action's value there."""
+    return _returns(rows, _at(q, chooser.argmax(-1)), gamma, 1.0)
+
+
+def sarsa_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
+    """The reward, and the value of the action that was taken next.
+
+    At the end of a rollout and at a time limit there is none, and its expectation stands in.
+    """
+    epsilon = exploration.epsilon_of(rows.behaviour)
+    expected = (1 - epsilon) * _at(q, chooser.argmax(-1))[1:] + epsilon * q[1:].mean(-1)
+    taken = jnp.where(rows.valid[1:], _at(q[1:-1], rows.action[1:]), expected[:-1])
+    value = jnp.concatenate([jnp.zeros_like(expected[:1]), taken, expected[-1:]])
+    return _returns(rows, value, gamma, 0.0)
+
+
+def action_values(net: Model, h: Hyperparameters, params: Any, observation: Any) -> jax.Array:
+    """[row, action]. The policy's head gives them; the critic's serves only for `dueling`."""
+    head: Any
+    head, value = net.heads(params, observation)
+    q = head.logits
+    return value[:, None] + q - q.mean(-1, keepdims=True) if h.dueling else q
+
+
+def gradient(
+    targets: Targets, net: Model, state: AgentState, trajectory: Trajectory
+) -> tuple[Any, Diagnostics]:
+    """The gradient of the mean error against `targets`."""
+    h: Hyperparameters = state.hyperparameters
+
+    def losses(params: Any, rows: Trajectory) -> tuple[jax.Array, Diagnostics]:
+        online, held = (
+            along_time(functools.partial(action_values, net, h, weights), rows.observation)
+            for weights in (params, state.target)
+        )
+        target = targets(rows, held, online if h.double_q else held, h.gamma)
+        q = _at(online[:-1], rows.action)
+        limit = jnp.where(h.huber > 0, h.huber, jnp.inf)
+        slope = jax.lax.stop_gradient(jnp.clip(q - target, -limit, limit))
+        loss = slope * (q - target - slope / 2)
+        return loss, {"q_loss": loss, "q": q, "epsilon": exploration.epsilon_of(rows.behaviour)}
+
+    return unroll_gradient(net, state, trajectory, losses)
+
+
+def make(
+    targets: Targets,
+    observation_space: Space,
+    action_space: Space,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build a Q-learner, whose `targets` are one of this module's three."""
+    h = hyperparameters or Hyperparameters()
+    if not isinstance(action_space, Discrete):
+        raise InputError(
+            "a Q-learner needs Discrete actions, and this environment's are continuous. "
+            "Use --agent=a3c or --agent=ppo."
+        )
+    model = ActorCritic.build(observation_space, action_space, network, shared=True)
+    bound = functools.partial(gradient, targets)
+
+    def init(key: jax.Array) -> AgentState:
+        state = descent.init(model, h, key)
+        return state._replace(target=state.params)
+
+    def act(
+        state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
+    ) -> tuple[jax.Array, Any, Any]:
+        q = action_values(model.bind(state), h, state.params, observation)
+        return exploration.epsilon_greedy(state, q, carry, keys, greedy)
+
+    def update(
+        state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        new, diagnostics = descent.single_step_update(
+            model, bound, state, trajectory, key, axis_name
+        )
+        due = new.version % h.target_every == 0
+        return new._replace(target=optax.tree.where(due, new.params, new.target)), diagnostics
+
+    phases = descent.single_step_phases(model, bound)._replace(target_every=h.target_every)
+    return Agent(init, act, update, exploration.NOT_DRAWN, phases)
+
+
+def _at(q: jax.Array, action: jax.Array) -> jax.Array:
+    return q.sum(-1, where=jax.nn.one_hot(action, q.shape[-1], dtype=bool))
+
+
+def _returns(rows: Trajectory, value: jax.Array, gamma: Any, trace_lambda: float) -> jax.Array:
+    return value[:-1] + generalized_advantages(rows, value, gamma, trace_lambda)

@@ -1,0 +1,19 @@
+# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+steps: 150k
+log_every: 25
+env:
+  num_envs: 8
+agent:
+  target_every: 100
+  double_q: true
+  dueling: true
+  huber: 0
+  explore_final: 0.04
+  explore_share: 0.2
+  learning_rate: 2e-3
+  batch_size: 128
+  minibatches: 4
+network:
+  activation: relu
+eval:
+  every: 10k

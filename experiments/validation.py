@@ -1,0 +1,57 @@
+"""Scoring a run's policy as it trains."""
+
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from ..agents import AgentState
+from ..launch.evaluation import Evaluator
+from ..launch.rollout import Stop
+from ..launch.seeds import Stream, env_seeds
+from ..launch.threads import ActorThreads
+from .experiment import Experiment
+from .snapshot import Snapshot
+
+
+class Scored(NamedTuple):
+    state: AgentState
+    step: int
+    mean_return: float
+
+
+class Validation:
+    """Evaluates at once or, for a schedule that does not stop for it, on a thread."""
+
+    def __init__(self, experiment: Experiment, stop: Stop) -> None:
+        config, agent, env = experiment
+        self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
+        self._config, self._stop, self._thread = config, stop, ActorThreads(1)
+        self._under_way: list[Future[Scored]] = []
+        self._owed = False
+
+    def now(self, snapshot: Snapshot) -> list[Scored]:
+        """The result of any evaluation that is under way, and then the snapshot's."""
+        return [*self._collect(), self._score(snapshot, self._stop)]
+
+    def beside(self, snapshot: Snapshot, due: bool) -> list[Scored]:
+        """Any result that is ready. An evaluation that is due begins once the last has ended."""
+        results = self._collect() if all(future.done() for future in self._under_way) else []
+        self._owed |= due
+        if self._owed and not self._under_way:
+            self._under_way = self._thread.submit(
+                lambda _, stop: self._score(snapshot, stop), self._stop
+            )
+            self._owed = False
+        return results
+
+    def close(self) -> None:
+        self._thread.close()
+
+    def _collect(self) -> list[Scored]:
+        futures, self._under_way = self._under_way, []
+        return self._thread.gather(futures, self._stop)
+
+    def _score(self, snapshot: Snapshot, stop: Stop) -> Scored:
+        config, record = self._config, snapshot.record
+        seeds = env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
+        returns = self._evaluator.returns(snapshot.state, seeds, stop)
+        return Scored(snapshot.state, record.steps, float(returns.mean()))

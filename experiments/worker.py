@@ -1,0 +1,36 @@
+"""What a Hogwild worker process runs: it builds the experiment from its settings, and works."""
+
+import contextlib
+import gc
+
+from ..launch.hogwild.processes import Parent, serve
+
+
+def work(parent: Parent) -> None:
+    # Imported late, once the process has been pinned.
+    gc.disable()
+    from ..configs.run_config import from_settings
+    from ..launch.devices import configure_cpu
+    from ..launch.hogwild.reports import Notes
+    from ..launch.hogwild.shared import attach
+    from ..launch.hogwild.worker import Assignment, Worker
+    from ..launch.hosting import on_host
+    from ..launch.rollout import Stopped
+    from .experiment import Experiment
+
+    configure_cpu(1)
+    orders, job = parent.orders, Assignment(*parent.orders["job"])
+    config, agent, env = experiment = Experiment.build(from_settings(orders["settings"]))
+    shared = attach(orders["memory"], experiment.state_shapes(), job.workers)
+    with contextlib.closing(Worker(agent, on_host(env), shared, config.hogwild, job)) as worker:
+        worker.rehearse()
+        gc.freeze()
+        gc.enable()
+        parent.wait_for_start()
+        notes = Notes(job.num_envs, parent.send)
+        with contextlib.closing(notes), contextlib.suppress(Stopped):
+            worker.run(notes, parent.gone.is_set)
+
+
+if __name__ == "__main__":
+    serve(work)

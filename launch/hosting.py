@@ -1,0 +1,52 @@
+"""A device environment behind the host's interface, for schedules that cannot compile it in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..envs import DeviceEnv, HostEnv, RunError, TimeStep
+from ..envs.interface import Env
+from .compilation import light_jit
+
+
+def on_host(env: Env) -> HostEnv:
+    """The environment itself, or one that steps it with a compiled call for each step."""
+    if not isinstance(env, DeviceEnv):
+        return env
+    start, advance = env.reset, env.step
+
+    def reset(seed: jax.Array) -> tuple[Any, Any]:
+        key, later = jax.random.split(jax.random.PRNGKey(seed))
+        state, observation = start(key)
+        return (state, later), observation
+
+    def step(position: tuple[Any, Any], action: jax.Array) -> tuple[Any, TimeStep]:
+        key, later = jax.random.split(position[1])
+        state, outcome = advance(position[0], action, key)
+        return (state, later), outcome
+
+    programs = light_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
+    spaces = env.observation_space, env.action_space
+    return HostEnv(env.name, *spaces, lambda seeds, _: _Batch(env.name, seeds, *programs))
+
+
+class _Batch:
+    def __init__(self, name: str, seeds: Sequence[int], reset: Any, step: Any) -> None:
+        self._name, self._seeds, self._reset, self._step = name, np.array(seeds), reset, step
+
+    def reset(self) -> np.ndarray:
+        self._position, observation = self._reset(self._seeds)
+        return np.asarray(observation)
+
+    def step(self, action: np.ndarray) -> TimeStep:
+        self._position, outcome = self._step(self._position, action)
+        outcome = TimeStep(*map(np.asarray, outcome))
+        for what in ("observation", "reward"):
+            if not np.isfinite(getattr(outcome, what)).all():
+                raise RunError(f"the environment {self._name} returned a non-finite {what}")
+        return outcome
+
+    def close(self) -> None:
+        pass

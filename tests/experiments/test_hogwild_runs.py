@@ -1,0 +1,86 @@
+"""Hogwild with real worker processes."""
+
+import json
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from running import rows_of, shoal, wait_until
+
+from shoal.envs import RunError
+from shoal.experiments import evaluate, train
+from shoal.launch.cores import physical_cores
+
+SMALL = {"agent": "a3c", "preset": "none", "env.num_envs": 4, "network.hidden": 8}
+SMALL |= {"agent.learning_rate": 0.01, "eval.every": 2000, "eval.episodes": 20}
+
+
+def flags(**settings):
+    return [f"--{key}={value}" for key, value in (SMALL | settings).items()]
+
+
+def logged(folder, condition):
+    path = folder / "metrics.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return any(condition(json.loads(line)) for line in lines)
+
+
+def gone(processes):
+    try:
+        return all(p.status() == psutil.STATUS_ZOMBIE for p in processes if p.is_running())
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_run_outlives_a_worker_stops_on_a_signal_and_resumes_with_fewer(tmp_path):
+    with shoal(
+        "train", *flags(env="probes:Match-v0", workers=2, steps="1000M", out=tmp_path)
+    ) as run:
+        wait_until(lambda: logged(tmp_path, lambda row: row.get("max_gradient_age", 0) > 0), run)
+        workers = psutil.Process(run.pid).children()
+        pinned = sorted(core for worker in workers for core in worker.cpu_affinity())
+        assert pinned == sorted((physical_cores() * 2)[:2])
+        workers[0].kill()
+        wait_until(lambda: logged(tmp_path, lambda row: row["restarts"] == 1), run)
+        wait_until(lambda: logged(tmp_path, lambda row: row.get("eval_return") == 1), run)
+        workers += psutil.Process(run.pid).children()
+        run.terminate()
+        _, errors = run.communicate(timeout=60)
+    assert run.returncode == 143 and len({worker.pid for worker in workers}) == 3
+    assert "died (it ended with signal 9" in errors and gone(workers)
+    before = rows_of(tmp_path)
+    assert any(row["eval_step"] < row["step"] for row in before if "eval_step" in row)
+
+    total = before[-1]["step"] + 1000
+    summary = train(resume=tmp_path, steps=total, workers=1, quiet=True).summary
+    rows = rows_of(tmp_path)
+    assert summary["status"] == "finished" and total <= summary["steps"] < total + 20
+    assert rows[len(before)]["learning_rate"] < 0.01 * 1000 / total, "annealing goes on"
+    assert summary["episodes"] - before[-1]["episodes"] == summary["steps"] - before[-1]["step"]
+    assert evaluate(tmp_path, policy="last")["mean_return"] == 1
+
+
+def test_nothing_outlives_a_killed_parent_even_a_stuck_worker(tmp_path):
+    segments = set(Path("/dev/shm").iterdir())
+    settings = {"env": "probes:Fault_hang-v0", "workers": 1, "eval.every": 0, "out": tmp_path}
+    with shoal("train", *flags(**settings)) as run:
+        wait_until(lambda: logged(tmp_path, lambda row: True), run)
+        (worker,) = psutil.Process(run.pid).children()
+        mapped = {Path(region.path) for region in worker.memory_maps()}
+        assert not mapped & set(Path("/dev/shm").iterdir()) - segments
+        worker.send_signal(signal.SIGSTOP)
+        run.kill()
+        psutil.wait_procs([worker], timeout=5)
+        assert gone([worker])
+
+
+def test_workers_that_keep_dying_end_the_run_with_their_cause(tmp_path):
+    settings = SMALL | {"hogwild.restarts": 1, "eval.every": 0, "workers": 1}
+    with pytest.raises(RunError, match=r"all 1 of hogwild\.restarts used.*the motor burnt out"):
+        train(env="probes:Fault_raise-v0", out=tmp_path, quiet=True, **settings)
+    assert "MotorError(7" in (tmp_path / "error.txt").read_text()
+    assert json.loads((tmp_path / "summary.json").read_text())["status"] == "failed"
+    assert not [
+        child for child in psutil.Process().children() if "worker" in " ".join(child.cmdline())
+    ]
