@@ -50,7 +50,7 @@ def draw(results: dict[str, dict[int, list[float]]], rate: float, path: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=float, default=1e-3, help="the learning rate, held fixed")
+    parser.add_argument("--rate", type=float, default=6e-3, help="the learning rate, held fixed")
     parser.add_argument("--plot", type=Path, default=Path("docs/staleness.png"))
     parser.add_argument("--out", type=Path, default=Path("runs/staleness.json"))
     options = parser.parse_args()
