@@ -62,11 +62,13 @@ class WorkerProcess:
             self._socket.shutdown(socket.SHUT_WR)
 
     def end(self, deadline: float = 0.0) -> None:
-        """Wait until `deadline` for it to exit. Then kill it, and all that it has started."""
+        """Wait until `deadline` for it to exit. Then kill it, and end all that it has started."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(max(deadline - time.monotonic(), 0))
+        self._process.kill()
+        # SIGTERM spares multiprocessing's tracker, which has then to remove its semaphores.
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+            os.killpg(self._process.pid, signal.SIGTERM)
         self._process.wait()
         self._socket.close()
 
@@ -100,14 +102,15 @@ class Parent:
         self.gone.set()
         self._go.set()
         time.sleep(GRACE_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(0, signal.SIGTERM)
+        os._exit(1)
 
 
 def serve(work: Callable[[Parent], None]) -> None:
     """Be a worker: pin this process, tie its life to the parent's, and report how `work` ends."""
     if sys.platform == "linux":  # This holds even for a worker that is stuck outside Python.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    parent, status = Parent(int(sys.argv[1])), 0
+    parent = Parent(int(sys.argv[1]))
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [parent.orders["core"]])
     sys.path[:] = parent.orders["path"]
@@ -117,10 +120,7 @@ def serve(work: Callable[[Parent], None]) -> None:
     except BaseException as error:
         cause = str(error) if isinstance(error, InputError | RunError) else describe(error)
         parent.send({"error": cause, "traceback": traceback.format_exc()})
-        status = 1
-    with contextlib.suppress(OSError):
-        sys.stdout.flush()
-    os._exit(status)  # Unloading JAX takes a second that the parent would wait for.
+        sys.exit(1)
 
 
 def _send(channel: socket.socket, message: Message) -> None:

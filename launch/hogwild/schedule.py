@@ -114,6 +114,7 @@ class Hogwild:
         if self._gpus:
             gpu = self._gpus[number % len(self._gpus)]
             variables = {"CUDA_VISIBLE_DEVICES": gpu, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        variables["JAX_ENABLE_X64"] = str(jax.config.values["jax_enable_x64"])
         return WorkerProcess(self._recipe.module, orders, self._file.fileno(), variables, deliver)
 
 

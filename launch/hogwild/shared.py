@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from ...agents import AgentState
+from ...envs import RunError
 
 _ALIGNMENT = 64  # XLA reads an array in place only if it starts on such a boundary.
 
@@ -49,7 +50,10 @@ def attach(descriptor: int, state: AgentState, workers: int) -> Shared:
     leaves, tree = jax.tree.flatten(Shared(state, counts, counts, np.zeros((), np.int64)))
     sizes = [leaf.size * leaf.dtype.itemsize for leaf in leaves]
     *starts, end = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)]).tolist()
-    os.ftruncate(descriptor, end)
+    if not os.fstat(descriptor).st_size:
+        os.ftruncate(descriptor, end)
+    elif os.fstat(descriptor).st_size != end:
+        raise RunError("its agent differs from the run's. Has the environment's code changed?")
     memory = mmap.mmap(descriptor, end)
     return tree.unflatten(
         np.ndarray(leaf.shape, leaf.dtype, memory, start)

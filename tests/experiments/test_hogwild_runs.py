@@ -75,6 +75,16 @@ def test_nothing_outlives_a_killed_parent_even_a_stuck_worker(tmp_path):
         assert gone([worker])
 
 
+@pytest.mark.slow
+def test_a_worker_with_environment_processes_leaves_no_semaphores(tmp_path):
+    before, settings = set(Path("/dev/shm").iterdir()), {"env.subprocesses": "always"}
+    settings |= {"env": "probes:Endless-v0", "workers": 1, "steps": 200, "out": tmp_path}
+    with shoal("train", *flags(**settings), "--quiet") as run:
+        _, errors = run.communicate(timeout=200)
+    assert (run.returncode, errors) == (0, "")
+    assert set(Path("/dev/shm").iterdir()) <= before
+
+
 def test_workers_that_keep_dying_end_the_run_with_their_cause(tmp_path):
     settings = SMALL | {"hogwild.restarts": 1, "eval.every": 0, "workers": 1}
     with pytest.raises(RunError, match=r"all 1 of hogwild\.restarts used.*the motor burnt out"):
