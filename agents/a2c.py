@@ -15,24 +15,14 @@ from .parts.unrolls import actor_critic_gradient
 
 
 @hyperparameters
-class Hyperparameters:
+class Hyperparameters(descent.Hyperparameters):
     """A2C's settings. With `gae_lambda` 1, targets are the paper's n-step returns."""
 
-    rollout_length: settings.RolloutLength = 5
-    gamma: settings.Gamma = 0.99
     gae_lambda: settings.Lambda = 1.0
     entropy_bonus: settings.EntropyBonus = 0.01
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False
-    optimizer: settings.Optimizer = "rmsprop"
-    learning_rate: settings.LearningRate = 7e-4
     rate_decay: settings.RateDecay = 0.0
-    epsilon: settings.Epsilon = 1e-5
-    epsilon_in_root: settings.EpsilonInRoot = False
-    max_gradient_norm: settings.MaxGradientNorm = 0.5
-    normalize_observations: settings.NormalizeObservations = True
-    scale_rewards: settings.ScaleRewards = True
-    chunk_size: settings.ChunkSize = 0
 
 
 def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any, Diagnostics]:

@@ -16,11 +16,10 @@ from .parts.unrolls import actor_critic_gradient
 
 
 @hyperparameters
-class Hyperparameters:
+class Hyperparameters(descent.Hyperparameters):
     """IMPALA's settings."""
 
     rollout_length: settings.RolloutLength = 20
-    gamma: settings.Gamma = 0.99
     trace_lambda: settings.Lambda = 1.0
     vtrace: Annotated[bool, Setting("Correct for lag; without, every weight is 1.")] = True
     max_rho: Annotated[float, Setting("Clip on the weight of a step's own error.", above=0)] = 1.0
@@ -28,15 +27,7 @@ class Hyperparameters:
     entropy_bonus: settings.EntropyBonus = 0.01
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False
-    optimizer: settings.Optimizer = "rmsprop"
     learning_rate: settings.LearningRate = 6e-4
-    rate_decay: settings.RateDecay = 1.0
-    epsilon: settings.Epsilon = 1e-5
-    epsilon_in_root: settings.EpsilonInRoot = False
-    max_gradient_norm: settings.MaxGradientNorm = 0.5
-    normalize_observations: settings.NormalizeObservations = True
-    scale_rewards: settings.ScaleRewards = True
-    chunk_size: settings.ChunkSize = 0
 
 
 def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any, Diagnostics]:

@@ -23,11 +23,10 @@ from .parts.networks import Network
 
 
 @hyperparameters
-class Hyperparameters:
+class Hyperparameters(descent.Hyperparameters):
     """PPO's settings. Batch sizes are global: they do not change with the number of devices."""
 
     rollout_length: settings.RolloutLength = 128
-    gamma: settings.Gamma = 0.99
     gae_lambda: settings.Lambda = 0.95
     epochs: Annotated[int, Setting("Passes over the batch.", 1)] = 4
     minibatches: Annotated[int, Setting("Steps, and all-reduces, per pass.", 1)] = 4
@@ -43,13 +42,6 @@ class Hyperparameters:
     shared_torso: settings.SharedTorso = False
     optimizer: settings.Optimizer = "adam"
     learning_rate: settings.LearningRate = 3e-4
-    rate_decay: settings.RateDecay = 1.0
-    epsilon: settings.Epsilon = 1e-5
-    epsilon_in_root: settings.EpsilonInRoot = False
-    max_gradient_norm: settings.MaxGradientNorm = 0.5
-    normalize_observations: settings.NormalizeObservations = True
-    scale_rewards: settings.ScaleRewards = True
-    chunk_size: settings.ChunkSize = 0
 
 
 class Work(NamedTuple):

@@ -28,11 +28,9 @@ Each Q is [time + 1, env, action], and the targets are [time, env]."""
 
 
 @hyperparameters
-class Hyperparameters:
+class Hyperparameters(descent.Hyperparameters):
     """The Q-learners' settings."""
 
-    rollout_length: settings.RolloutLength = 5
-    gamma: settings.Gamma = 0.99
     target_every: Annotated[int, Setting("Gradient steps between copies to the target.", 1)] = 2000
     double_q: Annotated[bool, Setting("The online network chooses the target's action.")] = False
     dueling: Annotated[bool, Setting("Q is a state's value plus an advantage.")] = False
@@ -44,15 +42,9 @@ class Hyperparameters:
     explore_share: Annotated[
         float, Setting("Share of the run that the annealing takes.", 0, at_most=1)
     ] = 0.1
-    optimizer: settings.Optimizer = "rmsprop"
-    learning_rate: settings.LearningRate = 7e-4
-    rate_decay: settings.RateDecay = 1.0
-    epsilon: settings.Epsilon = 1e-5
     epsilon_in_root: settings.EpsilonInRoot = True
     max_gradient_norm: settings.MaxGradientNorm = 10.0
-    normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = False
-    chunk_size: settings.ChunkSize = 0
 
 
 def one_step_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:

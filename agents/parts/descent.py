@@ -10,7 +10,8 @@ import optax
 
 from ...envs import Trajectory
 from ...envs.spaces import Space
-from ..agent import Agent, AgentState, Diagnostics, Phases
+from ..agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
+from . import settings
 from .actor_critic import ActorCritic, Model
 from .networks import Network
 
@@ -18,7 +19,24 @@ ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
 Gradient = Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]]
 
 
-def _direction(h: Any) -> optax.GradientTransformation:
+@hyperparameters
+class Hyperparameters:
+    """The settings of every agent that descends one loss. Each may change their defaults."""
+
+    rollout_length: settings.RolloutLength = 5
+    gamma: settings.Gamma = 0.99
+    optimizer: settings.Optimizer = "rmsprop"
+    learning_rate: settings.LearningRate = 7e-4
+    rate_decay: settings.RateDecay = 1.0
+    epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = False
+    max_gradient_norm: settings.MaxGradientNorm = 0.5
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
+
+
+def _direction(h: Hyperparameters) -> optax.GradientTransformation:
     if h.optimizer == "adam":
         return optax.flatten(optax.scale_by_adam(*ADAM_DECAYS, h.epsilon))
     inside = h.epsilon_in_root
@@ -28,7 +46,7 @@ def _direction(h: Any) -> optax.GradientTransformation:
     return optax.flatten(rmsprop)
 
 
-def init(model: ActorCritic, h: Any, key: jax.Array) -> AgentState:
+def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
     return model.init(h, _direction(h).init, key)
 
 

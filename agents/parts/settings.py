@@ -12,7 +12,7 @@ NormalizeObservations = Annotated[bool, Setting("By each element's running momen
 ScaleRewards = Annotated[bool, Setting("By the running size of the return.")]
 ChunkSize = Annotated[int, Setting("Rows computed at once; 0 suits the device.", 0)]
 
-# Of agents that descend one loss in both policy and critic.
+# Of agents that descend one loss.
 ValueWeight = Annotated[float, Setting("Weight of half the critic's squared error.", 0)]
 SharedTorso = Annotated[bool, Setting("Policy and critic are two heads on one torso.")]
 Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
