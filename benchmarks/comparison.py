@@ -1,0 +1,72 @@
+"""Plot asynchronous against synchronous methods on CartPole, by steps and by wall time."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import save, trained
+from matplotlib.figure import Figure
+
+STEPS = 300_000
+HOGWILD = {"schedule": "hogwild", "workers": 2}
+# Each asynchronous method's gradient has the batch of its synchronous twin's.
+SMALL_BATCH = {"env.num_envs": 8, "agent.rollout_length": 16}
+METHODS = {
+    "A3C, shared RMSProp": {"agent": "a3c", **HOGWILD, **SMALL_BATCH},
+    "A3C, own RMSProp": {"agent": "a3c", **HOGWILD, **SMALL_BATCH, "hogwild.moments": "own"},
+    "A2C": {"agent": "a2c", **SMALL_BATCH, "agent.epsilon_in_root": True},
+    "PPO, Hogwild": {"agent": "ppo", **HOGWILD},
+    "PPO, synchronous": {"agent": "ppo"},
+    "n-step Q, Hogwild": {"agent": "n_step_q", **HOGWILD},
+    "DQN": {"agent": "dqn"},
+}
+AXES = {"step": "agent steps", "seconds": "seconds, start-up included"}
+
+
+def curve(settings: dict[str, Any], seed: int) -> dict[str, list[float]]:
+    rows = trained(settings | {"env": "CartPole-v1", "steps": STEPS, "seed": seed})
+    rows = [row for row in rows if row["episode_return"] is not None]
+    return {key: [row[key] for row in rows] for key in (*AXES, "episode_return")}
+
+
+def draw(results: dict[str, list[dict[str, list[float]]]], seeds: int, path: Path) -> None:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (key, label) in zip(panels, AXES.items(), strict=True):
+        for method, runs in results.items():
+            x = np.linspace(max(run[key][0] for run in runs), max(run[key][-1] for run in runs))
+            y = np.array([np.interp(x, run[key], run["episode_return"]) for run in runs])
+            (line,) = axes.plot(x, y.mean(axis=0), label=method)
+            axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=line.get_color(), alpha=0.1)
+        axes.set(xlabel=label, ylim=(0, 520))
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("mean of the last 100 episodes")
+    panels[0].xaxis.set_major_formatter(lambda steps, _: f"{steps / 1000:g}k")
+    panels[1].set_xscale("log")
+    panels[1].xaxis.set_major_formatter("{x:g}")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    spread = f"the mean and range of {seeds} seeds"
+    figure.suptitle(f"CartPole on two cores: {'one seed' if seeds == 1 else spread}")
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--plot", type=Path, default=Path("docs/comparison.png"))
+    parser.add_argument("--out", type=Path, default=Path("runs/comparison.json"))
+    options = parser.parse_args()
+    results = {}
+    for method, settings in METHODS.items():
+        runs = results[method] = [curve(settings, seed) for seed in range(options.seeds)]
+        final, seconds = (
+            np.round([run[key][-1] for run in runs]) for key in ("episode_return", "seconds")
+        )
+        print(f"{method}: returns {final} after {seconds} s", flush=True)
+        save(options.out, results)
+    draw(results, options.seeds, options.plot)
+
+
+if __name__ == "__main__":
+    main()
