@@ -92,12 +92,13 @@ def test_the_other_agents_agree_on_one_two_and_four_devices(x64, name, actions, 
     expected = jax.jit(update)(*inputs)
     assert expected[1]["gradient_norm"] > 0
     on_two = sharded("shard_map", 2, update, Trajectory.env_axes()).lower(*inputs).compile()
-    assert racing_all_reduces(on_two.as_text()) == []
+    # All of DQN's all-reduces are inside its one loop over minibatches.
+    assert racing_all_reduces(on_two.as_text(), at_least=1 if name == "dqn" else 3) == []
     for program in (on_two, sharded("pmap", 4, update, Trajectory.env_axes())):
         assert_close(program(*inputs), expected, FLOAT64)
 
 
-def racing_all_reduces(hlo):
+def racing_all_reduces(hlo, at_least=3):
     """Pairs of top-level instructions that communicate, where neither needs the other's result."""
     needs, communicating = {}, []
     for line in hlo[hlo.index("\nENTRY") :].splitlines():
@@ -108,7 +109,7 @@ def racing_all_reduces(hlo):
             text = hlo.partition(f"\n{body[1]} ")[2].partition("\n}")[0] if body else line
             if re.search(r" all-reduce(-start)?\(", text):
                 communicating.append(name)
-    assert communicating
+    assert len(communicating) >= at_least
     return [pair for pair in itertools.pairwise(communicating) if pair[0] not in needs[pair[1]]]
 
 
