@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+import numpy as np
+
 
 class InputError(ValueError):
     """A setting, name or file is wrong. The message gives the cause and the fix."""
@@ -23,6 +25,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had started cannot go on. The message gives the cause."""
+
+
+def require_finite(env_name: str, what: str, values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise RunError(f"the environment {env_name} returned a non-finite {what}")
 
 
 def describe(error: BaseException) -> str:

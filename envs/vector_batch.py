@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import RunError, describe
+from .errors import RunError, describe, require_finite
 from .interface import TimeStep
 from .spaces import Box, convert_spaces
 
@@ -39,7 +39,7 @@ class VectorBatch:
         # By the environment's own bounds: rounded to float32, they can lie outside them.
         action = action.clip(space.low, space.high) if self._box else action + space.start
         observation, reward, terminated, truncated, info = self._call(self._envs.step, action)
-        self._require_finite(reward, "reward")
+        require_finite(self._name, "reward", reward)
         valid, self._resetting = ~self._resetting, terminated | truncated
         score, finished = reward, self._resetting
         if self._atari:
@@ -67,9 +67,5 @@ class VectorBatch:
             observation = observation - self._first_observation
         observation = observation.astype(self._observations.dtype, copy=False)
         if observation.dtype.kind == "f":
-            self._require_finite(observation, "observation")
+            require_finite(self._name, "observation", observation)
         return observation
-
-    def _require_finite(self, values: np.ndarray, what: str) -> None:
-        if not np.isfinite(values).all():
-            raise RunError(f"the environment {self._name} returned a non-finite {what}")

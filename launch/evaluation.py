@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from ..agents import Agent, AgentState
-from ..envs import DeviceEnv, HostEnv, RunError
+from ..envs import DeviceEnv, HostEnv
+from ..envs.errors import require_finite
 from ..envs.interface import Env
 from . import device_rollout
 from .compilation import light_jit
@@ -66,8 +67,7 @@ class Evaluator:
                 playing &= ~scores.finished.any(axis=0)
                 if not playing.any():
                     break
-        if not np.isfinite(total).all():
-            raise RunError(f"the environment {self._env.name} returned a non-finite reward")
+        require_finite(self._env.name, "reward", total)
         return total
 
     def _play(

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..envs import DeviceEnv, HostEnv, RunError, TimeStep
+from ..envs import DeviceEnv, HostEnv, TimeStep
+from ..envs.errors import require_finite
 from ..envs.interface import Env
 from .compilation import light_jit
 
@@ -44,8 +45,7 @@ class _Batch:
         self._position, outcome = self._step(self._position, action)
         outcome = TimeStep(*map(np.asarray, outcome))
         for what in ("observation", "reward"):
-            if not np.isfinite(getattr(outcome, what)).all():
-                raise RunError(f"the environment {self._name} returned a non-finite {what}")
+            require_finite(self._name, what, getattr(outcome, what))
         return outcome
 
     def close(self) -> None:
