@@ -58,6 +58,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/comparison.json"))
     options = parser.parse_args()
     results = {}
+    for settings in METHODS.values():  # So that no method finds more in the cache than another.
+        trained(settings | {"env": "CartPole-v1", "steps": 2000})
     for method, settings in METHODS.items():
         runs = results[method] = [curve(settings, seed) for seed in range(options.seeds)]
         final, seconds = (

@@ -8,7 +8,7 @@ import numpy as np
 from harness import save, trained
 from matplotlib.figure import Figure
 
-DELAYS, STEPS = (0, 16, 64, 80), 600_000
+DELAYS, STEPS = (0, 16, 64, 80), 300_000
 WORK = {"agent": "a3c", "env": "CartPole-v1", "workers": 2, "steps": STEPS}
 UNCLIPPED = {"agent.max_gradient_norm": 0}
 CURES = {
@@ -16,7 +16,7 @@ CURES = {
     "clipping": {},
     "dropping above 8": UNCLIPPED | {"hogwild.max_age": 8},
     "V-trace": UNCLIPPED | {"agent.vtrace": True},
-    "many_workers (scaling, clipping)": {"preset": "many_workers"},
+    "scaling, half_age 8": UNCLIPPED | {"hogwild.half_age": 8},
 }
 
 
@@ -38,12 +38,15 @@ def draw(results: dict[str, dict[int, list[float]]], seeds: int, path: Path) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rate", type=float, default=3e-3, help="the learning rate")
     parser.add_argument("--plot", type=Path, default=Path("docs/delay.png"))
     parser.add_argument("--out", type=Path, default=Path("runs/delay.json"))
     options = parser.parse_args()
     results = {cure: {} for cure in CURES}
     for cure, delay in itertools.product(CURES, DELAYS):
-        settings = WORK | CURES[cure] | {"hogwild.delay": delay}
+        settings = (
+            WORK | CURES[cure] | {"hogwild.delay": delay, "agent.learning_rate": options.rate}
+        )
         runs = (trained(settings | {"seed": seed}) for seed in range(options.seeds))
         returns = results[cure][delay] = [rows[-1]["episode_return"] for rows in runs]
         print(f"{cure}, delay {delay}: {np.round(returns)}", flush=True)

@@ -2,4 +2,4 @@
 extends: classic
 steps: 600k
 hogwild:
-  half_age: 8
+  half_age: 32

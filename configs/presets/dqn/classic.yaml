@@ -17,3 +17,4 @@ network:
   activation: relu
 eval:
   every: 10k
+  episodes: 32

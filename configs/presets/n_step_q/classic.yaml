@@ -1,16 +1,17 @@
 # Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
-steps: 500k
+steps: 600k
 log_every: 25
 env:
-  num_envs: 16
+  num_envs: 32
 agent:
-  target_every: 50
+  # With ReLUs, or a slower target, CartPole's cart often drifts off after some 120 steps.
+  target_every: 15
   double_q: true
   dueling: true
+  scale_rewards: true
   optimizer: adam
-  learning_rate: 2e-3
+  learning_rate: 3e-3
   explore_share: 0.2
-network:
-  activation: relu
 eval:
-  every: 20k
+  every: 40k
+  episodes: 32
