@@ -21,6 +21,7 @@ TARGETS = {
     "trpo/CartPole-v1": 475,
     "trpo/Pendulum-v1": -200,
     "trpo/Hopper-v5": 2500,
+    "trpo/Hopper-v5/cluster": 2500,
     "trpo/HalfCheetah-v5": 3500,
     "trpo/Walker2d-v5": 3500,
     "trpo/Swimmer-v5": 300,
@@ -37,6 +38,7 @@ TARGETS = {
     "impala/CartPole-v1": 475,
     "impala/Pong-v5": 10,
     "a3c/CartPole-v1": 475,
+    "a3c/CartPole-v1/many_workers": 475,
     "a3c/Pong-v5": 0,
     "one_step_q/CartPole-v1": 400,
     "sarsa/CartPole-v1": 400,
@@ -44,6 +46,8 @@ TARGETS = {
     "dqn/CartPole-v1": 400,
 }
 FLAGS = {
+    "a3c/CartPole-v1/many_workers": ["--hogwild.delay=80"],
+    "trpo/Hopper-v5/cluster": ["--processes=2"],
     "Pong-v5": ["--devices=2"],
     "Breakout-v5": ["--preset=Pong", "--steps=1M", "--eval.every=0"],
 }
@@ -72,10 +76,14 @@ def train(arguments: list[str], run: Path, enough: float, minutes: float) -> flo
 
 def measure(task: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     """Train one run, unless its result is already there."""
-    (agent, env), target = task.split("/"), TARGETS[task]
-    name, extra = f"{agent}-{env}-{seed}", FLAGS.get(env, [])
+    (agent, env, *preset), target = task.split("/"), TARGETS[task]
+    name, extra = f"{task.replace('/', '-')}-{seed}", FLAGS.get(task) or FLAGS.get(env, [])
     if ALGORITHMS[agent].schedules[0] == "hogwild":
-        name, extra = f"{name}-{options.workers}", [f"--workers={options.workers}"]
+        name, extra = (
+            f"{name}-{options.workers}",
+            [f"--workers={options.workers}", *FLAGS.get(task, [])],
+        )
+    extra = [*extra, *(f"--preset={chosen}" for chosen in preset)]
     run = options.runs / name
     kept = run / "benchmark.json"
     if kept.exists():

@@ -1,10 +1,12 @@
 """Refusing settings that are each valid, and do not go together."""
 
 import dataclasses
+import re
 from typing import TYPE_CHECKING, Any
 
 from ..agents import ALGORITHMS
 from ..envs import InputError
+from ..launch.cluster.config import ONLY_FOR
 
 if TYPE_CHECKING:
     from .run_config import RunConfig
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 def check_combination(config: "RunConfig") -> None:
     _check_schedule(config)
+    _check_cluster(config)
     _check_placement(config)
 
 
@@ -42,19 +45,44 @@ def _check_schedule(config: "RunConfig") -> None:
         if keys and schedule != needed:
             fix = "Add that, or drop it." if needed in own else f"{agent} has none, so drop it."
             raise InputError(f"{keys[0]} needs --schedule={needed}. {fix}")
-    if schedule == "hogwild" and (keys := ["devices"] * (config.devices > 1) + actors):
+    spread = [key for key in ("devices", "processes") if getattr(config, key) > 1]
+    if schedule == "hogwild" and (keys := spread + actors):
         raise InputError(
             f"{keys[0]} does not apply to --schedule=hogwild, whose workers both act and learn. "
             "Use --workers, or another schedule."
         )
 
 
+def _check_cluster(config: "RunConfig") -> None:
+    cluster = config.cluster
+    for key in _changed(config, "cluster"):
+        if cluster.name not in (launchers := ONLY_FOR.get(key, [cluster.name])):
+            raise InputError(
+                f"{key} needs --cluster={' or '.join(launchers)}. Add that, or drop it."
+            )
+    if not re.fullmatch(r"\w[\w.,-]*", cluster.partition):
+        raise InputError(
+            f"cluster.partition must be a name that `sinfo` shows, not {cluster.partition[:40]!r}."
+        )
+    if cluster.nodes > config.processes:
+        raise InputError(
+            f"cluster.nodes ({cluster.nodes}) is more than processes ({config.processes}), so a "
+            f"node would be idle. Use --processes={cluster.nodes} or more."
+        )
+    if cluster.gpus and cluster.gpus < config.devices:
+        raise InputError(
+            f"devices ({config.devices}) is more than cluster.gpus ({cluster.gpus}). "
+            "Both are for each process; change either."
+        )
+
+
 def _check_placement(config: "RunConfig") -> None:
     num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
-    for name, parts in (("devices", devices), ("actors.count", count or devices)):
-        if num_envs % parts:
+    for name, each in (("processes", 1), ("devices", devices), ("actors.count", count or devices)):
+        if num_envs % (parts := each * config.processes):
+            what = f"processes x {name}" if 1 < each < parts else name
             raise InputError(
-                f"{name} ({parts}) must divide env.num_envs ({num_envs}), as each takes an equal "
+                f"{what} ({parts}) must divide env.num_envs ({num_envs}), as each takes an equal "
                 f"share. Use other --{name}, or --env.num_envs={num_envs + -num_envs % parts}."
             )
     if count % devices:

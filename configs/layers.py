@@ -11,8 +11,8 @@ from ..envs import InputError
 
 MAX_BYTES = 65_536
 MAX_DEPTH = 3  # The file, a section, a list.
-_SHORT_FOR = {"agent": "agent.name", "env": "env.name"}
-_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "eval")
+_SHORT_FOR = {"agent": "agent.name", "env": "env.name", "cluster": "cluster.name"}
+_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "eval")
 
 
 class _TextLoader(yaml.BaseLoader):

@@ -11,6 +11,7 @@ import yaml
 from ..agents import ALGORITHMS, NetworkConfig
 from ..envs import EnvConfig, InputError, Setting
 from ..launch.actor_config import ActorConfig
+from ..launch.cluster.config import ClusterConfig
 from ..launch.hogwild.config import HogwildConfig
 from .combinations import check_combination
 from .values import parse_value
@@ -48,7 +49,7 @@ class RunConfig:
     ] = 1_000_000
     seed: Annotated[int, Setting("Decides all randomness.", 0, at_most=2**63 - 1)] = 0
     devices: Annotated[
-        int, Setting("Devices to spread the work over; a CPU is split.", 1, at_most=1024)
+        int, Setting("Devices for each process; a CPU is split.", 1, at_most=1024)
     ] = 1
     schedule: Annotated[
         Literal["sync", "pipelined", "hogwild"],
@@ -59,6 +60,14 @@ class RunConfig:
     ] = 0
     log_every: Annotated[int, Setting("Updates between rows of metrics.", 1)] = 1
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints.", 0)] = 60.0
+    processes: Annotated[
+        int, Setting("Processes to spread the work over, on any machines.", 1, at_most=4096)
+    ] = 1
+    cluster: ClusterConfig = dataclasses.field(default_factory=ClusterConfig)
+
+    @property
+    def needs_launcher(self) -> bool:
+        return self.processes > 1 or self.cluster.name != "local"
 
     @property
     def acting(self) -> ActorConfig:
@@ -83,6 +92,7 @@ def _sections(agent: str) -> dict[str, type]:
         "network": NetworkConfig,
         "actors": ActorConfig,
         "hogwild": HogwildConfig,
+        "cluster": ClusterConfig,
         "eval": EvalConfig,
     }
 

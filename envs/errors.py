@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+ERROR_PREFIX = "shoal: error: "
+
 
 class InputError(ValueError):
     """A setting, name or file is wrong. The message gives the cause and the fix."""

@@ -1,5 +1,6 @@
 """The `shoal` command: choosing a subcommand, and turning failures into messages."""
 
+import contextlib
 import gc
 import importlib.metadata
 import logging
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..envs import InputError, RunError
+from ..envs.errors import ERROR_PREFIX
 
 _USAGE = """\
 usage: shoal COMMAND [--help] ...
@@ -42,15 +44,23 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (InputError, RunError, OSError) as error:
-        print(f"shoal: error: {error}", file=sys.stderr)
+        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
 
 
+class _Messages(logging.Handler):
+    """Looks standard error up each time, as a progress bar replaces it to keep lines above it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = "warning: " if record.levelno >= logging.WARNING else ""
+        with contextlib.suppress(OSError):
+            print(f"shoal: {kind}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("shoal: warning: %(message)s"))
     log = logging.getLogger("shoal")
-    log.addHandler(handler)
+    log.addHandler(_Messages())
+    log.setLevel(logging.INFO)
     log.propagate = False
     # For --env=my_module:MyEnv-v0. Last, so that users' files cannot hide installed packages.
     sys.path.append(str(Path.cwd()))

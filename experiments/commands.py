@@ -2,7 +2,11 @@
 
 import json
 import shlex
+import signal
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
 
 from ..agents import ALGORITHMS
 from ..configs.run_config import DEFAULT_AGENT, Field, schema
@@ -19,11 +23,15 @@ def train(arguments: Sequence[str]) -> int:
     fields = {
         "agent": settings["agent.name"],
         "env": settings["env.name"],
+        "cluster": settings["cluster.name"],
         "out": Field(str, None, Setting("The run folder; by default a new one under runs/.")),
         "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
         "preset": Field(str, None, Setting("Use this preset, or none; see `shoal list presets`.")),
         "resume": Field(str, None, Setting("Go on with the run in this folder.")),
         "quiet": Field(bool, None, Setting("Show no progress.")),
+        "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
+        "coordinator": Field(str, None, Setting("Be one rank, and meet the rest at HOST:PORT.")),
+        "rank": Field(int, None, Setting("Which one, from 0, unless srun or mpirun says.")),
     }
     given, positional = parse_flags("train", fields | settings | _HELP, arguments)
     if given.pop("help", False):
@@ -42,18 +50,28 @@ def train(arguments: Sequence[str]) -> int:
     for name in ("out", "config", "preset", "resume"):
         if given.get(name) == "":
             raise InputError(f"--{name} has no value. Give it one, or leave it out.")
-    from . import training  # Late, so that help and mistakes are answered quickly.
+    from . import request, supervision, training  # Late, so that mistakes are answered quickly.
 
+    if given.pop("dry_run", False):
+        given.pop("quiet", None)
+        where = {name: given.pop(name, None) for name in request.Request._fields[1:]}
+        print(supervision.job_script(request.Request(given, **where)))
+        return 0
     with StopRequest(pass_on=False) as stop:
         folder, summary = training.train(**given)
-    quoted = shlex.quote(str(folder))
-    if stop.signal and summary["status"] == "stopped":
-        print(f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={quoted}")
-        return 128 + stop.signal
+    if "coordinator" not in given or jax.process_index() == 0:
+        print(_farewell(summary, shlex.quote(str(folder))))
+    return 128 + (stop.signal or signal.SIGTERM) if summary["status"] == "stopped" else 0
+
+
+def _farewell(summary: dict[str, Any], folder: str) -> str:
+    if summary["status"] == "stopped":
+        return f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={folder}"
     score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
-    print(f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.")
-    print(f"Score the policy with: shoal evaluate {quoted}")
-    return 0
+    return (
+        f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.\n"
+        f"Score the policy with: shoal evaluate {folder}"
+    )
 
 
 def evaluate(arguments: Sequence[str]) -> int:

@@ -1,8 +1,9 @@
 """Rows of metrics, in metrics.jsonl and as TensorBoard events."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,29 @@ from .run_folder import RunFolder
 from .snapshot import Record
 
 Row = dict[str, Any]
+_TAIL_BYTES = 16_384
 
 
 def read_rows(path: Path) -> Iterator[Row]:
     """The rows of a metrics file, without any line that a crash cut short."""
     if path.exists():
         with path.open("rb") as file:
-            for line in file:
-                try:
-                    row = json.loads(line)
-                except ValueError:
-                    continue
-                if isinstance(row, dict) and "update" in row:
-                    yield row
+            yield from _whole_rows(file)
+
+
+def last_row(path: Path) -> Row | None:
+    """The newest row of a file that another process is writing."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        return next(_whole_rows(reversed(file.readlines())), None)
+    return None
+
+
+def _whole_rows(lines: Iterable[bytes]) -> Iterator[Row]:
+    for line in lines:
+        with contextlib.suppress(ValueError):
+            if isinstance(row := json.loads(line), dict) and "update" in row:
+                yield row
 
 
 def _line(row: Row) -> str:

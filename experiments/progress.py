@@ -5,11 +5,10 @@ import datetime
 import math
 import sys
 import time
+from collections.abc import Callable
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
-
-from .snapshot import Record
 
 _PLAIN_PERIOD_SECONDS = 10
 
@@ -17,7 +16,9 @@ _PLAIN_PERIOD_SECONDS = 10
 class ProgressDisplay:
     """A bar on a terminal, and a plain line every few seconds elsewhere."""
 
-    def __init__(self, total: int, quiet: bool) -> None:
+    def __init__(self, total: int, quiet: bool, log: Callable[[str], None] | None = None) -> None:
+        """`log` gets the plain lines in any case."""
+        self._log, self._shown = log, None
         self._total, self._quiet, self._printed = total, quiet, -math.inf
         console = Console(stderr=True)
         columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
@@ -34,18 +35,22 @@ class ProgressDisplay:
         if self._live:
             self._bar.stop()
 
-    def show(self, record: Record) -> None:
-        speed, score = record.steps_per_second or 0, record.episode_return
-        left = max(self._total - record.steps, 0)
+    def show(self, steps: int, score: float | None, speed: float | None) -> None:
+        if steps == self._shown:
+            return
+        self._shown, speed, left = steps, speed or 0, max(self._total - steps, 0)
         text = (
-            f"{record.steps:,}/{self._total:,} steps  "
+            f"{steps:,}/{self._total:,} steps  "
             f"return {'-' if score is None else f'{score:,.1f}'}  {speed:,.0f} steps/s  "
             f"{datetime.timedelta(seconds=round(min(left / speed, 1e12))) if speed else '-'} left"
         )
         due = not left or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
         if self._live:
-            self._bar.update(self._task, completed=record.steps, description=text)
+            self._bar.update(self._task, completed=steps, description=text)
         elif due and not self._quiet:
             with contextlib.suppress(OSError):  # Ctrl-C also ends a `tee` that was reading.
                 print(text, file=sys.stderr, flush=True)
+        if due:
             self._printed = time.monotonic()
+            if self._log:
+                self._log(text)

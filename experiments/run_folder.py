@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import importlib.metadata
+import itertools
 import json
 import platform
 import re
@@ -49,17 +50,22 @@ class RunFolder:
         self.error = self.path / "error.txt"
         self.checkpoints = self.path / "checkpoints"
         self.tensorboard = self.path / "tensorboard"
+        self.logs = self.path / "logs"
         self._lock = self.path / ".lock"
 
     @staticmethod
+    def first_free(config: RunConfig) -> "RunFolder":
+        """The first runs/<agent>-<env>-<number> that is not there."""
+        stem = re.sub(r"[^\w.-]+", "_", f"{config.agent_name}-{config.env.name}")
+        paths = (Path("runs") / f"{stem}-{number}" for number in itertools.count(1))
+        return RunFolder(next(path for path in paths if not path.exists()))
+
+    @staticmethod
     def default(config: RunConfig) -> "RunFolder":
-        """The first free runs/<agent>-<env>-<number>, which is made at once to reserve it."""
-        stem, number = re.sub(r"[^\w.-]+", "_", f"{config.agent_name}-{config.env.name}"), 1
+        """The first free folder, which is made at once to reserve it."""
         while True:
-            folder = RunFolder(Path("runs") / f"{stem}-{number}")
-            if not folder.path.exists() and folder._make(exist_ok=False):
+            if (folder := RunFolder.first_free(config))._make(exist_ok=False):
                 return folder
-            number += 1
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -105,27 +111,38 @@ class RunFolder:
         self._read_manifest()
         return read_saved(self.config)
 
+    def create(self, config: RunConfig) -> None:
+        """Write a new run that has yet to be launched."""
+        self._write(config, [])
+
     def record_launch(self, config: RunConfig, step: int | None) -> None:
         """Write the config and what it runs on, for a new run or for one resumed at `step`."""
         launches = [] if step is None else self._read_manifest()["launches"]
         launch = {
             "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "from_step": step or 0,
-            "devices": [device.device_kind for device in jax.devices()[: config.devices]],
+            "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
+            "processes": config.processes,
             "processor": _processor(),
             "cores": available_cores(),
             "platform": platform.platform(),
-            "versions": {"python": platform.python_version()} | _versions(),
+            "versions": versions(),
         }
-        write_json(self.manifest, {"format": FORMAT, "launches": [*launches, launch]})
-        write_atomically(self.config, to_yaml(config))
+        self._write(config, [*launches, launch])
 
     def withdraw(self) -> None:
         """Undo a new run that was refused before its first checkpoint."""
         for path in (self.config, self.manifest, self._lock):
             path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            self.path.rmdir()
+        for log in (*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")):
+            log.unlink(missing_ok=True)
+        for folder in (self.logs / "slurm", self.logs, self.path):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+    def _write(self, config: RunConfig, launches: list[dict[str, Any]]) -> None:
+        write_json(self.manifest, {"format": FORMAT, "launches": launches})
+        write_atomically(self.config, to_yaml(config))
 
     def _make(self, exist_ok: bool) -> bool:
         try:
@@ -157,12 +174,12 @@ class RunFolder:
         return manifest
 
 
-def _versions() -> dict[str, str]:
-    versions = {}
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
     for name in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 def _processor() -> str:

@@ -45,7 +45,7 @@ class Snapshot(NamedTuple):
     actors: Any
     """The environments' state; empty where the back end cannot save it."""
     running_returns: np.ndarray
-    """[env]: the score so far of each unfinished episode."""
+    """[env]: the score so far of each of this process's unfinished episodes."""
     record: Record
 
 

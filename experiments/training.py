@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,24 +9,28 @@ from typing import Any, NamedTuple
 
 from jax.sharding import Mesh
 
-from ..configs import RunConfig, resolve
-from ..configs.merging import amend
+from ..configs import RunConfig
 from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..launch.actor_config import acting_devices
+from ..launch.cluster.group import Group
 from ..launch.devices import make_mesh, share_gpus
 from ..launch.hogwild.schedule import require_workers_can_run
 from ..launch.memory import require_batch_fits
 from ..launch.replayed import require_replay_can_run
+from ..launch.rollout import Stop
 from . import checkpoints
 from .checkpoints import Checkpoint
 from .experiment import Experiment
 from .files import write_atomically
 from .loop import Loop
 from .progress import ProgressDisplay
+from .ranks import RankLog, as_rank
+from .request import Request, resumed_from, summary_if_finished
 from .run_folder import RunFolder
 from .signals import StopRequest
 from .snapshot import Snapshot
+from .supervision import supervise
 
 
 class TrainResult(NamedTuple):
@@ -43,6 +46,8 @@ def train(
     preset: str | None = None,
     resume: str | Path | None = None,
     quiet: bool = False,
+    coordinator: str | None = None,
+    rank: int | None = None,
     **settings: Any,
 ) -> TrainResult:
     """Train an agent, as `shoal train` does.
@@ -52,32 +57,69 @@ def train(
 
     Ctrl-C and SIGTERM save the run, and then have their usual effect.
 
+    With `coordinator`, this process is one rank of the run. It must not have used JAX yet, and
+    a fault in any rank ends it.
+
     Raises:
         InputError: A setting or file is wrong. Nothing has been changed.
-        RunError: The run failed. Its last good state is saved.
+        RunError: The run failed. Its last good state, or a group's last checkpoint, is saved.
     """
-    began = time.monotonic()
+    began, request = time.monotonic(), Request(settings, out, config, preset, resume)
     with StopRequest(pass_on=True) as stop:
-        if resume is None:
-            return _start(resolve(settings, config, preset), out, quiet, stop, began)
-        folder = RunFolder(resume)
-        elsewhere = out is not None and RunFolder(out).path.resolve() != folder.path.resolve()
-        if elsewhere or config is not None or preset is not None:
-            raise InputError(
-                "--resume goes on in the run's own folder with its own config. "
-                "Leave out --out, --config and --preset."
-            )
-        return _resume(folder, settings, quiet, stop, began)
+        if coordinator is not None or rank is not None:
+            with as_rank(request, coordinator, rank, stop) as (resolved, group):
+                return _run(request, resolved, group, quiet, stop, began)
+        resolved = request.resolve()
+        if resolved.needs_launcher:
+            folder, summary = supervise(request, resolved, quiet, stop)
+            return TrainResult(folder.path, summary)
+        return _run(request, resolved, Group(), quiet, stop, began)
 
 
-def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
+def _run(
+    request: Request, config: RunConfig, group: Group, quiet: bool, stop: Stop, began: float
+) -> TrainResult:
+    """This process's part of a run. Rank 0 alone writes the folder, but for each rank's log."""
+    experiment, mesh = _prepare(config, group)
+    folder = RunFolder(group.announce(None if group.rank else str(request.folder(config).path)))
+    if group.rank and (request.resume or request.out):
+        folder = request.folder(config)
+    with contextlib.ExitStack() as opened:
+        if group.rank == 0:
+            opened.enter_context(folder.locked())
+            if request.resume is None:
+                folder.require_unused()
+        checkpoint = None if request.resume is None else resumed_from(folder, config)
+        step = checkpoint.record.steps if checkpoint else 0
+        group.require_same({"the checkpoint's step": step}, "All ranks must see one run folder.")
+        if group.size == 1 and (summary := summary_if_finished(folder, config, checkpoint)):
+            return TrainResult(folder.path, summary)
+
+        loop = Loop(experiment, mesh, group, folder, stop, began)
+        opened.callback(loop.close)
+        log = opened.enter_context(RankLog(folder, group))
+        display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
+        opened.enter_context(display)
+        if group.rank:
+            snapshot = loop.start(checkpoint)
+        elif request.resume is None:
+            folder.record_launch(config, None)
+            snapshot = _begin(loop, None, stop, undo=folder.withdraw)
+        else:
+            snapshot = _resume(loop, checkpoint, folder, config, stop)
+        return TrainResult(folder.path, loop.run(snapshot, display))
+
+
+def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     """Make every check that needs no long work."""
     if config.schedule == "hogwild":
         share_gpus()
-    mesh = make_mesh(config.devices)
+    mesh = make_mesh(config.devices, group.size)
+    group.connect(mesh)
     experiment = Experiment.build(config)
-    sizes, state = (config.env.num_envs, config.agent.rollout_length), experiment.state_shapes()
-    require_batch_fits(experiment.env, *sizes, state, mesh, config.acting.lag)
+    sizes = config.env.num_envs // group.size, config.agent.rollout_length
+    state = experiment.state_shapes()
+    require_batch_fits(experiment.env, *sizes, state, mesh.local_mesh, config.acting.lag)
     acting_devices(config.actors, mesh)
     if config.schedule == "hogwild":
         require_workers_can_run(config.hogwild, config.workers, state)
@@ -87,7 +129,7 @@ def _prepare(config: RunConfig) -> tuple[Experiment, Mesh]:
 
 
 def _begin(
-    loop: Loop, checkpoint: Checkpoint | None, stop: StopRequest, undo: Callable[[], None]
+    loop: Loop, checkpoint: Checkpoint | None, stop: Stop, undo: Callable[[], None]
 ) -> Snapshot:
     """Start the loop. If it is refused, leave the folder as it was."""
     try:
@@ -101,50 +143,16 @@ def _begin(
         raise
 
 
-def _start(
-    config: RunConfig, out: str | Path | None, quiet: bool, stop: StopRequest, began: float
-) -> TrainResult:
-    experiment, mesh = _prepare(config)
-    folder = RunFolder.default(config) if out is None else RunFolder(out)
-    loop = Loop(experiment, mesh, folder, stop, began)
-    with folder.locked(), contextlib.closing(loop):
-        folder.require_unused()
-        folder.record_launch(config, None)
-        with ProgressDisplay(config.steps, quiet) as display:
-            snapshot = _begin(loop, None, stop, undo=folder.withdraw)
-            return TrainResult(folder.path, loop.run(snapshot, display))
-
-
 def _resume(
-    folder: RunFolder, settings: dict[str, Any], quiet: bool, stop: StopRequest, began: float
-) -> TrainResult:
-    saved = folder.read_config()
-    config = amend(saved, settings)
-    with folder.locked():
-        experiment, mesh = _prepare(config)
-        checkpoint = checkpoints.load_latest(folder.checkpoints)
-        if checkpoint is None and folder.metrics.exists():
-            raise InputError(
-                f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
-                f"elsewhere with --config={folder.config}."
-            )
-        done = checkpoint.record.steps if checkpoint else 0
-        if config.steps != saved.steps and config.steps <= done:
-            raise InputError(
-                f"the run has already taken {done:,} steps, and --steps is the total. Give more."
-            )
-        if config.steps <= done:
-            with contextlib.suppress(OSError, ValueError):
-                return TrainResult(folder.path, json.loads(folder.summary.read_bytes()))
-        loop = Loop(experiment, mesh, folder, stop, began)
-        with contextlib.closing(loop), ProgressDisplay(config.steps, quiet) as display:
-            # Written before compiling, so that a kill cannot lose a longer --steps.
-            undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
-            write_atomically(folder.config, to_yaml(config))
-            snapshot = _begin(loop, checkpoint, stop, undo)
-            folder.summary.unlink(missing_ok=True)
-            folder.error.unlink(missing_ok=True)
-            folder.record_launch(config, done)
-            if checkpoint:
-                checkpoints.set_aside_newer(checkpoint)
-            return TrainResult(folder.path, loop.run(snapshot, display))
+    loop: Loop, checkpoint: Checkpoint | None, folder: RunFolder, config: RunConfig, stop: Stop
+) -> Snapshot:
+    # Written before compiling, so that a kill cannot lose a longer --steps.
+    undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
+    write_atomically(folder.config, to_yaml(config))
+    snapshot = _begin(loop, checkpoint, stop, undo)
+    folder.summary.unlink(missing_ok=True)
+    folder.error.unlink(missing_ok=True)
+    folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
+    if checkpoint:
+        checkpoints.set_aside_newer(checkpoint)
+    return snapshot

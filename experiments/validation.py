@@ -1,11 +1,15 @@
 """Scoring a run's policy as it trains."""
 
+import contextlib
 from concurrent.futures import Future
 from typing import NamedTuple
 
+import numpy as np
+
 from ..agents import AgentState
+from ..launch.cluster.group import Group
 from ..launch.evaluation import Evaluator
-from ..launch.rollout import Stop
+from ..launch.rollout import Stop, Stopped
 from ..launch.seeds import Stream, env_seeds
 from ..launch.threads import ActorThreads
 from .experiment import Experiment
@@ -19,14 +23,14 @@ class Scored(NamedTuple):
 
 
 class Validation:
-    """Evaluates at once or, for a schedule that does not stop for it, on a thread."""
+    """Evaluates at once or, for a schedule that does not stop for it, on a thread. Rank 0 plays."""
 
-    def __init__(self, experiment: Experiment, stop: Stop) -> None:
+    def __init__(self, experiment: Experiment, group: Group, stop: Stop) -> None:
         config, agent, env = experiment
         self._evaluator = Evaluator(agent, env, config.eval.greedy, config.eval.max_steps)
         self._config, self._stop, self._thread = config, stop, ActorThreads(1)
         self._under_way: list[Future[Scored]] = []
-        self._owed = False
+        self._group, self._owed = group, False
 
     def now(self, snapshot: Snapshot) -> list[Scored]:
         """The result of any evaluation that is under way, and then the snapshot's."""
@@ -53,5 +57,10 @@ class Validation:
     def _score(self, snapshot: Snapshot, stop: Stop) -> Scored:
         config, record = self._config, snapshot.record
         seeds = env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
-        returns = self._evaluator.returns(snapshot.state, seeds, stop)
-        return Scored(snapshot.state, record.steps, float(returns.mean()))
+        score = np.full(1, np.nan)
+        if self._group.rank == 0:
+            with contextlib.suppress(Stopped):
+                score[0] = self._evaluator.returns(snapshot.state, seeds, stop).mean()
+        if np.isnan(mean := self._group.gather(score)[0, 0]):
+            raise Stopped
+        return Scored(snapshot.state, record.steps, float(mean))

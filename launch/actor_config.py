@@ -30,17 +30,18 @@ class ActorConfig:
 
 
 def acting_devices(config: ActorConfig, mesh: Mesh) -> list[Any]:
-    """The device of each actor. Actors are in the order of their environments."""
+    """The device of each of this process's actors. In the order of their environments."""
+    mesh = mesh.local_mesh
     devices = list(mesh.devices)
     if config.device == "cpu":
         try:
-            devices = jax.devices("cpu")
+            devices = jax.local_devices(backend="cpu")
         except RuntimeError as error:
             raise InputError(
                 "actors.device=cpu, but JAX has no CPU back end. Add cpu to JAX_PLATFORMS."
             ) from error
     elif config.device == "spare":
-        devices = [device for device in jax.devices() if device not in devices]
+        devices = [device for device in jax.local_devices() if device not in devices]
         if not devices:
             raise InputError(
                 f"actors.device=spare, but the learner uses all {mesh.size} of JAX's devices. "

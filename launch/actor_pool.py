@@ -15,7 +15,7 @@ from ..agents import Agent, AgentState
 from ..envs import HostEnv, Trajectory
 from .actor_config import ActorConfig, acting_devices
 from .cores import available_cores, keep_to_share
-from .devices import along, replicate
+from .devices import along, own_range, replicate
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stop, acting_part
 from .threads import ActorThreads
@@ -39,18 +39,20 @@ class ActorPool:
     ) -> None:
         self._agent, self._env, self._mesh, self._length = agent, env, mesh, length
         self._devices, self._freshest = acting_devices(config, mesh), config.freshest
+        self._learners = mesh.local_devices
         self._actors: dict[int, HostActor] = {}
         self._idle_since: dict[int, float] = {}
         self._threads = ActorThreads(len(self._devices))
 
     def open(self, state: AgentState, seeds: np.ndarray) -> Trajectory:
-        """Start the environments and compile the policy. Returns the shapes of a batch."""
+        """Start this process's environments and compile. Returns the shapes of a whole batch."""
+        own = own_range(self._mesh, len(seeds))
         count, act, policies = len(self._devices), step_policy(self._agent), self._policies(state)
-        shares, cores = np.split(seeds, count), max(1, available_cores() // count)
+        shares, cores = np.split(seeds[own], count), max(1, available_cores() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
         def open_actor(index: int, _: Stop) -> Trajectory:
-            share, first = shares[index], index * len(shares[index])
+            share, first = shares[index], own.start + index * len(shares[index])
             keep_to_share(index, count)
             with one_at_a_time:
                 self._actors[index] = HostActor(
@@ -72,7 +74,7 @@ class ActorPool:
             start = time.perf_counter()
             policy = (self._newest if self._freshest else policies)[index]
             trajectory, scores = self._actors[index].collect(policy, self._length, key, stop)
-            learner = self._mesh.devices[index * self._mesh.size // len(self._devices)]
+            learner = self._learners[index * len(self._learners) // len(self._devices)]
             trajectory = jax.device_put(trajectory, learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
@@ -84,8 +86,8 @@ class ActorPool:
         return self._threads.gather(order, stop)
 
     def join(self, shares: list[Share]) -> tuple[Trajectory, Scores]:
-        """The whole batch, with each device's trajectories as its shard."""
-        shards, each = [share.trajectory for share in shares], len(shares) // self._mesh.size
+        """The whole batch, of which each device holds a shard, and this process's scores."""
+        shards, each = [share.trajectory for share in shares], len(shares) // len(self._learners)
         if each > 1:
             shards = [_concatenate(shards[i : i + each]) for i in range(0, len(shards), each)]
 
@@ -107,15 +109,15 @@ class ActorPool:
         leaves, tree = jax.tree.flatten(replicate(acting_part(state), self._mesh))
         copies = {
             device: tree.unflatten([leaf.addressable_data(shard) for leaf in leaves])
-            for shard, device in enumerate(self._mesh.devices)
+            for shard, device in enumerate(self._learners)
         }
         for device in set(self._devices) - copies.keys():
-            copies[device] = jax.device_put(copies[self._mesh.devices[0]], device)
+            copies[device] = jax.device_put(copies[self._learners[0]], device)
         return [copies[device] for device in self._devices]
 
     def _layout(self, axis: int, parts: Any) -> tuple[tuple[int, ...], NamedSharding]:
         shape = list(parts[0].shape)
-        shape[axis] *= len(parts)
+        shape[axis] *= len(parts) * self._mesh.size // len(self._learners)
         return tuple(shape), NamedSharding(self._mesh, along(axis))
 
 

@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import numpy as np
-
 _TOPOLOGY = Path("/sys/devices/system/cpu")
 
 
@@ -15,20 +13,30 @@ def available_cores() -> int:
 
 def physical_cores() -> list[int]:
     """One CPU number for each physical core that this process may run on."""
-    by_core: dict[str, int] = {}
+    return [siblings[0] for siblings in _siblings()]
+
+
+def keep_to_share(shard: int, shards: int, leave_spare: bool = False) -> None:
+    """Confine this thread, and those that it starts, to one of `shards` equal sets of cores.
+
+    If they do not divide evenly, this does nothing, unless some may be left spare.
+    """
+    cpus = [cpu for siblings in _siblings() for cpu in siblings]
+    each, spare = divmod(len(cpus), shards)
+    if hasattr(os, "sched_setaffinity") and each and (leave_spare or not spare):
+        os.sched_setaffinity(0, cpus[shard * each : (shard + 1) * each])
+
+
+def _siblings() -> list[list[int]]:
+    """The allowed CPUs of each physical core."""
+    by_core: dict[str, list[int]] = {}
     for cpu in _allowed():
         try:
-            siblings = (_TOPOLOGY / f"cpu{cpu}/topology/thread_siblings_list").read_text()
+            core = (_TOPOLOGY / f"cpu{cpu}/topology/thread_siblings_list").read_text()
         except OSError:
-            siblings = str(cpu)
-        by_core.setdefault(siblings, cpu)
+            core = str(cpu)
+        by_core.setdefault(core, []).append(cpu)
     return list(by_core.values())
-
-
-def keep_to_share(shard: int, shards: int) -> None:
-    """Confine this thread, and those that it starts, to one of `shards` equal sets of cores."""
-    if hasattr(os, "sched_setaffinity") and available_cores() % shards == 0:
-        os.sched_setaffinity(0, np.split(np.array(_allowed()), shards)[shard].tolist())
 
 
 def _allowed() -> list[int]:

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -34,10 +35,12 @@ def share_gpus() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
-def make_mesh(count: int) -> Mesh:
-    """A mesh of the first `count` devices, on one axis."""
+def make_mesh(count: int, processes: int = 1) -> Mesh:
+    """A mesh of the first `count` devices of each process, on one axis."""
     configure_cpu(count)
-    devices = jax.devices()
+    ranks = range(processes) if processes > 1 else [jax.process_index()]
+    by_rank = [jax.local_devices(rank) for rank in ranks]
+    devices = min(by_rank, key=len)
     if count > len(devices):
         fix = (
             f"JAX had already started: call jax.config.update('jax_num_cpu_devices', {count}) "
@@ -48,7 +51,7 @@ def make_mesh(count: int) -> Mesh:
         raise InputError(
             f"devices={count}, but JAX has {len(devices)} {devices[0].platform} device(s). {fix}"
         )
-    return Mesh(np.array(devices[:count]), (AXIS,))
+    return Mesh(np.concatenate([devices[:count] for devices in by_rank]), (AXIS,))
 
 
 def along(axis: int) -> PartitionSpec:
@@ -58,9 +61,40 @@ def along(axis: int) -> PartitionSpec:
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Give every device a copy."""
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+    return place(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 def split(tree: Any, mesh: Mesh) -> Any:
     """Give every device its share of [env, ...] leaves."""
-    return jax.device_put(tree, NamedSharding(mesh, along(0)))
+    return place(tree, NamedSharding(mesh, along(0)))
+
+
+def place(tree: Any, sharding: NamedSharding) -> Any:
+    """Lay out values that every process has, which `device_put` would compare over the network."""
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+
+    def put(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+            return leaf
+        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        leaf = leaf if is_key else np.asarray(leaf)
+        shards = sharding.addressable_devices_indices_map(leaf.shape).items()
+        parts = [jax.device_put(leaf[index], device) for device, index in shards]
+        return jax.make_array_from_single_device_arrays(leaf.shape, sharding, parts)
+
+    return jax.tree.map(put, tree)
+
+
+def own_range(mesh: Mesh, num_envs: int) -> slice:
+    """The environments that this process steps."""
+    each, first = num_envs // mesh.size, list(mesh.devices).index(mesh.local_devices[0])
+    return slice(first * each, (first + len(mesh.local_devices)) * each)
+
+
+def own_part(array: jax.Array, axis: int) -> np.ndarray:
+    """This process's shards of an array that is split along `axis`."""
+    if array.is_fully_addressable:
+        return np.asarray(array)
+    shards = sorted(array.addressable_shards, key=lambda shard: shard.index[axis].start)
+    return np.concatenate([shard.data for shard in shards], axis)

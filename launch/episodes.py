@@ -12,8 +12,9 @@ class Tally(NamedTuple):
 
     steps: int
     updates: int
+    episodes: int
     returns: np.ndarray
-    """Of the episodes that finished."""
+    """Of the episodes that finished, or of the latest of them, in order."""
 
 
 def tally(running: np.ndarray, scores: Scores | Tally) -> tuple[np.ndarray, Tally]:
@@ -21,7 +22,7 @@ def tally(running: np.ndarray, scores: Scores | Tally) -> tuple[np.ndarray, Tall
     if isinstance(scores, Tally):
         return running, scores
     running, returns = finish_episodes(running, scores)
-    return running, Tally(int(scores.valid.sum()), 1, returns)
+    return running, Tally(int(scores.valid.sum()), 1, len(returns), returns)
 
 
 def finish_episodes(running: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from ..agents import Agent, AgentState
 from ..envs import DeviceEnv, RunError
 from . import device_rollout
 from .compilation import light_jit
-from .devices import along, replicate, split
+from .devices import along, own_part, replicate, split
 from .memory import require_program_fits
 from .rollout import Stop, acting_part
 from .schedule import (
@@ -95,7 +95,7 @@ class Fused:
             self._program, *arguments, np.True_
         )
         for name in _FROM_ENV:
-            if not np.asarray(finite[name]).all():
+            if not own_part(finite[name], 0).all():
                 raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
         # A fused program has no seam to time, so now and then the rollout is rerun alone.
         if self._iterations < 2 or self._iterations % _PHASE_SAMPLE_PERIOD == 0:
@@ -105,7 +105,8 @@ class Fused:
         phases = {"rollout": rollout, "update": seconds - rollout}
         phases |= {"learner_wait": rollout, "actor_wait": seconds - rollout}
         diagnostics = read_report(report) | {"lag": float(lag)}
-        return Iteration(state, actors, jax.device_get(scores), diagnostics, phases)
+        scores = jax.tree.map(lambda leaf: own_part(leaf, 1), scores)
+        return Iteration(state, actors, scores, diagnostics, phases)
 
     def settle(self, stop: Stop) -> None:
         pass

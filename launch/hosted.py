@@ -4,6 +4,7 @@ import collections
 import contextlib
 import statistics
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..agents import Agent, AgentState
 from ..envs import HostEnv
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
+from .devices import own_part
 from .rollout import Stop
 from .schedule import Iteration, compile_update, read_report, timed
 
@@ -27,8 +29,16 @@ class Hosted:
     asynchronous = False
 
     def __init__(
-        self, agent: Agent, env: HostEnv, mesh: Mesh, length: int, config: ActorConfig
+        self,
+        agent: Agent,
+        env: HostEnv,
+        mesh: Mesh,
+        length: int,
+        config: ActorConfig,
+        arrive: Callable[[], None],
     ) -> None:
+        """`arrive` is called between each rollout and its update."""
+        self._arrive = arrive
         self._agent, self._mesh, self._lag = agent, mesh, config.lag
         self._pool = ActorPool(agent, env, mesh, length, config)
         self._orders = collections.deque()
@@ -48,7 +58,8 @@ class Hosted:
         shares = self._pool.receive(self._orders.popleft(), stop)
         waited = time.perf_counter() - start
         trajectory, scores = self._pool.join(shares)
-        lag = int(state.version) - np.asarray(trajectory.version).mean().item()
+        lag = int(state.version) - own_part(trajectory.version, 0).mean().item()
+        self._arrive()
         (state, report), update = timed(self._program, state, trajectory, keys[1])
         phases = {
             "rollout": max(share.seconds for share in shares),

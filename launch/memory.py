@@ -67,7 +67,7 @@ def require_program_fits(program: Any, mesh: Mesh) -> None:
     if (use := program.memory_analysis()) is not None:
         each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
         fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
-        _require(each * mesh.size, _mesh_memory(mesh), "one update", fix)
+        _require(each * mesh.local_mesh.size, _mesh_memory(mesh.local_mesh), "one update", fix)
 
 
 def _require(needed: int, available: int, what: str, fix: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from ..agents import Agent, AgentState
+from ..agents.parts.collectives import counted
 from ..envs import RunError, Trajectory
 from .devices import AXIS, along
 from .episodes import Tally
@@ -69,8 +70,9 @@ def learn(
     agent: Agent, state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None
 ) -> tuple[AgentState, Any]:
     """The agent's update, and a report on it for `read_report`."""
-    state, diagnostics = agent.update(state, trajectory, key, axis_name)
-    return state, (diagnostics, all_finite(state))
+    update = functools.partial(agent.update, state, trajectory, key, axis_name)
+    (state, diagnostics), traffic = counted(update) if axis_name else (update(), {})
+    return state, (diagnostics | traffic, all_finite(state))
 
 
 def compile_update(agent: Agent, mesh: Mesh, state: AgentState, trajectory: Trajectory) -> Any:

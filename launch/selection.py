@@ -1,5 +1,7 @@
 """Choosing the schedule that suits an environment."""
 
+from collections.abc import Callable
+
 from jax.sharding import Mesh
 
 from ..agents import Agent
@@ -13,10 +15,17 @@ from .replayed import Replayed
 from .schedule import Schedule
 
 
-def make_schedule(agent: Agent, env: Env, mesh: Mesh, length: int, actors: ActorConfig) -> Schedule:
+def make_schedule(
+    agent: Agent,
+    env: Env,
+    mesh: Mesh,
+    length: int,
+    actors: ActorConfig,
+    arrive: Callable[[], None] = lambda: None,
+) -> Schedule:
     """For rollouts of `length` steps: synchronous if `actors.lag` is 0, and otherwise pipelined."""
     if agent.replay is not None:
         return Replayed(agent, on_host(env), mesh, length, actors)
     if isinstance(env, DeviceEnv):
         return Fused(agent, env, mesh, length, actors.lag)
-    return Hosted(agent, env, mesh, length, actors)
+    return Hosted(agent, env, mesh, length, actors, arrive)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import threading
 import time
 
@@ -137,6 +138,10 @@ for name, cls, limit, kwargs in [
     *[
         (f"Fault_{f}", Constant, 5, {"fault": f})
         for f in ("raise", "die", "hang", "reward", "observation", "huge")
+    ],
+    *[
+        (f"Rank1_{f}", Constant, 5, {"fault": f if "--rank=1" in sys.argv else None})
+        for f in ("die", "hang", "reward")
     ],
 ]:
     gymnasium.register(f"{name}-v0", cls, max_episode_steps=limit, kwargs=kwargs)

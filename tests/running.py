@@ -32,10 +32,17 @@ SYNC = ActorConfig(lag=0)
 
 
 def learn(
-    env_config, updates, devices=1, wrap=lambda agent: agent, name="trpo", actors=SYNC, **settings
+    env_config,
+    updates,
+    devices=1,
+    wrap=lambda agent: agent,
+    name="trpo",
+    actors=SYNC,
+    processes=1,
+    **settings,
 ):
     """Train with a schedule. Returns the agent and every iteration."""
-    env, mesh = make_env(env_config), make_mesh(devices)
+    env, mesh = make_env(env_config), make_mesh(devices, processes)
     algorithm, network = ALGORITHMS[name], NetworkConfig(hidden=(8,))
     h = algorithm.hyperparameters(**{"rollout_length": 16} | settings)
     agent = wrap(algorithm.make(env.observation_space, env.action_space, h, network))

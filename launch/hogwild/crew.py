@@ -2,11 +2,11 @@
 
 import logging
 import queue
-import signal
 import time
 from collections.abc import Callable
 
 from ...envs import RunError
+from ..children import describe_status
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 
 Spawn = Callable[[int, int, Callable[[Message], None]], WorkerProcess]
@@ -76,8 +76,7 @@ class Crew:
 
     def _replace(self, number: int, status: int) -> None:
         error = self._errors.pop(number, {})
-        ending = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else None
-        cause = error.get("error") or f"it ended with {ending or f'status {status}'}"
+        cause = error.get("error") or f"it ended with {describe_status(status)}"
         if self._released and self.replaced < self._restarts:
             self.replaced += 1
             note = "worker %d died (%s); replacing it, for time %d of at most %d"

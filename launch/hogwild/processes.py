@@ -4,7 +4,6 @@ Nothing here imports JAX, and nothing is pickled.
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import signal
@@ -20,10 +19,10 @@ from typing import Any
 from ...envs import InputError, RunError
 from ...envs.errors import describe
 from ...envs.threads import THREAD_LIMITS
+from ..children import die_with_parent, end_session
 
 Message = dict[str, Any]
 GRACE_SECONDS = 2.0
-_PR_SET_PDEATHSIG = 1
 
 
 class WorkerProcess:
@@ -65,11 +64,7 @@ class WorkerProcess:
         """Wait until `deadline` for it to exit. Then kill it, and end all that it has started."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(max(deadline - time.monotonic(), 0))
-        self._process.kill()
-        # SIGTERM spares multiprocessing's tracker, which has then to remove its semaphores.
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGTERM)
-        self._process.wait()
+        end_session(self._process)
         self._socket.close()
 
     def _listen(self, deliver: Callable[[Message], None]) -> None:
@@ -108,8 +103,7 @@ class Parent:
 
 def serve(work: Callable[[Parent], None]) -> None:
     """Be a worker: pin this process, tie its life to the parent's, and report how `work` ends."""
-    if sys.platform == "linux":  # This holds even for a worker that is stuck outside Python.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     parent = Parent(int(sys.argv[1]))
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [parent.orders["core"]])

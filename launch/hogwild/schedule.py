@@ -88,7 +88,7 @@ class Hogwild:
             raise RunError(
                 "the workers made the parameters or losses non-finite. Lower the learning rate"
             )
-        tally = Tally(steps - self._seen[0], version - self._seen[1], returns)
+        tally = Tally(steps - self._seen[0], version - self._seen[1], len(returns), returns)
         self._seen, diagnostics["restarts"] = (steps, version), crew.replaced
         now = now._replace(version=np.int32(version), progress=state.progress)
         return Iteration(now, actors, tally, diagnostics, seconds)

@@ -1,0 +1,13 @@
+# mujoco for several machines: an update takes at most 30 round trips.
+extends: mujoco
+env:
+  num_envs: 16
+agent:
+  rollout_length: 128
+  # With 4 for normalisers and advantages, 1 for the gradient and 1 for the episodes' returns.
+  cg_steps: 10
+  max_backtracks: 3
+  backtrack_ratio: 0.7
+  critic_epochs: 5
+  critic_minibatches: 2
+  critic_rate: 4e-3

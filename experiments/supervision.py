@@ -1,0 +1,162 @@
+"""The launcher's side of a run in several processes: start the ranks, follow them, and restart."""
+
+import contextlib
+import functools
+import itertools
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ..configs import RunConfig
+from ..configs.run_config import to_yaml
+from ..envs import InputError, RunError
+from ..envs.errors import ERROR_PREFIX
+from ..launch.children import describe_status
+from ..launch.cluster.jobs import Ending, Job, Orders, log_path
+from ..launch.cluster.local import LocalJob
+from ..launch.devices import share_gpus
+from ..launch.rollout import Stop
+from .experiment import Experiment
+from .files import write_atomically
+from .metrics import last_row
+from .progress import ProgressDisplay
+from .request import Request, resumed_from, summary_if_finished
+from .run_folder import RunFolder
+
+_POLL_SECONDS = 0.2
+_EXTRAS = {"submitit": "slurm", "ray": "ray"}
+_log = logging.getLogger("shoal")
+
+
+def supervise(
+    request: Request, config: RunConfig, quiet: bool, stop: Stop
+) -> tuple[RunFolder, dict[str, Any]]:
+    """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
+    share_gpus()
+    Experiment.build(config)  # Mistakes are better found before any wait in a queue.
+    launch, folder = _launcher(config, stop), request.folder(config)
+    with folder.locked():
+        if request.resume is None:
+            folder.require_unused()
+            folder.create(config)
+            undo = folder.withdraw
+        elif summary := summary_if_finished(folder, config, resumed_from(folder, config)):
+            return folder, summary
+        else:
+            undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
+            write_atomically(folder.config, to_yaml(config))
+        folder.logs.mkdir(exist_ok=True)
+        launches = folder.manifest.read_bytes()
+
+    with ProgressDisplay(config.steps, quiet) as display:
+        for restarts in itertools.count():
+            try:
+                cause = _attempt(launch, folder, config.processes, display, stop)
+            except InputError:
+                if folder.manifest.read_bytes() == launches:  # No rank has begun to train.
+                    undo()
+                raise
+            if cause is None:
+                break
+            if stop() or restarts == config.cluster.restarts:
+                write_atomically(folder.error, f"{cause}\n")
+                why = "It was stopping" if stop() else f"It was restarted {restarts} time(s)"
+                raise RunError(
+                    f"{cause}. {why}; see {folder.logs}. --resume goes on from the last checkpoint."
+                )
+            note = "%s; restarting from the last checkpoint, for time %d of at most %d"
+            _log.warning(note, cause, restarts + 1, config.cluster.restarts)
+    return folder, json.loads(folder.summary.read_bytes())
+
+
+def job_script(request: Request) -> str:
+    """The Slurm job that a request would submit. Nothing is written."""
+    config = request.resolve()
+    if config.cluster.name != "slurm":
+        raise InputError("--dry_run prints a Slurm job. Add --cluster=slurm, or leave it out.")
+    with _needing_extras():
+        from ..launch.cluster import slurm_job
+    named = request.resume or request.out
+    folder = RunFolder.first_free(config) if named is None else RunFolder(named)
+    return slurm_job.job_script(_orders(folder, config.processes), config.cluster)
+
+
+def _launcher(config: RunConfig, stop: Stop) -> Callable[[Orders], Job]:
+    with _needing_extras():
+        if config.cluster.name == "slurm":
+            from ..launch.cluster.slurm_job import SlurmJob
+
+            return lambda orders: SlurmJob(orders, config.cluster)
+        if config.cluster.name == "ray":
+            from ..launch.cluster.ray_job import RayJob
+
+            return lambda orders: RayJob(orders, config.cluster, stop)
+    return LocalJob
+
+
+@contextlib.contextmanager
+def _needing_extras() -> Iterator[None]:
+    # Or importing submitit closes every logging handler that the process has.
+    os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get(error.name or "")) is None:
+            raise
+        raise InputError(
+            f"--cluster={extra} needs {error.name}. Install Shoal with its [{extra}] extra."
+        ) from error
+
+
+def _orders(folder: RunFolder, size: int) -> Orders:
+    # Where a script or a notebook finds its own environments.
+    installed = (sys.prefix, sys.base_prefix)
+    own = [str(Path(p).absolute()) for p in sys.path if not p.startswith(installed)]
+    entry = ["-P", "-m", f"{__package__}.rank", os.pathsep.join(filter(os.path.isdir, own))]
+    command = ["train", f"--resume={folder.path.absolute()}", "--quiet"]
+    return Orders([*entry, *command], size, str(folder.logs.absolute()), str(Path.cwd()))
+
+
+def _attempt(
+    launch: Callable[[Orders], Job],
+    folder: RunFolder,
+    size: int,
+    display: ProgressDisplay,
+    stop: Stop,
+) -> str | None:
+    """Run one job to its end. Returns why it failed, or raises if a rank refused its input."""
+    logs, interrupted = [log_path(folder.logs, rank) for rank in range(size)], False
+    starts = [log.stat().st_size if log.exists() else 0 for log in logs]
+    with contextlib.closing(launch(_orders(folder, size))) as job:
+        ending = None
+        while ending is None:
+            time.sleep(_POLL_SECONDS)
+            if stop() and not interrupted:
+                job.interrupt()
+                interrupted = True
+            ending = job.poll()
+            if row := last_row(folder.metrics):
+                display.show(row["step"], row["episode_return"], row["steps_per_second"])
+    if not ending.failed:
+        return None
+    cause = _cause(ending, logs[ending.rank], starts[ending.rank])
+    if ending.status == 2:
+        raise InputError(cause)
+    return cause.rstrip(".")
+
+
+def _cause(ending: Ending, log: Path, start: int) -> str:
+    """What the rank said as it ended, or else how it ended."""
+    if ending.status is None:
+        return f"rank {ending.rank} was lost, with its node or its worker"
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(start)
+        for line in reversed(file.read().decode(errors="replace").splitlines()):
+            if ERROR_PREFIX in line:
+                return line.partition(ERROR_PREFIX)[2]
+    return f"rank {ending.rank} ended with {describe_status(ending.status)}"

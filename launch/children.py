@@ -1,0 +1,30 @@
+"""Child processes that end with their parent. Nothing here imports JAX."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    """On Linux, be killed when the parent ends. That holds even when stuck outside Python."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def end_session(leader: subprocess.Popen[bytes]) -> None:
+    """Kill a process that has a session of its own, and end all that it has started."""
+    leader.kill()
+    # SIGTERM spares multiprocessing's tracker, which has then to remove its semaphores.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGTERM)
+    leader.wait()
+
+
+def describe_status(status: int) -> str:
+    """An exit status as `subprocess` gives it, in words."""
+    return f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"status {status}"

@@ -1,0 +1,90 @@
+"""The processes of a run, as one of them sees them. Every rank makes the same calls, in order."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ...envs import InputError
+from ..devices import along
+from .watchdog import Watchdog
+
+_FOREVER_MS = 10**10  # It is the watchdog that gives up.
+
+
+class Group:
+    """With no arguments, a run that has one process."""
+
+    def __init__(
+        self, rank: int = 0, size: int = 1, client: Any = None, watchdog: Watchdog | None = None
+    ) -> None:
+        self.rank, self.size, self.watchdog = rank, size, watchdog
+        self._client, self._messages = client, 0
+
+    def arrive(self) -> None:
+        """Say that this rank is about to wait for the others, so that it is not the one blamed."""
+        if self.watchdog:
+            self.watchdog.position += 1
+
+    def meet(self) -> None:
+        """Wait for every rank."""
+        if self.size > 1:
+            self._client.wait_at_barrier(self._next_key(), _FOREVER_MS)
+
+    def announce(self, value: Any) -> Any:
+        """Rank 0's value, which is small and goes as JSON."""
+        if self.size == 1:
+            return value
+        key = self._next_key()
+        if self.rank == 0:
+            self._client.key_value_set(key, json.dumps(value))
+        return json.loads(self._client.blocking_key_value_get(key, _FOREVER_MS))
+
+    def alike(self, label: str) -> list[int]:
+        """The ranks, this one among them, that give the same label of letters and digits."""
+        folder = f"{self._next_key()}/{label}/"
+        self._client.key_value_set(f"{folder}{self.rank}", "")
+        self.meet()
+        entries = self._client.key_value_dir_get(folder)
+        return sorted(int(key.rpartition("/")[2]) for key, _ in entries)
+
+    def require_same(self, facts: Mapping[str, Any], fix: str) -> None:
+        """Refuse to go on unless every rank has the facts that rank 0 has."""
+        own, first = json.loads(json.dumps(facts)), json.loads(self.announce(json.dumps(facts)))
+        for name in first | own:
+            if own.get(name) != first.get(name):
+                raise InputError(
+                    f"{name} is {own.get(name)} here, and {first.get(name)} on rank 0. {fix}"
+                )
+        self.meet()
+
+    def connect(self, mesh: Mesh) -> None:
+        """Open the links now, as gloo gives up on ranks that first use them 30 s apart."""
+        self._mesh = mesh
+        self._replicate = jax.jit(lambda x: x, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        self.meet()
+        self.gather(np.zeros(1))
+
+    def gather(self, row: np.ndarray) -> np.ndarray:
+        """[rank, ...]: every rank's float64 array, bit for bit."""
+        if self.size == 1:
+            return row[None]
+        words, each = np.ascontiguousarray(row).view(np.uint32), self._mesh.size // self.size
+        shape, sharding = (self._mesh.size, *words.shape), NamedSharding(self._mesh, along(0))
+        rows = self.whole(jax.make_array_from_callback(shape, sharding, lambda _: words[None]))
+        return np.asarray(rows)[::each].view(np.float64)
+
+    def whole(self, tree: Any) -> Any:
+        """A tree of sharded arrays, with every shard at hand."""
+        if self.size == 1 or not jax.tree.leaves(tree):
+            return tree
+        self.arrive()
+        return jax.tree.map(lambda leaf: self._replicate(leaf).addressable_data(0), tree)
+
+    def _next_key(self) -> str:
+        self.arrive()
+        self._messages += 1
+        return f"shoal/messages/{self._messages}"

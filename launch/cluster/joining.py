@@ -1,0 +1,162 @@
+"""Joining a run's other processes through `jax.distributed`, before JAX starts."""
+
+import contextlib
+import hashlib
+import logging
+import math
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+
+# JAX has no public way to its key-value store, or to choose the address that gloo listens on.
+from jax._src import distributed, xla_bridge
+from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
+
+from ...envs import InputError, RunError
+from ..cores import keep_to_share
+from ..rollout import Stop
+from .addresses import Address, interface_address
+from .config import ClusterConfig
+from .group import Group
+from .judge import Verdict
+from .watchdog import Watchdog, exit_with
+
+# Open MPI's and MPICH's come first, as mpirun is often called inside a Slurm job.
+_STARTERS = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+)
+_SPARE_SECONDS = 60  # By which JAX's own limits, which abort and name no cause, come later.
+_STOPPED = "stopped before the ranks had met"
+_log = logging.getLogger("shoal")
+
+
+class Seat(NamedTuple):
+    coordinator: Address
+    rank: int
+    size: int
+
+
+def rank_and_size() -> tuple[int, int]:
+    """As `srun` or `mpirun` has set them."""
+    for rank, size in _STARTERS:
+        with contextlib.suppress(KeyError, ValueError):
+            return int(os.environ[rank]), int(os.environ[size])
+    raise InputError(
+        "--coordinator needs --rank and --processes, unless srun or mpirun starts the command."
+    )
+
+
+@contextlib.contextmanager
+def joined(seat: Seat, devices: int, config: ClusterConfig, stop: Stop) -> Iterator[Group]:
+    """Be one rank of a group. Once it has formed, any rank's error ends every rank's process."""
+    if seat.size == 1:
+        yield Group()
+        return
+    _connect(seat, config, stop)
+    client = distributed.global_state.client
+    watchdog = Watchdog(client, seat.rank, seat.size, config.timeout)
+    group = Group(seat.rank, seat.size, client, watchdog)
+    try:
+        group.require_same({"processes": seat.size}, "Give every rank the same --processes.")
+        _share_machine(group, devices)
+        yield group
+        group.meet()
+    except Exception as error:
+        watchdog.fail(error)
+    watchdog.close()
+    jax.distributed.shutdown()
+
+
+def _connect(seat: Seat, config: ClusterConfig, stop: Stop) -> None:
+    if xla_bridge.backends_are_initialized():
+        raise InputError(
+            "a rank has to join before anything else uses JAX. Call train in a fresh process."
+        )
+    deadline, address = time.monotonic() + config.join_timeout, seat.coordinator.resolved()
+    chosen = None if config.interface == "auto" else interface_address(config.interface)
+    if seat.rank == 0:
+        # Many machines resolve their own name to loopback, where no other can reach them.
+        if chosen and address.is_loopback and seat.coordinator.host != address.host:
+            address = address._replace(host=chosen)
+        address.require_free()
+    else:
+        _await_coordinator(address, deadline, config, stop)
+    if chosen:
+        os.environ["NCCL_SOCKET_IFNAME"] = f"={config.interface}"
+    elif address.is_loopback:
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    _bind_gloo(chosen or address.local_end())
+
+    met = threading.Event()
+    late = (
+        f"not all {seat.size} ranks joined {address} within {config.join_timeout:g} s. Start each "
+        "of them once, with the same --processes and a --coordinator that it can reach"
+    )
+
+    def give_up() -> None:
+        while not met.wait(0.1):
+            if stop() or time.monotonic() > deadline:
+                exit_with(Verdict(_STOPPED if stop() else late))
+
+    threading.Thread(target=give_up, daemon=True).start()
+    jax.config.update("jax_enable_preemption_service", False)  # It would take over SIGTERM.
+    jax.distributed.initialize(
+        *(str(address), seat.size, seat.rank),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=str(address),
+        initialization_timeout=math.ceil(config.join_timeout) + _SPARE_SECONDS,
+        heartbeat_timeout_seconds=2 * _SPARE_SECONDS,
+    )
+    met.set()
+
+
+def _await_coordinator(
+    address: Address, deadline: float, config: ClusterConfig, stop: Stop
+) -> None:
+    warn_at = time.monotonic() + 5
+    while not address.answers():
+        if stop():
+            raise RunError(_STOPPED)
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"no coordinator answered at {address} within {config.join_timeout:g} s. "
+                "Start rank 0 there with the same --coordinator, and check any firewall."
+            )
+        if time.monotonic() > warn_at:
+            _log.warning("waiting for rank 0 to listen at %s", address)
+            warn_at = math.inf
+        time.sleep(0.1)
+
+
+def _bind_gloo(host: str) -> None:
+    def make_client() -> object:
+        client = distributed.global_state.client
+        assert client is not None
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=host))
+
+    xla_bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)  # pyright: ignore[reportArgumentType]
+
+
+def _share_machine(group: Group, devices: int) -> None:
+    """Ranks that were all given the same cores, or the same GPUs, divide them."""
+
+    def place_among(resource: object) -> tuple[int, int]:
+        label = hashlib.sha256(repr((socket.gethostname(), resource)).encode()).hexdigest()
+        ranks = group.alike(label)
+        return ranks.index(group.rank), len(ranks)
+
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    keep_to_share(*place_among(cores), leave_spare=True)
+    # Slurm gives each task's GPUs the same names when it confines them, so its own ids count too.
+    names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")
+    index, sharers = place_among([os.environ.get(name) for name in names])
+    if sharers > 1:
+        own = ",".join(str(index * devices + offset) for offset in range(devices))
+        jax.config.update("jax_cuda_visible_devices", own)

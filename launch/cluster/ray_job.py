@@ -1,0 +1,124 @@
+"""Ranks in a placement group on a running Ray cluster. Ray only places and starts them."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util import get_node_ip_address, placement_group, remove_placement_group
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from ...envs import InputError, RunError
+from ...envs.errors import describe
+from ..rollout import Stop
+from .addresses import Address, free_address
+from .config import ClusterConfig
+from .jobs import Ending, Orders, RankProcess, ending_of
+
+_START_ONE = "Start one with `ray start --head`, or set RAY_ADDRESS to its host:port."
+
+
+class _Keeper:
+    """An actor that holds one rank. It ends with the launcher, and the rank with it."""
+
+    def sees(self, folder: str) -> bool:
+        return Path(folder).is_dir()
+
+    def free_address(self) -> str:
+        return str(free_address(get_node_ip_address()))
+
+    def start(self, orders: Orders, rank: int, coordinator: str) -> None:
+        self._rank = RankProcess(orders, rank, coordinator)
+
+    def status(self) -> int | None:
+        return self._rank.status()
+
+    def interrupt(self) -> None:
+        self._rank.interrupt()
+
+    def close(self) -> None:
+        self._rank.close()
+
+
+class RayJob:
+    def __init__(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
+        self._opened, self._keepers = contextlib.ExitStack(), []
+        try:
+            self._connect()
+            self._place(orders, config, stop)
+            if not all(ray.get([keeper.sees.remote(orders.logs) for keeper in self._keepers])):
+                raise InputError(
+                    f"not every Ray node sees {Path(orders.logs).parent}. "
+                    "Put --out on a file system that they share."
+                )
+            coordinator = ray.get(self._keepers[0].free_address.remote())
+            ray.get([k.start.remote(orders, r, coordinator) for r, k in enumerate(self._keepers)])
+        except BaseException as error:
+            self.close()
+            if isinstance(error, RayError):
+                raise RunError(
+                    f"Ray could not start the ranks ({describe(error)[-300:]}). "
+                    "Check that every node has this version of Shoal."
+                ) from error
+            raise
+
+    def poll(self) -> Ending | None:
+        statuses = []
+        for rank, status in enumerate([keeper.status.remote() for keeper in self._keepers]):
+            try:
+                statuses.append(ray.get(status))
+            except RayError:
+                return Ending(rank, None)
+        return ending_of(statuses)
+
+    def interrupt(self) -> None:
+        for keeper in self._keepers:
+            keeper.interrupt.remote()
+
+    def close(self) -> None:
+        if closings := [keeper.close.remote() for keeper in reversed(self._keepers)]:
+            ray.wait(closings, num_returns=len(closings), timeout=10)
+        self._opened.close()
+
+    def _connect(self) -> None:
+        if ray.is_initialized():
+            return
+        # Ray itself tries an address that does not answer for many minutes.
+        named = os.environ.get("RAY_ADDRESS", "").rpartition(":")
+        if named[2].isdecimal() and not Address(named[0].split("/")[-1], int(named[2])).answers():
+            raise InputError(f"no Ray cluster answers at {''.join(named)}. {_START_ONE}")
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
+        except ConnectionError as error:
+            raise InputError(f"no Ray cluster is running. {_START_ONE}") from error
+        self._opened.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)  # Ray's would exit without saving.
+
+    def _place(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
+        bundle: dict[str, float] = {"CPU": config.cores, "GPU": config.gpus}
+        group = placement_group([bundle] * orders.size)
+        self._opened.callback(remove_placement_group, group)
+        deadline = time.monotonic() + config.join_timeout
+        while not group.wait(1):
+            if stop():
+                raise RunError("stopped while waiting for Ray's resources; --resume goes on.")
+            if time.monotonic() > deadline:
+                free = ray.available_resources()
+                raise InputError(
+                    f"Ray found no room within {config.join_timeout:g} s for {orders.size} "
+                    f"process(es) of {config.cores} core(s) and {config.gpus} GPU(s); it has "
+                    f"{free.get('CPU', 0):g} and {free.get('GPU', 0):g} free. "
+                    "Ask for less, or raise --cluster.join_timeout."
+                )
+        keeper: Any = ray.remote(num_cpus=config.cores, num_gpus=config.gpus)(_Keeper)
+        for rank in range(orders.size):
+            place = PlacementGroupSchedulingStrategy(group, rank)
+            self._keepers.append(keeper.options(scheduling_strategy=place).remote())

@@ -1,0 +1,31 @@
+import jax
+import pytest
+from running import learn
+
+from shoal.configs import resolve
+from shoal.envs import EnvConfig
+
+CARTPOLE = EnvConfig("CartPole-v1")
+
+
+@pytest.mark.parametrize("name", ["trpo", pytest.param("ppo", marks=pytest.mark.slow)])
+def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, name):
+    sizes, psum = [], jax.lax.psum
+
+    def spy(values, axis_name):
+        jax.debug.callback(lambda values: sizes.append(values.nbytes), values)
+        return psum(values, axis_name)
+
+    monkeypatch.setattr(jax.lax, "psum", spy)
+    _, (iteration,) = learn(CARTPOLE, 1, devices=2, name=name)
+    jax.effects_barrier()
+    logged = iteration.diagnostics
+    assert (2 * logged["all_reduces"], 2 * logged["all_reduce_bytes"]) == (len(sizes), sum(sizes))
+    if name == "trpo":
+        assert logged["all_reduces"] == 5 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
+
+
+def test_the_cluster_preset_cannot_take_more_than_30_round_trips():
+    h = resolve({"env": "CartPole-v1"}, preset="cluster").agent
+    critic = h.critic_epochs * h.critic_minibatches
+    assert 5 + h.cg_steps + h.max_backtracks + 1 + critic + 1 <= 30

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Trains on a Ray cluster of two one-core nodes that it starts itself, and kills a rank on the way.
+source "$(dirname "$0")/sandbox.sh"
+
+export RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_TMPDIR=$PWD
+node=(--num-cpus=1 --object-store-memory=100000000 --node-ip-address=127.0.0.1)
+ray start --head --port=6379 --include-dashboard=false "${node[@]}" >head.log 2>&1
+ray start --address=127.0.0.1:6379 "${node[@]}" >second.log 2>&1
+export RAY_ADDRESS=127.0.0.1:6379
+
+train=(shoal train --agent=trpo --env=CartPole-v1 --cluster=ray)
+if "${train[@]}" --processes=4 --cluster.join_timeout=2 --out=refused; then exit 1; fi
+test ! -e refused
+
+"${train[@]}" --processes=2 --checkpoint_seconds=1 --out=run &
+launcher=$!
+await sh -c 'ls run/checkpoints | grep "^[1-9]"'
+ranks=$(sed -n 's/.* is process \([0-9]*\) .*/\1/p' run/logs/rank-{0,1}.log)
+nodes=$(for rank in $ranks; do ps -o ppid= $(ps -o ppid= "$rank"); done | sort -u | wc -l)
+[ "$nodes" = 2 ]
+kill -KILL "$(tail -n1 <<<"$ranks")"
+wait $launcher
+
+[ "$(grep -c from_step run/run.json)" = 2 ]
+require_trained run

@@ -1,0 +1,29 @@
+# Sourced by the scripts here, which need root. It reruns the script in network, process and mount
+# namespaces of its own, so that its daemons can be reached by nothing else and end with it.
+set -euo pipefail
+if [ $$ != 1 ]; then
+    exec unshare --net --pid --fork --mount-proc --kill-child bash "$0" "$@"
+fi
+mount -t tmpfs none /run
+ip link set lo up
+scratch=$(mktemp -d)
+trap 'status=$?; [ $status = 0 ] && rm -rf "$scratch" || echo "FAILED; see $scratch"' EXIT
+cd "$scratch"
+
+# Retries a command for up to five minutes.
+await() {
+    for _ in $(seq 1500); do
+        if "$@" >/dev/null 2>&1; then return; fi
+        sleep 0.2
+    done
+    echo "timed out waiting for: $*" >&2
+    return 1
+}
+
+# Fails unless a run has finished, its policy scores 475, and none of its ranks is left.
+require_trained() {
+    grep -q '"status": "finished"' "$1/summary.json"
+    if pgrep -af shoal.experiments.rank; then return 1; fi
+    shoal evaluate "$1" --episodes=100 --json |
+        python -c 'import json, sys; r = json.load(sys.stdin)["mean_return"]; print("return", r); sys.exit(r < 475)'
+}

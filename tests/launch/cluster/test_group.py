@@ -1,0 +1,109 @@
+import os
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import one_rank
+import pytest
+
+from shoal.envs import InputError, RunError
+from shoal.launch.cluster.addresses import LOOPBACK, Address, free_address, interface_address
+from shoal.launch.cluster.consensus import require_same_replicas
+from shoal.launch.cluster.jobs import Ending, ending_of
+from shoal.launch.cluster.joining import rank_and_size
+from shoal.launch.cluster.judge import PERIOD_SECONDS, Judge, Pulse
+
+REST = ["trpo/gymnax/1", "ppo/envpool/0", "ppo/gymnax/1", "a2c/gymnax/0", "impala/gymnax/0"]
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [["trpo/gymnasium/0", "impala/gymnasium/1"], pytest.param(REST, marks=pytest.mark.slow)],
+)
+def test_updates_on_two_processes_of_two_devices_equal_those_on_one(tmp_path, cases):
+    address, paths = str(free_address(LOOPBACK)), [tmp_path / f"{rank}.npz" for rank in range(2)]
+    ranks = [
+        subprocess.Popen([sys.executable, one_rank.__file__, address, str(rank), path, *cases])
+        for rank, path in enumerate(paths)
+    ]
+    try:
+        expected = [one_rank.alone(case) for case in cases]
+        assert [rank.wait(600) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for alone, first, second in zip(expected, *(np.load(p).values() for p in paths), strict=True):
+        np.testing.assert_array_equal(first, second)
+        np.testing.assert_allclose(first, alone, rtol=1e-3, atol=2e-4)
+
+
+def judged(pulse, timeout=100):
+    """The first verdict on three ranks whose pulses are `pulse(rank, tick)`, and its time."""
+    judge = Judge(3, timeout)
+    for tick in range(2000):
+        if verdict := judge.hear({rank: pulse(rank, tick) for rank in range(3)}):
+            return *verdict, tick * PERIOD_SECONDS
+    return None
+
+
+def test_ranks_that_move_now_and_then_are_left_alone():
+    assert judged(lambda rank, tick: Pulse(tick, tick // 190)) is None
+
+
+def test_a_silent_rank_is_named_within_30_seconds():
+    cause, status, seconds = judged(lambda rank, tick: Pulse(0 if rank == 2 else tick, 0))
+    assert cause.startswith("rank 2 died") and (status, seconds) == (1, 30)
+
+
+def test_the_rank_that_the_others_wait_for_is_named():
+    cause, _, seconds = judged(lambda rank, tick: Pulse(tick, 7 if rank == 1 else 8))
+    assert cause.startswith("rank 1 made no progress for 100 s") and 100 <= seconds <= 102
+
+
+def test_a_dead_rank_is_blamed_and_not_those_that_lost_their_link_to_it():
+    cause, _, seconds = judged(lambda r, tick: Pulse(0, 0) if r == 1 else Pulse(tick, 0, "reset"))
+    assert cause.startswith("rank 1 died") and seconds <= 5
+
+
+@pytest.mark.parametrize(("status", "expected", "within"), [(2, 2, 0), (0, 1, 6)])
+def test_a_ranks_own_error_is_passed_on(status, expected, within):
+    verdict = judged(lambda r, tick: Pulse(tick, 0, *(("bad", status) if r == 2 else ())))
+    assert verdict[:2] == ("rank 2: bad", expected) and verdict[2] <= within
+
+
+def test_a_job_ends_at_its_first_failure_or_once_all_have_saved():
+    assert ending_of([0, None]) is None
+    assert ending_of([143, 143]) == Ending(0, 143) and not Ending(0, 143).failed
+    assert ending_of([-6, None, -9]) == Ending(2, -9)
+
+
+def test_replicas_that_differ_are_named():
+    group = SimpleNamespace(gather=lambda row: np.array([row, row, row + 1]))
+    with pytest.raises(RunError, match="update 7, rank 2's parameters differ"):
+        require_same_replicas(group, "f" * 64, 7)
+
+
+def test_a_port_is_in_use_even_if_its_owner_would_share_it():
+    taken = socket.create_server((LOOPBACK, 0), reuse_port=True)
+    with taken, pytest.raises(InputError, match=r"already in use\. Choose another port"):
+        Address(*taken.getsockname()).require_free()
+
+
+@pytest.mark.parametrize("text", ["node1", "node1:0", "node1:70000", ":80", "a b:80", ""])
+def test_a_malformed_coordinator_is_refused(text):
+    with pytest.raises(InputError, match="node1:29500"):
+        Address.parse(text)
+
+
+def test_an_unknown_interface_is_refused_with_those_that_there_are():
+    with pytest.raises(InputError, match=r"unknown cluster\.interface 'nothing0'.*\blo"):
+        interface_address("nothing0")
+
+
+def test_mpirun_inside_a_slurm_job_gives_the_rank(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"SLURM_PROCID": "0", "SLURM_NTASKS": "8"})
+    assert rank_and_size() == (0, 8)
+    os.environ.update(OMPI_COMM_WORLD_RANK="3", OMPI_COMM_WORLD_SIZE="4")
+    assert rank_and_size() == (3, 4)

@@ -1,0 +1,43 @@
+"""A rank that makes a few updates of each case, and saves what it saw. Run as a script."""
+
+import sys
+
+import jax
+import numpy as np
+from running import learn
+
+from shoal.envs import EnvConfig
+from shoal.launch.actor_config import ActorConfig
+from shoal.launch.cluster.addresses import Address
+from shoal.launch.cluster.config import ClusterConfig
+from shoal.launch.cluster.consensus import Consensus
+from shoal.launch.cluster.group import Group
+from shoal.launch.cluster.joining import Seat, joined
+from shoal.launch.devices import make_mesh
+
+DEVICES = 2
+
+
+def outcome(case, devices, group):
+    """The parameters, statistics and tally after two updates of `agent/back end/lag`."""
+    name, backend, lag = case.split("/")
+    env, actors = EnvConfig("CartPole-v1", backend=backend), ActorConfig(lag=int(lag))
+    _, iterations = learn(env, 2, devices, name=name, actors=actors, processes=group.size)
+    consensus, running = Consensus(group, lambda: False, 3), np.zeros(8 // group.size)
+    for iteration in iterations:
+        running, tally = consensus.pool(running, iteration.scores, False)
+    state = iterations[-1].state
+    seen = (state.params, state.statistics, tally.steps, tally.episodes, tally.returns[-3:])
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.device_get(seen))])
+
+
+def alone(case):
+    return outcome(case, 1, Group())
+
+
+if __name__ == "__main__":
+    address, rank, path, *cases = sys.argv[1:]
+    seat = Seat(Address.parse(address), int(rank), 2)
+    with joined(seat, DEVICES, ClusterConfig(), lambda: False) as group:
+        group.connect(make_mesh(DEVICES, 2))
+        np.savez(path, *[outcome(case, DEVICES, group) for case in cases])
