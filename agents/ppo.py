@@ -14,10 +14,10 @@ import optax
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Space
 from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
-from .parts import descent, sampling, settings
+from .parts import descent, noise, sampling, settings
 from .parts.actor_critic import ActorCritic, Model
 from .parts.batch import Batch, estimate_advantages
-from .parts.collectives import all_mean, varying
+from .parts.collectives import after, all_mean, varying
 from .parts.distributions import Distribution
 from .parts.networks import Network
 
@@ -52,7 +52,8 @@ class Work(NamedTuple):
     """The policy that the update starts from, at each row."""
     minibatches: jax.Array
     """[step, row] indices into the batch."""
-    explained_variance: jax.Array
+    diagnostics: Diagnostics
+    """Of the whole batch."""
 
 
 def update(
@@ -83,9 +84,15 @@ def prepare(
     """The statistics with the trajectory's added, and its advantages and minibatches."""
     h: Hyperparameters = state.hyperparameters
     state = model.observe(state, trajectory, axis_name)
-    batch, old, explained = estimate_advantages(model.bind(state, axis_name), state, trajectory)
+    net = model.bind(state, axis_name)
+    batch, old, explained = estimate_advantages(net, state, trajectory)
+    diagnostics = {"explained_variance": explained}
+    if h.measure_noise:
+        _, means = gradient(net, state, batch, old, trajectory.valid.shape[1])
+        diagnostics |= {name: means[name] for name in (noise.SIGNAL, noise.NOISE)}
+        batch = batch._replace(weight=after(means[noise.NOISE], batch.weight, axis_name))
     rows = sampling.minibatch_rows(key, trajectory.valid.shape, h.epochs, h.minibatches, axis_name)
-    return state.statistics, Work(batch, old, rows, explained)
+    return state.statistics, Work(batch, old, rows, diagnostics)
 
 
 def losses(
@@ -116,21 +123,21 @@ def losses(
 
 
 def gradient(
-    net: Model, state: AgentState, batch: Batch, old: Distribution
+    net: Model, state: AgentState, batch: Batch, old: Distribution, num_envs: int | None = None
 ) -> tuple[Any, Diagnostics]:
-    """The mean loss's gradient and the means of its parts, with one all-reduce."""
+    """The mean loss's gradient and the means of its parts; see `noise.mean_gradient`."""
 
     def total(params: Any, data: tuple[Batch, Any], weight: jax.Array) -> tuple[jax.Array, Any]:
         loss, parts = losses(state, *net.heads(params, data[0].observation), *data)
         return weight @ loss, {name: weight @ part for name, part in parts.items()}
 
-    local = varying(state.params, net.axis_name)
-    sums, _ = net.over_chunks(
-        lambda *chunk: (jax.grad(total, has_aux=True)(local, *chunk), None),
-        (batch, old),
-        batch.weight,
-    )
-    return all_mean(sums, batch.weight.sum(), net.axis_name)
+    def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
+        return jax.grad(total, has_aux=True)(local, data, weight), None
+
+    local, weight = varying(state.params, net.axis_name), batch.weight
+    return noise.mean_gradient(
+        chunk, (batch, old), weight, weight, num_envs, net.chunk_size, net.axis_name
+    )[:2]
 
 
 def minibatch_gradient(
@@ -177,13 +184,12 @@ def finish(
 ) -> tuple[Any, Diagnostics]:
     """The statistics with the penalty's weight adapted, and the whole update's diagnostics."""
     h: Hyperparameters = state.hyperparameters
-    diagnostics = {"explained_variance": work.explained_variance}
     if h.objective != "adaptive_kl":
-        return state.statistics, diagnostics
+        return state.statistics, work.diagnostics
     kl = mean_kl(model.bind(state, axis_name), state, work.batch, work.old)
     weight = state.statistics["kl_weight"]
     adapted = {"kl_weight": adapt_kl_weight(weight, kl, h.target_kl)}
-    return state.statistics | adapted, diagnostics | {"kl": kl, "kl_weight": weight}
+    return state.statistics | adapted, work.diagnostics | {"kl": kl, "kl_weight": weight}
 
 
 def mean_kl(net: Model, state: AgentState, batch: Batch, old: Distribution) -> jax.Array:

@@ -10,7 +10,7 @@ import optax
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
-from .parts import critic, sampling, settings
+from .parts import critic, noise, sampling, settings
 from .parts.actor_critic import ActorCritic, Model
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
@@ -65,8 +65,8 @@ def update(
         net = model.bind(state, axis_name)
         batch, _, explained_variance = estimate_advantages(net, state, trajectory)
     with jax.named_scope("gradient"):
-        gradient, old, before = policy_gradient(net, theta, batch, h)
-    with jax.named_scope("solve"):
+        gradient, old, before = policy_gradient(net, theta, batch, h, trajectory.valid.shape[1])
+    with jax.named_scope("cg"):
         rows = sampling.strided_rows(fisher_key, trajectory.valid.shape, h.fisher_stride, axis_name)
         solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), damping, h)
     with jax.named_scope("line_search"):
@@ -94,6 +94,7 @@ def update(
         "entropy": before["entropy"],
         "behaviour_kl": before["behaviour_kl"],
         "explained_variance": explained_variance,
+        **{name: before[name] for name in (noise.SIGNAL, noise.NOISE)},
         **fit.diagnostics,
     }
 
@@ -105,9 +106,12 @@ def surrogate(policy: Any, batch: Batch, h: Hyperparameters) -> jax.Array:
 
 
 def policy_gradient(
-    net: Model, theta: Any, batch: Batch, h: Hyperparameters
+    net: Model, theta: Any, batch: Batch, h: Hyperparameters, num_envs: int | None = None
 ) -> tuple[Any, Any, Diagnostics]:
-    """The objective's gradient g, the policy at each row, and means over the batch."""
+    """The objective's gradient g, the policy at each row, and means over the batch.
+
+    With this shard's `num_envs`, the gradient's signal and noise are among those.
+    """
 
     def objective(theta: Any, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
         policy = net.policy(theta, rows.observation)
@@ -123,8 +127,9 @@ def policy_gradient(
         return (gradient, sums), policy
 
     local = varying(theta, net.axis_name)
-    sums, old = net.over_chunks(chunk, batch, batch.weight)
-    gradient, means = all_mean(sums, batch.weight.sum(), net.axis_name)
+    gradient, means, old = noise.mean_gradient(
+        chunk, batch, batch.weight, batch.weight, num_envs, net.chunk_size, net.axis_name
+    )
     return gradient, old, means
 
 

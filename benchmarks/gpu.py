@@ -62,6 +62,18 @@ def pong(seconds: float, raw: dict[str, Any], *flags: str) -> dict[str, Any]:
     }
 
 
+def scaling(seconds: float) -> dict[str, Any]:
+    """Hopper on every core, with the forecast from 4 checked on the rest."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [SHOAL, "scale", "--env=Hopper-v5", "--env.num_envs=16", "--fit_up_to=4"]
+        budget = [f"--budget={seconds:.0f}", f"--out={out}"]
+        result = attempt([*command, *budget], seconds + 10, JAX_PLATFORMS="cpu")
+        if result["status"] != 0:
+            return result
+        report = json.loads(Path(out, "scale.json").read_text())
+    return {"trials": report["trials"], "checks": (report["forecast"] or {}).get("checks")}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="small sizes, for a CPU")
@@ -89,6 +101,7 @@ def main() -> None:
     for name, flags in PLACEMENTS.items():
         short = length or ["--steps=60k"]
         record(f"Pong, ppo, {name}", pong(left(60), raw, "--agent=ppo", *flags, *short))
+    record("scale", scaling(left(100)))
     for frames in [256] if small else [4096, 65536]:
         record(f"Nature CNN update, {frames} frames", case(left(60), "cnn_update", frames))
     for runs, env, agent in itertools.product([2] if small else [1024, 1], ENVS, ("trpo", "ppo")):

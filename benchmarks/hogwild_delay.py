@@ -20,7 +20,7 @@ CURES = {
 }
 
 
-def draw(results: dict[str, dict[int, list[float]]], seeds: int, path: Path) -> None:
+def draw(results: dict[str, dict[int, list[float]]], about: str, path: Path) -> None:
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(DELAYS))
     for index, (cure, by_delay) in enumerate(results.items()):
@@ -29,7 +29,7 @@ def draw(results: dict[str, dict[int, list[float]]], seeds: int, path: Path) -> 
         axes.plot(shifted, returns, ".", color=f"C{index}", alpha=0.4)
     axes.set_xticks(places, map(str, DELAYS))
     axes.set(xlabel="forced delay, in updates", ylabel="final training return", ylim=(0, 520))
-    axes.set_title(f"A3C on CartPole after {STEPS // 1000}k steps, {seeds} seed(s)")
+    axes.set_title(f"A3C on CartPole after {STEPS // 1000}k steps: {about}")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", title="cure")
     figure.savefig(path, dpi=110)
@@ -51,7 +51,7 @@ def main() -> None:
         returns = results[cure][delay] = [rows[-1]["episode_return"] for rows in runs]
         print(f"{cure}, delay {delay}: {np.round(returns)}", flush=True)
         save(options.out, results)
-    draw(results, options.seeds, options.plot)
+    draw(results, f"rate {options.rate:g}, {options.seeds} seed(s)", options.plot)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""An environment whose steps only wait, as those of a remote simulator or a robot do."""
+"""Environments whose steps only wait, as those of a remote simulator or a robot do."""
 
+import fcntl
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -26,4 +28,21 @@ class Waiting(gymnasium.Env):
         return self.np_random.uniform(-1, 1, 16).astype(np.float32)
 
 
+class Queueing(Waiting):
+    """Each step also holds $LOCK_FILE for $LOCK_SECONDS, as if all shared one server.
+
+    Both times are means of exponential draws, unless $REGULAR is set.
+    """
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        means = [float(os.environ[name]) for name in ("STEP_SECONDS", "LOCK_SECONDS")]
+        alone, shared = means if os.getenv("REGULAR") else self.np_random.exponential(means)
+        time.sleep(alone)
+        with Path(os.environ["LOCK_FILE"]).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            time.sleep(shared)
+        return self._observe(), float(action), False, False, {}
+
+
 gymnasium.register("Waiting-v0", Waiting, max_episode_steps=200)
+gymnasium.register("Queueing-v0", Queueing, max_episode_steps=200)

@@ -16,6 +16,7 @@ def check_combination(config: "RunConfig") -> None:
     _check_schedule(config)
     _check_cluster(config)
     _check_placement(config)
+    _check_adaptation(config)
 
 
 def _changed(config: "RunConfig", section: str) -> list[str]:
@@ -74,6 +75,28 @@ def _check_cluster(config: "RunConfig") -> None:
             f"devices ({config.devices}) is more than cluster.gpus ({cluster.gpus}). "
             "Both are for each process; change either."
         )
+
+
+def _check_adaptation(config: "RunConfig") -> None:
+    adapt, changed = config.adapt, _changed(config, "adapt")
+    if getattr(config.agent, "measure_noise", False) and config.env.num_envs < 2:
+        raise InputError("agent.measure_noise compares environments. Use --env.num_envs=2 or more.")
+    if not changed:
+        return
+    if not config.adaptive:
+        raise InputError(f"{changed[0]} needs --adapt=reward or noise. Add that, or drop it.")
+    if not hasattr(config.agent, "max_kl") or config.schedule != "sync":
+        raise InputError(
+            "--adapt needs an agent with a trust region, under --schedule=sync. "
+            "Use --agent=trpo with that schedule, or drop it."
+        )
+    if adapt.smallest > adapt.largest:
+        raise InputError(
+            f"adapt.smallest ({adapt.smallest:,}) is more than adapt.largest ({adapt.largest:,}). "
+            "Change either."
+        )
+    if adapt.rule == "noise" and config.env.num_envs < 2:
+        raise InputError("--adapt=noise compares environments. Use --env.num_envs=2 or more.")
 
 
 def _check_placement(config: "RunConfig") -> None:

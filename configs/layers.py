@@ -11,8 +11,13 @@ from ..envs import InputError
 
 MAX_BYTES = 65_536
 MAX_DEPTH = 3  # The file, a section, a list.
-_SHORT_FOR = {"agent": "agent.name", "env": "env.name", "cluster": "cluster.name"}
-_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "eval")
+SHORT_FOR = {
+    "agent": "agent.name",
+    "env": "env.name",
+    "cluster": "cluster.name",
+    "adapt": "adapt.rule",
+}
+_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "adapt", "eval")
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -91,4 +96,4 @@ def _entries(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if isinstance(value, Mapping):
             yield from ((f"{key}.{name}", inner) for name, inner in value.items())
         elif not (key in _SECTIONS and value == ""):  # A section with every line commented out.
-            yield _SHORT_FOR.get(key, key), value
+            yield SHORT_FOR.get(key, key), value

@@ -18,6 +18,7 @@ CHANGEABLE_ON_RESUME = (
     "steps",
     "devices",
     "log_every",
+    "profile",
     "checkpoint_seconds",
     "eval.every",
     "env.threads",

@@ -11,6 +11,7 @@ import yaml
 from ..agents import ALGORITHMS, NetworkConfig
 from ..envs import EnvConfig, InputError, Setting
 from ..launch.actor_config import ActorConfig
+from ..launch.adaptive import AdaptConfig
 from ..launch.cluster.config import ClusterConfig
 from ..launch.hogwild.config import HogwildConfig
 from .combinations import check_combination
@@ -64,6 +65,8 @@ class RunConfig:
         int, Setting("Processes to spread the work over, on any machines.", 1, at_most=4096)
     ] = 1
     cluster: ClusterConfig = dataclasses.field(default_factory=ClusterConfig)
+    adapt: AdaptConfig = dataclasses.field(default_factory=AdaptConfig)
+    profile: Annotated[bool, Setting("Also write a JAX trace, in the run's trace/.")] = False
 
     @property
     def needs_launcher(self) -> bool:
@@ -74,6 +77,10 @@ class RunConfig:
         """`actors` as the schedule uses it: only a pipeline has lag."""
         lag = self.actors.lag if self.schedule == "pipelined" else 0
         return dataclasses.replace(self.actors, lag=lag)
+
+    @property
+    def adaptive(self) -> bool:
+        return self.adapt.rule != "none"
 
 
 class Field(NamedTuple):
@@ -93,6 +100,7 @@ def _sections(agent: str) -> dict[str, type]:
         "actors": ActorConfig,
         "hogwild": HogwildConfig,
         "cluster": ClusterConfig,
+        "adapt": AdaptConfig,
         "eval": EvalConfig,
     }
 

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .evaluation import evaluate
     from .listing import list_names
+    from .scaling.command import scale
     from .training import train
 
-__all__ = ["evaluate", "list_names", "train"]
+__all__ = ["evaluate", "list_names", "scale", "train"]
 
 # Loaded on first use: a spawned environment worker imports this package, and needs no JAX.
-_MODULES = {"evaluate": "evaluation", "list_names": "listing", "train": "training"}
+_MODULES = {
+    "evaluate": "evaluation",
+    "list_names": "listing",
+    "scale": "scaling.command",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -119,7 +119,8 @@ def _read(path: Path) -> Checkpoint:
     if _checksum(path, saved["files"], record) != saved["sha256"]:
         raise ValueError("its checksum does not match")
     arrays = _checkpointer().restore(path.absolute() / "arrays")
-    record["recent_returns"] = tuple(record["recent_returns"])
+    for key in record.keys() & {"recent_returns", "pace"}:
+        record[key] = tuple(record[key])
     return Checkpoint(path, arrays, Record(**record))
 
 

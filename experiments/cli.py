@@ -20,6 +20,7 @@ Parallel reinforcement learning in JAX.
 
   train     Train an agent:        shoal train --agent=trpo --env=CartPole-v1 --out=runs/a
   evaluate  Score a run's policy:  shoal evaluate runs/a --episodes=10
+  scale     See how it scales:     shoal scale --agent=trpo --env=Hopper-v5 --budget=60s
   list      Show the choices:      shoal list agents|envs|presets
 
 Exit status: 2 for bad input, 1 for a failed run, 130 or 143 after saving on Ctrl-C or SIGTERM."""

@@ -9,47 +9,62 @@ from typing import Any
 import jax
 
 from ..agents import ALGORITHMS
+from ..configs.layers import SHORT_FOR
 from ..configs.run_config import DEFAULT_AGENT, Field, schema
 from ..envs import InputError, Setting
+from ..launch.stopwatch import OUTSIDE_TRAINING
 from . import listing
 from .flags import format_help, parse_flags
+from .scaling.options import FIELDS as SCALE_FIELDS
 from .signals import StopRequest
 
 _HELP = {"help": Field(bool, None, Setting("Show this text."))}
 
 
-def train(arguments: Sequence[str]) -> int:
+def _settings_command(
+    command: str, usage: str, about: str, own: dict[str, Field], arguments: Sequence[str]
+) -> dict[str, Any] | None:
+    """The flags of a command that takes a run's settings, or None once help has been printed."""
     settings = {key: field for agent in ALGORITHMS for key, field in schema(agent).items()}
     fields = {
-        "agent": settings["agent.name"],
-        "env": settings["env.name"],
-        "cluster": settings["cluster.name"],
-        "out": Field(str, None, Setting("The run folder; by default a new one under runs/.")),
+        **{short: settings[key] for short, key in SHORT_FOR.items()},
+        "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
         "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
         "preset": Field(str, None, Setting("Use this preset, or none; see `shoal list presets`.")),
-        "resume": Field(str, None, Setting("Go on with the run in this folder.")),
         "quiet": Field(bool, None, Setting("Show no progress.")),
-        "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
-        "coordinator": Field(str, None, Setting("Be one rank, and meet the rest at HOST:PORT.")),
-        "rank": Field(int, None, Setting("Which one, from 0, unless srun or mpirun says.")),
+        **own,
     }
-    given, positional = parse_flags("train", fields | settings | _HELP, arguments)
+    given, positional = parse_flags(command, fields | settings | _HELP, arguments)
     if given.pop("help", False):
-        usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
-        about = (
-            "Train an agent. The values shown are the defaults, over which come the preset for "
-            "the environment, then --config, then flags. The run's config.yaml has the outcome."
-        )
         agent = given.get("agent", given.get("agent.name", DEFAULT_AGENT))
         about += f" The agent settings are {agent}'s; --agent=NAME --help shows another's."
-        shown = {key: field for key, field in schema(agent).items() if not key.endswith(".name")}
+        shown = {
+            key: field for key, field in schema(agent).items() if key not in SHORT_FOR.values()
+        }
         print(format_help(usage, about, fields | shown))
-        return 0
+        return None
     if positional:
         raise InputError(f"unexpected argument {positional[0]!r}. Settings are --name=value.")
     for name in ("out", "config", "preset", "resume"):
         if given.get(name) == "":
             raise InputError(f"--{name} has no value. Give it one, or leave it out.")
+    return given
+
+
+def train(arguments: Sequence[str]) -> int:
+    own = {
+        "resume": Field(str, None, Setting("Go on with the run in this folder.")),
+        "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
+        "coordinator": Field(str, None, Setting("Be one rank, and meet the rest at HOST:PORT.")),
+        "rank": Field(int, None, Setting("Which one, from 0, unless srun or mpirun says.")),
+    }
+    usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
+    about = (
+        "Train an agent. The values shown are the defaults, over which come the preset for "
+        "the environment, then --config, then flags. The run's config.yaml has the outcome."
+    )
+    if (given := _settings_command("train", usage, about, own, arguments)) is None:
+        return 0
     from . import request, supervision, training  # Late, so that mistakes are answered quickly.
 
     if given.pop("dry_run", False):
@@ -70,8 +85,16 @@ def _farewell(summary: dict[str, Any], folder: str) -> str:
     score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
     return (
         f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.\n"
+        f"{_where_time_went(summary.get('phase_seconds', {}))}"
         f"Score the policy with: shoal evaluate {folder}"
     )
+
+
+def _where_time_went(profile: dict[str, float]) -> str:
+    training = {name: seconds for name, seconds in profile.items() if name not in OUTSIDE_TRAINING}
+    total, most = sum(training.values()), list(training.items())[:4]
+    shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in most)
+    return f"Training took {total:,.1f} s: {shares}.\n" if total else ""
 
 
 def evaluate(arguments: Sequence[str]) -> int:
@@ -98,6 +121,23 @@ def evaluate(arguments: Sequence[str]) -> int:
     return 0
 
 
+def scale(arguments: Sequence[str]) -> int:
+    usage = "shoal scale --agent=trpo --env=Hopper-v5 [--budget=60s] [--out=runs/scale] ..."
+    about = (
+        "Time short trials of a config, forecast it to 1,024 cores, and say what to change. "
+        "It takes the settings of `shoal train`. Keep the machine otherwise idle."
+    )
+    if (given := _settings_command("scale", usage, about, SCALE_FIELDS, arguments)) is None:
+        return 0
+    from .scaling import command, tables
+
+    with StopRequest(pass_on=False) as stop:
+        folder, report = command.scale(**given)
+    tables.print_report(report)
+    print(f"Plots are in {folder / command.PAGE}, and the figures in {folder / command.DATA}.")
+    return 128 + stop.signal if stop.signal else 0
+
+
 def list_names(arguments: Sequence[str]) -> int:
     given, positional = parse_flags("list", _HELP, arguments)
     usage = "shoal list agents|envs|presets"
@@ -115,5 +155,6 @@ def list_names(arguments: Sequence[str]) -> int:
 COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "train": train,
     "evaluate": evaluate,
+    "scale": scale,
     "list": list_names,
 }

@@ -37,10 +37,13 @@ class Experiment(NamedTuple):
             )
         return Experiment(config, agent, env)
 
-    def schedule(self, mesh: Mesh, group: Group, steps_done: int, stop: Stop) -> Schedule:
+    def schedule(
+        self, mesh: Mesh, group: Group, steps_done: int, stop: Stop, trace: str | None = None
+    ) -> Schedule:
+        """`trace` is a folder for the traces that only workers can make."""
         config, agent, env = self
         if config.schedule == "hogwild":
-            recipe = Recipe(f"{__package__}.worker", to_settings(config))
+            recipe = Recipe(f"{__package__}.worker", to_settings(config), trace)
             steps = range(steps_done, config.steps)
             return Hogwild(recipe, config.hogwild, config.workers, steps, stop)
         return make_schedule(

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from ..agents import AgentState
 from ..envs import RunError
 from ..envs.errors import describe
 from ..envs.registry import find_env
@@ -16,7 +17,11 @@ from ..launch.cluster.consensus import Consensus, require_same_replicas
 from ..launch.cluster.group import Group
 from ..launch.devices import own_range, place, replicate
 from ..launch.rollout import Stop, Stopped
+from ..launch.schedule import Resizable
 from ..launch.seeds import Stream, env_seeds, key_for
+from ..launch.stopwatch import Stopwatch, carve
+from ..launch.tracing import Trace
+from . import ledger, pacing
 from .checkpoints import Checkpoint
 from .experiment import Experiment
 from .journal import Journal
@@ -25,6 +30,8 @@ from .progress import ProgressDisplay
 from .run_folder import RunFolder
 from .snapshot import Record, Snapshot, named_arrays, sha256
 from .validation import Validation
+
+_OUTSIDE_UPDATE = {"environment", "inference", "transfer", "waiting", "logging", "profiling"}
 
 
 class Loop:
@@ -48,12 +55,15 @@ class Loop:
         self._opened = contextlib.ExitStack()
         self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
         self._group, self._consensus = group, Consensus(group, stop, self._window)
-        self._clock = began
+        self._clock, self._watch = began, Stopwatch()
 
     def start(self, checkpoint: Checkpoint | None) -> Snapshot:
         """Open the environments and compile."""
         config, setup = self._config, self._lap()
-        record = checkpoint.record if checkpoint else Record()
+        record = ledger.spend(
+            checkpoint.record if checkpoint else Record(), {"setup": setup}, seconds=setup
+        )
+        self._watch.switch("compile")
         state = best = self._experiment.initial_state()
         if checkpoint:
             state, best = (checkpoint.restore(name, state) for name in ("state", "best"))
@@ -61,10 +71,13 @@ class Loop:
         seeds = env_seeds(config.seed, Stream.TRAINING, record.updates, config.env.num_envs)
         self._validation = Validation(self._experiment, self._group, self._stop)
         self._opened.callback(self._validation.close)
+        trace = str(self._folder.trace) if config.profile and not self._group.rank else None
         self._schedule = self._experiment.schedule(
-            self._mesh, self._group, record.steps, self._stop
+            self._mesh, self._group, record.steps, self._stop, trace
         )
         self._opened.callback(self._schedule.close)
+        self._trace = Trace(None if self._schedule.asynchronous else trace, range(1, 2))
+        self._opened.callback(self._trace.close)
         actors = self._schedule.start(state, seeds)
         if checkpoint and jax.tree.leaves(actors):
             saved = checkpoint.restore("actors", actors)
@@ -72,8 +85,8 @@ class Loop:
             running = checkpoint.restore("running_returns", running)
         running = running[own_range(self._mesh, len(running))]
         self._group.meet()
-        compiling = self._lap()
-        record = _add(record, seconds=setup + compiling, compile_seconds=compiling)
+        record, _ = self._charge(record, "compile_seconds")
+        self._watch.switch("checkpoints")
         return Snapshot(state, best, actors, running, record)
 
     def run(self, snapshot: Snapshot, display: ProgressDisplay) -> dict[str, Any]:
@@ -81,8 +94,8 @@ class Loop:
         config, consensus, failure = self._config, self._consensus, None
         folder = None if self._group.rank else self._folder
         with contextlib.closing(Journal(folder, self._whole(snapshot))) as journal:
-            snapshot = snapshot._replace(record=_add(snapshot.record, seconds=self._lap()))
-            saved_at = time.monotonic()
+            snapshot = snapshot._replace(record=self._charge(snapshot.record)[0])
+            self._logged, saved_at = snapshot.record, time.monotonic()
             try:
                 while snapshot.record.steps < config.steps and not consensus.stop():
                     snapshot, row = self._advance(snapshot, saved_at + config.checkpoint_seconds)
@@ -91,6 +104,7 @@ class Loop:
                         journal.write(row)
                     display.show(record.steps, record.episode_return, record.steps_per_second)
                     if consensus.save_agreed:
+                        self._own("checkpoints")
                         journal.save(self._whole(snapshot))
                         saved_at = time.monotonic()
             except Stopped:
@@ -103,7 +117,7 @@ class Loop:
             if self._schedule.asynchronous:  # What workers did from now on would be lost.
                 self._schedule.close()
             journal.save(self._whole(snapshot))
-        summary = self._summarize(snapshot, failed=failure is not None)
+        summary = ledger.summary_of(snapshot, config.steps, failed=failure is not None)
         title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
         journal.conclude(summary, title, self._window, failure)
         if failure:
@@ -119,42 +133,64 @@ class Loop:
 
     def _advance(self, before: Snapshot, save_at: float) -> tuple[Snapshot, Row | None]:
         """One update, the evaluation if one is due, and the row to log if one is."""
-        config, record, consensus = self._config, before.record, self._consensus
-        progress = np.asarray(record.steps / config.steps, before.state.progress.dtype)
-        progress = replicate(progress, self._mesh)
+        config, consensus = self._config, self._consensus
+        state, record, notes = self._prepare(before)
         key = key_for(config.seed, Stream.TRAINING, record.updates)
-        result = self._schedule.iterate(
-            before.state._replace(progress=progress), before.actors, key, consensus.stop
-        )
+        self._watch.switch(None)
+        result = self._schedule.iterate(state, before.actors, key, consensus.stop)
+        self._own("communication" if self._group.size > 1 else "logging")
         running, (steps, updates, episodes, returns) = consensus.pool(
-            before.running_returns, result.scores, save=time.monotonic() >= save_at
+            *(before.running_returns, result.scores, time.monotonic() >= save_at),
+            result.seconds.get("learner_wait", 0),
         )
-        record = _add(record, steps=steps, updates=updates, episodes=episodes)
+        self._own("logging")
+        # A rank whose rollout ends early spends the difference in its update's first all-reduce.
+        in_update = result.profile.keys() - _OUTSIDE_UPDATE
+        self._watch.add(carve(result.profile, "waiting", consensus.waited, in_update))
+        record = ledger.add(record, steps=steps, updates=updates, episodes=episodes)
+        record = ledger.remember(record, returns, self._window, result.diagnostics)
+        if config.adaptive:
+            record = pacing.adapted(config, record, returns)
         every, last = config.eval.every, record.steps >= config.steps
         due = every > 0 and (last or record.steps // every > before.record.steps // every)
         if due:  # Actors must not work on the evaluation's clock, or beside its simulators.
+            self._own("waiting")
             self._schedule.settle(consensus.stop)
-        seconds = self._lap()
-        record = _add(record, seconds=seconds, training_seconds=seconds)
-        recent = (*record.recent_returns, *returns[-self._window :].tolist())[-self._window :]
-        record = dataclasses.replace(record, recent_returns=recent)
+            self._own("logging")
+        record, seconds = self._charge(record, "training_seconds")
         after = Snapshot(result.state, before.best, result.actors, running, record)
 
         after, evaluation = self._evaluate(after, due, last)
         log_due = record.updates // config.log_every > before.record.updates // config.log_every
         if not (last or evaluation or log_due):
             return after, None
-        return after, {
-            "step": record.steps,
-            "update": record.updates,
-            "seconds": after.record.seconds,
-            "episodes": record.episodes,
-            "episode_return": record.episode_return,
-            "steps_per_second": steps / seconds,
-            **{f"{phase}_seconds": spent for phase, spent in result.seconds.items()},
-            **consensus.traffic(result.diagnostics),
-            **evaluation,
-        }
+        result = result._replace(diagnostics=consensus.traffic(result.diagnostics))
+        row = ledger.row_of(after.record, self._logged, result, steps / seconds)
+        self._logged = after.record
+        return after, row | notes | evaluation
+
+    def _prepare(self, snapshot: Snapshot) -> tuple[AgentState, Record, Row]:
+        """The state and the schedule as the next update needs them, and what to log of that."""
+        config, record = self._config, snapshot.record
+        self._own("profiling" if config.profile else "transfer")
+        self._trace.step()
+        self._own("transfer")
+        progress = np.asarray(record.steps / config.steps, snapshot.state.progress.dtype)
+        state = snapshot.state._replace(progress=replicate(progress, self._mesh))
+        if not config.adaptive:
+            return state, record, {}
+        assert isinstance(self._schedule, Resizable)
+        pace, num_envs = pacing.pace_of(config, record), config.env.num_envs
+        record, _ = self._charge(record, "training_seconds")
+        if self._schedule.resize(pace.length(num_envs)):
+            self._group.meet()
+            self._watch.finish()
+            seconds = self._lap()
+            record = ledger.spend(
+                record, {"compile": seconds}, seconds=seconds, compile_seconds=seconds
+            )
+        notes = {"batch": num_envs * pace.length(num_envs)}
+        return pacing.at_pace(state, pace, self._mesh), record, notes
 
     def _evaluate(self, snapshot: Snapshot, due: bool, last: bool) -> tuple[Snapshot, Row]:
         """Take in the evaluations that have ended. Workers go on through all but the last."""
@@ -162,8 +198,10 @@ class Loop:
         if self._schedule.asynchronous and not last:
             results = self._validation.beside(snapshot, due)
         elif due:
-            results, seconds = self._validation.now(snapshot), self._lap()
-            record = _add(record, seconds=seconds, evaluation_seconds=seconds)
+            self._watch.switch("evaluation")
+            results = self._validation.now(snapshot)
+            record, _ = self._charge(record, "evaluation_seconds")
+            self._own("logging")
         else:
             return snapshot, row
         for state, step, score in results:
@@ -172,24 +210,6 @@ class Loop:
                 snapshot = snapshot._replace(best=state)
                 record = dataclasses.replace(record, best_return=score, best_step=step)
         return snapshot._replace(record=record), row
-
-    def _summarize(self, snapshot: Snapshot, failed: bool) -> dict[str, Any]:
-        config, record = self._config, snapshot.record
-        ending = "failed" if failed else "stopped"
-        return {
-            "status": "finished" if record.steps >= config.steps else ending,
-            "steps": record.steps,
-            "updates": record.updates,
-            "episodes": record.episodes,
-            "seconds": record.seconds,
-            "compile_seconds": record.compile_seconds,
-            "evaluation_seconds": record.evaluation_seconds,
-            "steps_per_second": record.steps_per_second,
-            "final_return": record.episode_return,
-            "best_eval_return": record.best_return,
-            "best_step": record.best_step,
-            "params_sha256": sha256(named_arrays(snapshot.state.params)),
-        }
 
     def _whole(self, snapshot: Snapshot) -> Snapshot:
         """The snapshot to save: with every rank's environments, and only if the replicas agree."""
@@ -200,12 +220,17 @@ class Loop:
         running = self._group.gather(snapshot.running_returns).ravel()
         return snapshot._replace(actors=self._group.whole(snapshot.actors), running_returns=running)
 
+    def _own(self, phase: str) -> None:
+        """Begin a phase of the loop's own, which costs nothing while workers go on beside it."""
+        self._watch.switch(None if self._schedule.asynchronous else phase)
+
+    def _charge(self, record: Record, *clocks: str) -> tuple[Record, float]:
+        """Add the time since the last call to `seconds`, to these clocks and to the profile."""
+        seconds = self._lap()
+        amounts = dict.fromkeys(("seconds", *clocks), seconds)
+        return ledger.spend(record, self._watch.drain(), **amounts), seconds
+
     def _lap(self) -> float:
         """Seconds since the last call."""
         before, self._clock = self._clock, time.monotonic()
         return self._clock - before
-
-
-def _add(record: Record, **amounts: float) -> Record:
-    sums = {name: getattr(record, name) + amount for name, amount in amounts.items()}
-    return dataclasses.replace(record, **sums)

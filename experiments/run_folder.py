@@ -51,12 +51,13 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.tensorboard = self.path / "tensorboard"
         self.logs = self.path / "logs"
+        self.trace = self.path / "trace"
         self._lock = self.path / ".lock"
 
     @staticmethod
-    def first_free(config: RunConfig) -> "RunFolder":
-        """The first runs/<agent>-<env>-<number> that is not there."""
-        stem = re.sub(r"[^\w.-]+", "_", f"{config.agent_name}-{config.env.name}")
+    def first_free(config: RunConfig, prefix: str = "") -> "RunFolder":
+        """The first runs/<prefix><agent>-<env>-<number> that is not there."""
+        stem = re.sub(r"[^\w.-]+", "_", f"{prefix}{config.agent_name}-{config.env.name}")
         paths = (Path("runs") / f"{stem}-{number}" for number in itertools.count(1))
         return RunFolder(next(path for path in paths if not path.exists()))
 

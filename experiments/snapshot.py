@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +26,13 @@ class Record:
     recent_returns: tuple[float, ...] = ()
     best_return: float | None = None
     best_step: int | None = None
+    profile: dict[str, float] = field(default_factory=dict)
+    """Seconds, by phase."""
+    signal: float = 0.0
+    noise: float = 0.0
+    """With `signal`, decaying sums of the gradient's."""
+    pace: tuple[Any, ...] = ()
+    """The fields of an adaptive rule's `Pace`."""
 
     @property
     def episode_return(self) -> float | None:
@@ -34,6 +41,10 @@ class Record:
     @property
     def steps_per_second(self) -> float | None:
         return self.steps / self.training_seconds if self.training_seconds else None
+
+    @property
+    def noise_scale(self) -> float | None:
+        return self.noise / self.signal if self.signal > 0 else None
 
 
 class Snapshot(NamedTuple):

@@ -113,13 +113,27 @@ def _needing_extras() -> Iterator[None]:
         ) from error
 
 
-def _orders(folder: RunFolder, size: int) -> Orders:
+def tied_entry() -> list[str]:
+    """Python's arguments for a `shoal` command that ends when this process does."""
     # Where a script or a notebook finds its own environments.
     installed = (sys.prefix, sys.base_prefix)
     own = [str(Path(p).absolute()) for p in sys.path if not p.startswith(installed)]
-    entry = ["-P", "-m", f"{__package__}.rank", os.pathsep.join(filter(os.path.isdir, own))]
+    return ["-P", "-m", f"{__package__}.rank", os.pathsep.join(filter(os.path.isdir, own))]
+
+
+def last_error(log: Path, start: int = 0) -> str | None:
+    """The message with which such a command ended, in its output from byte `start` on."""
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(start)
+        for line in reversed(file.read().decode(errors="replace").splitlines()):
+            if ERROR_PREFIX in line:
+                return line.partition(ERROR_PREFIX)[2]
+    return None
+
+
+def _orders(folder: RunFolder, size: int) -> Orders:
     command = ["train", f"--resume={folder.path.absolute()}", "--quiet"]
-    return Orders([*entry, *command], size, str(folder.logs.absolute()), str(Path.cwd()))
+    return Orders([*tied_entry(), *command], size, str(folder.logs.absolute()), str(Path.cwd()))
 
 
 def _attempt(
@@ -154,9 +168,6 @@ def _cause(ending: Ending, log: Path, start: int) -> str:
     """What the rank said as it ended, or else how it ended."""
     if ending.status is None:
         return f"rank {ending.rank} was lost, with its node or its worker"
-    with contextlib.suppress(OSError), log.open("rb") as file:
-        file.seek(start)
-        for line in reversed(file.read().decode(errors="replace").splitlines()):
-            if ERROR_PREFIX in line:
-                return line.partition(ERROR_PREFIX)[2]
-    return f"rank {ending.rank} ended with {describe_status(ending.status)}"
+    return (
+        last_error(log, start) or f"rank {ending.rank} ended with {describe_status(ending.status)}"
+    )

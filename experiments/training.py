@@ -19,6 +19,7 @@ from ..launch.hogwild.schedule import require_workers_can_run
 from ..launch.memory import require_batch_fits
 from ..launch.replayed import require_replay_can_run
 from ..launch.rollout import Stop
+from ..launch.schedule import capacity
 from . import checkpoints
 from .checkpoints import Checkpoint
 from .experiment import Experiment
@@ -117,7 +118,10 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     mesh = make_mesh(config.devices, group.size)
     group.connect(mesh)
     experiment = Experiment.build(config)
-    sizes = config.env.num_envs // group.size, config.agent.rollout_length
+    length = config.agent.rollout_length
+    if config.adaptive:
+        length = capacity(-(-config.adapt.largest // config.env.num_envs), length)
+    sizes = config.env.num_envs // group.size, length
     state = experiment.state_shapes()
     require_batch_fits(experiment.env, *sizes, state, mesh.local_mesh, config.acting.lag)
     acting_devices(config.actors, mesh)

@@ -16,6 +16,7 @@ def work(parent: Parent) -> None:
     from ..launch.hogwild.worker import Assignment, Worker
     from ..launch.hosting import on_host
     from ..launch.rollout import Stopped
+    from ..launch.tracing import Trace
     from .experiment import Experiment
 
     configure_cpu(1)
@@ -28,8 +29,9 @@ def work(parent: Parent) -> None:
         gc.enable()
         parent.wait_for_start()
         notes = Notes(job.num_envs, parent.send)
-        with contextlib.closing(notes), contextlib.suppress(Stopped):
-            worker.run(notes, parent.gone.is_set)
+        trace = Trace(orders["trace"], range(5, 10))
+        with contextlib.closing(notes), contextlib.closing(trace), contextlib.suppress(Stopped):
+            worker.run(notes, parent.gone.is_set, trace.step)
 
 
 if __name__ == "__main__":

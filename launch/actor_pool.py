@@ -18,6 +18,7 @@ from .cores import available_cores, keep_to_share
 from .devices import along, own_range, replicate
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stop, acting_part
+from .stopwatch import Profile, Stopwatch
 from .threads import ActorThreads
 
 
@@ -29,6 +30,8 @@ class Share(NamedTuple):
     seconds: float
     waited: float
     """Seconds for which the actor was idle before it."""
+    ended: float
+    profile: Profile
 
 
 class ActorPool:
@@ -37,7 +40,8 @@ class ActorPool:
     def __init__(
         self, agent: Agent, env: HostEnv, mesh: Mesh, length: int, config: ActorConfig
     ) -> None:
-        self._agent, self._env, self._mesh, self._length = agent, env, mesh, length
+        self._agent, self._env, self._mesh = agent, env, mesh
+        self._length = self._rows = length
         self._devices, self._freshest = acting_devices(config, mesh), config.freshest
         self._learners = mesh.local_devices
         self._actors: dict[int, HostActor] = {}
@@ -64,26 +68,50 @@ class ActorPool:
             shape, sharding = self._layout(axis, parts)
             return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
 
-        return _across(abstract, self._threads.run(open_actor, lambda: False))
+        self._shapes = _across(abstract, self._threads.run(open_actor, lambda: False))
+        return self._shapes
+
+    def resize(self, length: int, rows: int) -> Trajectory:
+        """Make rollouts of `length` steps, padded to `rows`. Returns the shapes of a batch."""
+        self._length, self._rows = length, rows
+        more = rows - self._shapes.valid.shape[0]
+
+        def longer(axis: int, leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+            return leaf.update(shape=(leaf.shape[0] + more, *leaf.shape[1:])) if axis else leaf
+
+        return _across(longer, [self._shapes])
 
     def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[Share]]:
         """Have every actor make a rollout, after those that it has still to make."""
         self._newest = policies = self._policies(state)
 
         def collect(index: int, stop: Stop) -> Share:
-            start = time.perf_counter()
+            start, watch = time.perf_counter(), Stopwatch()
             policy = (self._newest if self._freshest else policies)[index]
-            trajectory, scores = self._actors[index].collect(policy, self._length, key, stop)
+            trajectory, scores = self._actors[index].collect(
+                policy, self._length, key, stop, watch, self._rows
+            )
             learner = self._learners[index * len(self._learners) // len(self._devices)]
             trajectory = jax.device_put(trajectory, learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return Share(trajectory, scores, end - start, waited)
+            return Share(trajectory, scores, end - start, waited, end, watch.finish())
 
         return self._threads.submit(collect, stop)
 
-    def receive(self, order: list[Future[Share]], stop: Stop) -> list[Share]:
-        return self._threads.gather(order, stop)
+    def receive(self, order: list[Future[Share]], stop: Stop, watch: Stopwatch) -> list[Share]:
+        """Wait for an order, and charge the wait to what the actors did in it, on average."""
+        watch.switch(None)
+        began, shares = time.perf_counter(), self._threads.gather(order, stop)
+        now = time.perf_counter()
+        watch.switch("transfer")
+        for share in shares:
+            start = share.ended - share.seconds
+            busy = max(share.ended - max(start, began), 0)
+            idle = max(start - began, 0) + now - max(share.ended, began)
+            watch.add(share.profile, busy / share.seconds / len(shares))
+            watch.add({"waiting": idle}, 1 / len(shares))
+        return shares
 
     def join(self, shares: list[Share]) -> tuple[Trajectory, Scores]:
         """The whole batch, of which each device holds a shard, and this process's scores."""

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 _TOPOLOGY = Path("/sys/devices/system/cpu")
+_CGROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available_cores() -> int:
@@ -14,6 +15,34 @@ def available_cores() -> int:
 def physical_cores() -> list[int]:
     """One CPU number for each physical core that this process may run on."""
     return [siblings[0] for siblings in _siblings()]
+
+
+def sockets() -> int:
+    """The processor packages among those cores."""
+    paths = (_TOPOLOGY / f"cpu{cpu}/topology/physical_package_id" for cpu in _allowed())
+    return len({_read(path) for path in paths})
+
+
+def cpu_quota() -> float | None:
+    """The cores' worth of time to which a container or a batch system holds this process."""
+    limits = []
+    for line in _read(_OWN_GROUPS).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (_CGROUPS / controllers / part for part in (own, *own.parents)):
+            names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # Version 2, and 1.
+            words = " ".join(_read(folder / name) for name in names).split()
+            if len(words) == 2 and words[0].isdecimal():
+                limits.append(int(words[0]) / int(words[1]))
+    return min(limits, default=None)
+
+
+def seconds_queued(thread: int) -> float:
+    """For how long a thread of this process has been ready to run and had no core; 0 if unknown."""
+    fields = _read(Path(f"/proc/self/task/{thread}/schedstat")).split()
+    return int(fields[1]) / 1e9 if fields else 0.0
 
 
 def keep_to_share(shard: int, shards: int, leave_spare: bool = False) -> None:
@@ -31,12 +60,16 @@ def _siblings() -> list[list[int]]:
     """The allowed CPUs of each physical core."""
     by_core: dict[str, list[int]] = {}
     for cpu in _allowed():
-        try:
-            core = (_TOPOLOGY / f"cpu{cpu}/topology/thread_siblings_list").read_text()
-        except OSError:
-            core = str(cpu)
+        core = _read(_TOPOLOGY / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
         by_core.setdefault(core, []).append(cpu)
     return list(by_core.values())
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
 def _allowed() -> list[int]:

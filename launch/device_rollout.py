@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from ..agents import Agent, AgentState
 from ..agents.parts.sampling import env_keys
@@ -34,8 +35,9 @@ def collect(
     key: jax.Array,
     axis_name: str | None = None,
     greedy: bool = False,
+    live: jax.Array | None = None,
 ) -> tuple[Actors, Trajectory, Scores]:
-    """Take `length` steps in each of this shard's environments."""
+    """Take `length` steps in each of this shard's environments, or `live` and then pad to that."""
     num_envs = len(actors.observation)
 
     def step(actors: Actors, keys: jax.Array) -> tuple[Actors, Any]:
@@ -46,10 +48,34 @@ def collect(
         carry = restart_carry(agent, carry, outcome.valid)
         return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome)
 
+    def step_or_pad(actors: Actors, row: Any) -> tuple[Actors, Any]:
+        moved, (action, behaviour, outcome) = step(actors, row[0])
+        padding = jax.tree.map(jnp.zeros_like, outcome)._replace(observation=actors.observation)
+        actors, outcome = optax.tree.where(row[1], (moved, outcome), (actors, padding))
+        return actors, (action, behaviour, outcome)
+
     keys = jax.vmap(lambda key: jax.random.split(key, (length, 2)), out_axes=2)(
         env_keys(key, num_envs, axis_name)
     )
-    last, (action, behaviour, steps) = jax.lax.scan(step, actors, keys)
+    last, (action, behaviour, steps) = (
+        jax.lax.scan(step, actors, keys)
+        if live is None
+        else jax.lax.scan(step_or_pad, actors, (keys, jnp.arange(length) < live))
+    )
     observation = jnp.concatenate([actors.observation[None], steps.observation])
     version = jnp.full(num_envs, state.version)
     return last, *assemble(observation, action, behaviour, steps, version, actors.carry)
+
+
+def act_alone(
+    agent: Agent, length: int, state: AgentState, actors: Actors, key: jax.Array
+) -> jax.Array:
+    """The policy's work in a rollout, with no environment, to be timed."""
+
+    def step(loop: tuple[Any, Any], keys: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
+        action, _, carry = agent.act(state, *loop, keys)
+        # Depends on the action, or XLA would run the network once for the whole loop.
+        return (carry, jnp.where(abs(action).sum() < 0, jnp.zeros_like(loop[1]), loop[1])), action
+
+    keys = jax.random.split(key, (length, len(actors.observation)))
+    return jax.lax.scan(step, (actors.carry, actors.observation), keys)[1]

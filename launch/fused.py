@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
+from jax.profiler import TraceAnnotation
 from jax.sharding import Mesh
 
 from ..agents import Agent, AgentState
@@ -20,14 +20,17 @@ from .rollout import Stop, acting_part
 from .schedule import (
     REPLICATED,
     Iteration,
+    Learn,
     all_finite,
-    learn,
+    capacity,
     read_report,
     sharded,
     timed,
 )
+from .split import Split
+from .stages import ALL
+from .stopwatch import Stopwatch
 
-_PHASE_SAMPLE_PERIOD = 50
 _FROM_ENV = ("observation", "reward")
 
 
@@ -51,12 +54,21 @@ class Fused:
 
     def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int, lag: int) -> None:
         self._agent, self._env, self._mesh, self._lag = agent, env, mesh, lag
-        self._collect = functools.partial(device_rollout.collect, agent, env, length)
-        self._iterations, self._rollout_share = 0, 0.0
+        self._learn, self._split = Learn(agent), Split(mesh)
+        self._length = self._first_length = length
+        self._programs: dict[int, Any] = {}
+        self._inference_share = 0.0
 
     def _step(
-        self, state: AgentState, position: Position, key: Any, learning: Any, axis_name: str | None
+        self,
+        rows: int,
+        state: AgentState,
+        position: Position,
+        key: Any,
+        sizes: jax.Array,
+        axis_name: str | None,
     ) -> Any:
+        """`sizes` are the update's stages and the rollout's steps. With no `rows`, it is fixed."""
         rollout_key, update_key = jax.random.split(key)
         acting, past = acting_part(state), position.past
         if self._lag:
@@ -64,16 +76,20 @@ class Fused:
             acting, past = (
                 jax.tree.map(operator.itemgetter(i), queue) for i in (0, slice(1, None))
             )
-        actors = device_rollout.Actors(*position[:-1])
-        actors, trajectory, scores = self._collect(acting, actors, rollout_key, axis_name)
+        with jax.named_scope("rollout"):
+            actors, trajectory, scores = device_rollout.collect(
+                *(self._agent, self._env, rows or self._first_length, acting),
+                *(device_rollout.Actors(*position[:-1]), rollout_key, axis_name),
+                live=sizes[1] if rows else None,
+            )
         lag = state.version - acting.version
         finite = {name: all_finite(getattr(trajectory, name))[None] for name in _FROM_ENV}
-        # The update can be skipped, so that the rollout is timed without a program of its own.
-        update = jax.jit(functools.partial(learn, self._agent, axis_name=axis_name))
-        arguments = (state, trajectory, update_key)
-        nothing = optax.tree.zeros_like(update.eval_shape(*arguments))
-        state, report = jax.lax.cond(learning, update, lambda *_: nothing, *arguments)
+        state, report = self._learn(state, trajectory, update_key, sizes[0], axis_name)
         return state, Position(*actors, past), scores, finite, report, lag
+
+    def _act(self, state: Any, observation: Any, carry: Any, key: Any, axis_name: Any) -> Any:
+        actors = device_rollout.Actors(None, observation, carry)
+        return device_rollout.act_alone(self._agent, self._first_length, state, actors, key)
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
         reset = light_jit(functools.partial(device_rollout.reset, self._agent, self._env))
@@ -81,32 +97,65 @@ class Fused:
         past = jax.tree.map(lambda leaf: np.repeat(leaf[None], self._lag, axis=0), past)
         env, observation, carry = split(reset(seeds), self._mesh)
         actors = Position(env, observation, carry, replicate(past, self._mesh))
-        position = Position(along(0), along(0), along(0), REPLICATED)
-        inputs = (REPLICATED, position, REPLICATED, REPLICATED)
-        outputs = (REPLICATED, position, along(1), along(0), REPLICATED, REPLICATED)
-        program = sharded(self._step, self._mesh, inputs, outputs)
-        self._program = program.lower(state, actors, np.zeros(2, np.uint32), np.True_).compile()
-        require_program_fits(self._program, self._mesh)
+        self._like = state, actors, np.zeros(2, np.uint32)
+        self._select(0)
+        alone = sharded(
+            self._act, self._mesh, (REPLICATED, along(0), along(0), REPLICATED), along(1)
+        )
+        self._act_alone = alone.lower(state, observation, carry, self._like[2]).compile()
         return actors
 
+    def resize(self, length: int) -> bool:
+        self._length = length
+        return self._select(capacity(length, self._first_length))
+
+    def _select(self, rows: int) -> bool:
+        self._sizes, new = self._up_to(ALL), rows not in self._programs
+        if new:
+            position = Position(along(0), along(0), along(0), REPLICATED)
+            inputs = (REPLICATED, position, REPLICATED, REPLICATED)
+            outputs = (REPLICATED, position, along(1), along(0), REPLICATED, REPLICATED)
+            program = sharded(functools.partial(self._step, rows), self._mesh, inputs, outputs)
+            self._programs[rows] = program.lower(*self._like, self._sizes).compile()
+            require_program_fits(self._programs[rows], self._mesh)
+        self._program, self._rows = self._programs[rows], rows or self._first_length
+        return new
+
+    def _up_to(self, stages: int) -> jax.Array:
+        return replicate(np.array([stages, self._length], np.int32), self._mesh)
+
     def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
-        arguments = (state, actors, key)
-        (state, actors, scores, finite, report, lag), seconds = timed(
-            self._program, *arguments, np.True_
-        )
+        arguments, watch = (state, actors, key), Stopwatch()
+        with TraceAnnotation("rollout and update"):
+            (state, actors, scores, finite, report, lag), seconds = timed(
+                self._program, *arguments, self._sizes
+            )
+        if self._split.due():
+            watch.switch("profiling")
+            self._measure(*arguments)
+        watch.switch("logging")
         for name in _FROM_ENV:
             if not own_part(finite[name], 0).all():
                 raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
-        # A fused program has no seam to time, so now and then the rollout is rerun alone.
-        if self._iterations < 2 or self._iterations % _PHASE_SAMPLE_PERIOD == 0:
-            self._rollout_share = min(timed(self._program, *arguments, np.False_)[1] / seconds, 1)
-        self._iterations += 1
-        rollout = seconds * self._rollout_share
+        profile = self._split.of(seconds)
+        rollout = profile["environment"]
+        inference = rollout * self._inference_share
+        watch.add(profile | {"environment": rollout - inference, "inference": inference})
         phases = {"rollout": rollout, "update": seconds - rollout}
         phases |= {"learner_wait": rollout, "actor_wait": seconds - rollout}
         diagnostics = read_report(report) | {"lag": float(lag)}
         scores = jax.tree.map(lambda leaf: own_part(leaf, 1), scores)
-        return Iteration(state, actors, scores, diagnostics, phases)
+        return Iteration(state, actors, scores, diagnostics, phases, watch.finish())
+
+    def _measure(self, state: AgentState, position: Position, key: np.ndarray) -> None:
+        def up_to(count: int) -> Any:
+            outputs = self._program(state, position, key, self._up_to(count))
+            return jax.block_until_ready(outputs)[4][0]
+
+        rollout = self._split.measure(["environment", *self._learn.stages], up_to)
+        arguments = (state, position.observation, position.carry, key)
+        alone = min(timed(self._act_alone, *arguments)[1] for _ in range(2))
+        self._inference_share = min(alone * self._rows / self._first_length / rollout, 1)
 
     def settle(self, stop: Stop) -> None:
         pass

@@ -13,6 +13,7 @@ from ..envs.errors import describe
 from ..envs.interface import EnvBatch
 from .compilation import few_rows_jit
 from .rollout import Scores, Stop, Stopped, assemble, first_carry, restart_carry
+from .stopwatch import Stopwatch
 
 
 def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
@@ -84,21 +85,36 @@ class HostActor:
         )
 
     def collect(
-        self, state: AgentState, length: int, key: np.ndarray, stop: Stop
+        self,
+        state: AgentState,
+        length: int,
+        key: np.ndarray,
+        stop: Stop,
+        watch: Stopwatch | None = None,
+        padded_to: int = 0,
     ) -> tuple[Trajectory, Scores]:
         """Take `length` steps, acting on the device that holds `state`."""
+        watch = watch or Stopwatch()
+        watch.switch("transfer")
         carry = restart_carry(self._agent, self._carry, self._valid)
         observations, behaviours, rows = [self._observation], [], []
         for time in range(length):
             if stop():
                 raise Stopped
+            watch.switch("inference")
             action, behaviour, self._carry = self._choose(state, key, time)
             action = np.asarray(action)
+            watch.switch("environment")
             step = self._batch.step(action)
+            watch.switch("transfer")
             self._observation, self._valid = self._send(step.observation), step.valid
             observations.append(self._observation)
             behaviours.append(behaviour)
             rows.append((action, step._replace(observation=None)))
+        if (spare := padded_to - length) > 0:
+            observations += observations[-1:] * spare
+            behaviours += behaviours[-1:] * spare
+            rows += [(rows[-1][0], jax.tree.map(np.zeros_like, rows[-1][1]))] * spare
         stack = _stack_on_host if self._device is None else _stack_on_device
         observation, behaviour = stack(observations), stack(behaviours)
         action, steps = _stack_on_host(rows)

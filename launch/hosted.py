@@ -15,8 +15,10 @@ from ..envs import HostEnv
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
 from .devices import own_part
+from .learner import Learner
 from .rollout import Stop
-from .schedule import Iteration, compile_update, read_report, timed
+from .schedule import Iteration, capacity
+from .stopwatch import Stopwatch
 
 
 class Hosted:
@@ -39,40 +41,45 @@ class Hosted:
     ) -> None:
         """`arrive` is called between each rollout and its update."""
         self._arrive = arrive
-        self._agent, self._mesh, self._lag = agent, mesh, config.lag
+        self._learner, self._lag, self._first_length = Learner(agent, mesh), config.lag, length
         self._pool = ActorPool(agent, env, mesh, length, config)
         self._orders = collections.deque()
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
-        self._program = compile_update(
-            self._agent, self._mesh, state, self._pool.open(state, seeds)
-        )
+        self._like = state
+        self._learner.compile(state, self._pool.open(state, seeds))
         return ()
 
+    def resize(self, length: int) -> bool:
+        shapes = self._pool.resize(length, capacity(length, self._first_length))
+        return self._learner.compile(self._like, shapes)
+
     def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
+        watch = Stopwatch()
+        watch.switch("transfer")
         keys = np.random.SeedSequence(key).generate_state(2 * (self._lag + 2)).reshape(-1, 2)
         rollout_keys = [keys[0], *keys[2:]]
         for rollout_key in rollout_keys[: self._lag + 1 - len(self._orders)]:
             self._orders.append(self._pool.order(state, rollout_key, stop))
         start = time.perf_counter()
-        shares = self._pool.receive(self._orders.popleft(), stop)
+        shares = self._pool.receive(self._orders.popleft(), stop, watch)
         waited = time.perf_counter() - start
         trajectory, scores = self._pool.join(shares)
         lag = int(state.version) - own_part(trajectory.version, 0).mean().item()
         self._arrive()
-        (state, report), update = timed(self._program, state, trajectory, keys[1])
+        state, diagnostics, update = self._learner.update(state, trajectory, keys[1], watch)
         phases = {
             "rollout": max(share.seconds for share in shares),
             "update": update,
             "learner_wait": waited,
             "actor_wait": statistics.fmean(share.waited for share in shares),
         }
-        return Iteration(state, actors, scores, read_report(report) | {"lag": lag}, phases)
+        return Iteration(state, actors, scores, diagnostics | {"lag": lag}, phases, watch.finish())
 
     def settle(self, stop: Stop) -> None:
         if self._orders:
             with contextlib.suppress(Exception):  # It is raised when its batch is needed.
-                self._pool.receive(self._orders[-1], stop)
+                self._pool.receive(self._orders[-1], stop, Stopwatch())
 
     def close(self) -> None:
         self._pool.close()

@@ -13,10 +13,12 @@ from ..envs import HostEnv, InputError
 from ..envs.spaces import Space
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
+from .learner import Learner
 from .memory import require_replay_fits
 from .replay import ReplayBuffer, bytes_needed
 from .rollout import Stop
-from .schedule import TRAJECTORY, Iteration, compile_update, read_report, timed
+from .schedule import TRAJECTORY, Iteration
+from .stopwatch import Stopwatch
 
 
 class Replayed:
@@ -29,7 +31,7 @@ class Replayed:
     ) -> None:
         assert agent.replay is not None
         self._replay: Replay = agent.replay
-        self._agent, self._space, self._mesh = agent, env.observation_space, mesh
+        self._learner, self._space, self._mesh = Learner(agent, mesh), env.observation_space, mesh
         self._pool = ActorPool(agent, env, mesh, length, config)
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
@@ -37,30 +39,31 @@ class Replayed:
         self._buffer = ReplayBuffer(self._space, self._replay.capacity, shapes)
         anywhere = np.zeros(self._replay.batch_size * self._replay.minibatches, int)
         blank = self._place(self._buffer.steps_at(anywhere, anywhere))
-        self._program = compile_update(self._agent, self._mesh, state, blank)
+        self._learner.compile(state, blank)
         return ()
 
     def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
+        watch = Stopwatch()
+        watch.switch("transfer")
         rng, replay, start = np.random.default_rng(key), self._replay, time.perf_counter()
         rollout_key, update_key = rng.integers(2**32, size=(2, 2), dtype=np.uint32)
-        shares = self._pool.receive(self._pool.order(state, rollout_key, stop), stop)
+        shares = self._pool.receive(self._pool.order(state, rollout_key, stop), stop, watch)
         trajectory, scores = self._pool.join(shares)
         self._buffer.add(jax.device_get(trajectory))
         phases, diagnostics = {"rollout": time.perf_counter() - start, "update": 0.0}, {}
         if self._buffer.steps_added >= replay.start:
-            (state, report), phases["update"] = timed(self._learn, state, rng, update_key)
-            diagnostics = read_report(report)
-        return Iteration(state, actors, scores, diagnostics, phases)
+            start = time.perf_counter()
+            sample = self._place(self._buffer.sample(rng, replay.batch_size * replay.minibatches))
+            sampling = time.perf_counter() - start
+            state, diagnostics, seconds = self._learner.update(state, sample, update_key, watch)
+            phases["update"] = sampling + seconds
+        return Iteration(state, actors, scores, diagnostics, phases, watch.finish())
 
     def settle(self, stop: Stop) -> None:
         pass
 
     def close(self) -> None:
         self._pool.close()
-
-    def _learn(self, state: AgentState, rng: np.random.Generator, key: np.ndarray) -> Any:
-        sample = self._buffer.sample(rng, self._replay.batch_size * self._replay.minibatches)
-        return self._program(state, self._place(sample), key)
 
     def _place(self, sample: Any) -> Any:
         places = jax.tree.map(lambda spec: NamedSharding(self._mesh, spec), TRAJECTORY)

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,9 @@ from ..agents.parts.collectives import counted
 from ..envs import RunError, Trajectory
 from .devices import AXIS, along
 from .episodes import Tally
-from .memory import require_program_fits
 from .rollout import Scores, Stop
+from .stages import first_stages
+from .stopwatch import Profile
 
 REPLICATED = PartitionSpec()
 TRAJECTORY = Trajectory(*map(along, Trajectory.env_axes()))
@@ -30,6 +31,8 @@ class Iteration(NamedTuple):
     scores: Scores | Tally
     diagnostics: dict[str, float]
     seconds: dict[str, float]
+    profile: Profile
+    """Where the iteration's wall time went."""
 
 
 class Schedule(Protocol):
@@ -53,6 +56,23 @@ class Schedule(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class Resizable(Protocol):
+    """A schedule whose rollouts can change in length."""
+
+    def resize(self, length: int) -> bool:
+        """Set the length of the next rollouts. Returns whether a program had to be compiled."""
+        ...
+
+
+def capacity(length: int, first: int) -> int:
+    """The rows that hold a rollout: `first`, doubled until it fits. The spare ones are not valid.
+
+    A program is compiled for each capacity, and so not for each length.
+    """
+    return first << ((length - 1) // first).bit_length()
+
+
 def sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:
     """Compile `function(*arguments, axis_name)` to run on every device of the mesh."""
     local = functools.partial(function, axis_name=AXIS if mesh.size > 1 else None)
@@ -66,22 +86,24 @@ def all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
-def learn(
-    agent: Agent, state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None
-) -> tuple[AgentState, Any]:
-    """The agent's update, and a report on it for `read_report`."""
-    update = functools.partial(agent.update, state, trajectory, key, axis_name)
-    (state, diagnostics), traffic = counted(update) if axis_name else (update(), {})
-    return state, (diagnostics | traffic, all_finite(state))
+class Learn:
+    """The agent's update up to one of its `stages`, and a report on it for `read_report`."""
 
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.stages: list[str] = []
+        """Known once it has been traced."""
 
-def compile_update(agent: Agent, mesh: Mesh, state: AgentState, trajectory: Trajectory) -> Any:
-    """`learn` as a program of (state, trajectory, key), for arguments of these shapes."""
-    inputs = (REPLICATED, TRAJECTORY, REPLICATED)
-    program = sharded(functools.partial(learn, agent), mesh, inputs, REPLICATED)
-    program = program.lower(state, trajectory, np.zeros(2, np.uint32)).compile()
-    require_program_fits(program, mesh)
-    return program
+    def __call__(
+        self, state: AgentState, trajectory: Trajectory, key: Any, count: Any, axis_name: str | None
+    ) -> tuple[AgentState, Any]:
+        def update() -> tuple[AgentState, Any]:
+            whole = functools.partial(self._agent.update, state, trajectory, key, axis_name)
+            result, self.stages = first_stages(whole, count)
+            return result
+
+        (new, diagnostics), traffic = counted(update) if axis_name else (update(), {})
+        return new, (diagnostics | traffic, all_finite(new))
 
 
 def read_report(report: Any) -> dict[str, float]:

@@ -34,6 +34,7 @@ class Hyperparameters:
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
+    measure_noise: settings.MeasureNoise = False
 
 
 def _direction(h: Hyperparameters) -> optax.GradientTransformation:

@@ -21,6 +21,7 @@ RateDecay = Annotated[float, Setting("Share of the learning rate gone by the end
 Epsilon = Annotated[float, Setting("Added to the optimiser's root mean square.", above=0)]
 EpsilonInRoot = Annotated[bool, Setting("rmsprop: as in A3C, with no bias correction.")]
 MaxGradientNorm = Annotated[float, Setting("Longer gradients are scaled down; 0 never does.", 0)]
+MeasureNoise = Annotated[bool, Setting("Log the gradient noise scale, at some cost in speed.")]
 
 # Of the Q-learners.
 Huber = Annotated[float, Setting("Errors beyond this cost linearly; 0 for none.", 0)]

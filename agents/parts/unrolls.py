@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from ...envs import Trajectory
 from ..agent import AgentState, Diagnostics
 from .actor_critic import Model, reward_scale
-from .chunks import over_chunks
-from .collectives import all_mean, varying
+from .collectives import varying
+from .noise import mean_gradient
 from .returns import explained_variance
 from .sampling import flatten
 
@@ -40,8 +40,9 @@ def unroll_gradient(
     columns = _transposed(trajectory._replace(reward=reward, version=None, first_carry=None))
     local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
     size = max(net.chunk_size // (length + 1), 1)
-    sums, _ = over_chunks(chunk, columns, counted, size, net.axis_name)
-    return all_mean(sums, trajectory.valid.sum(dtype=reward.dtype), net.axis_name)
+    steps = trajectory.valid.sum(axis=0, dtype=reward.dtype)
+    halved = num_envs if state.hyperparameters.measure_noise else None
+    return mean_gradient(chunk, columns, counted, steps, halved, size, net.axis_name)[:2]
 
 
 def actor_critic_gradient(

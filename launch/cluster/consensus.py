@@ -21,13 +21,15 @@ class Consensus:
         self._group, self._stop, self._window = group, stop, window
         self._slots = min(window, math.ceil(_SURPLUS * window / group.size))
         self._stop_agreed = self.save_agreed = False
+        self.waited = 0.0
+        """By how much the last rollout of the slowest rank outlasted this one's."""
 
     def stop(self) -> bool:
         """Whether to abandon work. In a group, a request takes effect at the next `pool`."""
         return self._stop() if self._group.size == 1 else self._stop_agreed
 
     def pool(
-        self, running: np.ndarray, scores: Scores | Tally, save: bool
+        self, running: np.ndarray, scores: Scores | Tally, save: bool, rollout_seconds: float = 0
     ) -> tuple[np.ndarray, Tally]:
         """This rank's running returns, and all ranks' tally. Rank 0's `save` counts for all."""
         running, own = tally(running, scores)
@@ -36,9 +38,10 @@ class Consensus:
             return running, own
         episodes = np.stack([np.nonzero(scores.finished)[0], own.returns], axis=1)[-self._slots :]
         episodes = np.pad(episodes, [(0, self._slots - len(episodes)), (0, 0)], constant_values=-1)
-        head = [self._stop(), save, own.steps, own.episodes]
+        head = [self._stop(), save, own.steps, own.episodes, rollout_seconds]
         rows = self._group.gather(np.concatenate([head, episodes.ravel()]))
-        stops, saves, steps, counts = rows[:, : len(head)].T
+        stops, saves, steps, counts, seconds = rows[:, : len(head)].T
+        self.waited = float(seconds.max() - rollout_seconds)
         self._stop_agreed, self.save_agreed = bool(stops.any()), bool(saves[0])
         times, returns = rows[:, len(head) :].reshape(-1, 2).T
         order = np.argsort(times, kind="stable")[(times < 0).sum() :]  # By time, then environment.
@@ -50,7 +53,7 @@ class Consensus:
             return diagnostics
         return diagnostics | {
             "all_reduces": diagnostics["all_reduces"] + 1,
-            "all_reduce_bytes": diagnostics["all_reduce_bytes"] + 8 * (4 + 2 * self._slots),
+            "all_reduce_bytes": diagnostics["all_reduce_bytes"] + 8 * (5 + 2 * self._slots),
         }
 
 

@@ -10,8 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..cores import seconds_queued
 from ..episodes import finish_episodes
 from ..rollout import Scores
+from ..stopwatch import Profile, Stopwatch, carve
 
 PERIOD_SECONDS = 0.2
 Report = dict[str, Any]
@@ -28,14 +30,17 @@ class Note:
     dropped: list[int] = field(default_factory=list)
     """The ages of the others."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    profile: Profile = field(default_factory=dict)
 
 
 class Notes:
-    """Sends a report on the notes of each period, until it is closed."""
+    """Sends a report on the notes of each period, until it is closed. Made by the worker."""
 
     def __init__(self, num_envs: int, send: Callable[[Report], None]) -> None:
         self._queue: collections.deque[Note] = collections.deque()
         self._running, self._send, self._closed = np.zeros(num_envs), send, threading.Event()
+        self._worker = threading.get_native_id()
+        self._queued = seconds_queued(self._worker)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -66,7 +71,16 @@ class Notes:
             "dropped": [age for note in notes for age in note.dropped],
             "seconds": _means([note.seconds for note in notes]),
             "diagnostics": {name: float(value) for name, value in latest.items()},
+            "profile": self._profile(notes),
         }
+
+    def _profile(self, notes: list[Note]) -> Profile:
+        """Time without a core is waiting, in whichever phase it fell."""
+        watch, before, self._queued = Stopwatch(), self._queued, seconds_queued(self._worker)
+        for note in notes:
+            watch.add(note.profile)
+        profile = watch.finish()
+        return carve(profile, "waiting", self._queued - before, out_of=profile)
 
 
 def combine(reports: list[Report]) -> tuple[np.ndarray, dict[str, float], dict[str, float]]:

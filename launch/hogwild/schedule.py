@@ -17,6 +17,7 @@ from ..episodes import Tally
 from ..memory import require_workers_fit
 from ..rollout import Stop, Stopped
 from ..schedule import Iteration
+from ..stopwatch import Stopwatch
 from .config import HogwildConfig
 from .crew import Crew
 from .processes import GRACE_SECONDS, Message, WorkerProcess
@@ -33,6 +34,8 @@ class Recipe(NamedTuple):
 
     module: str
     settings: dict[str, Any]
+    trace: str | None = None
+    """A folder, to which the first worker writes a JAX trace."""
 
 
 class Hogwild:
@@ -91,7 +94,10 @@ class Hogwild:
         tally = Tally(steps - self._seen[0], version - self._seen[1], len(returns), returns)
         self._seen, diagnostics["restarts"] = (steps, version), crew.replaced
         now = now._replace(version=np.int32(version), progress=state.progress)
-        return Iteration(now, actors, tally, diagnostics, seconds)
+        watch = Stopwatch()
+        for report in reports:
+            watch.add(report["profile"], 1 / self._workers)
+        return Iteration(now, actors, tally, diagnostics, seconds, watch.finish())
 
     def settle(self, stop: Stop) -> None:
         pass
@@ -108,6 +114,7 @@ class Hogwild:
         orders = {
             "settings": self._recipe.settings,
             "job": Assignment(number, self._workers, len(self._seeds), self._steps.stop, entropy),
+            "trace": None if birth else self._recipe.trace,
             "core": self._cores[number % len(self._cores)],
         }
         variables = {"JAX_PLATFORMS": "cpu"}

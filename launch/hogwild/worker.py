@@ -4,6 +4,7 @@ import collections
 import functools
 import math
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from ...envs import HostEnv, RunError, Trajectory
 from ..host_rollout import HostActor, step_policy
 from ..rollout import Stop, acting_part
 from ..schedule import all_finite
+from ..stopwatch import Stopwatch
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
 from .reports import Note, Notes
@@ -53,7 +55,7 @@ class Worker:
         assert agent.phases is not None
         self._phases, self._shared, self._config, self._job = agent.phases, shared, config, job
         self._h = h = jax.device_put(jax.tree.map(np.array, shared.state.hyperparameters))
-        self._rng = np.random.default_rng(job.entropy)
+        self._rng, self._watch = np.random.default_rng(job.entropy), Stopwatch()
         moments = shared.state.optimizer
         if config.moments == "own" and job.number:  # The first worker's are those that are saved.
             moments = jax.tree.map(np.array, moments)
@@ -76,14 +78,19 @@ class Worker:
         if self._finish:
             self._finish(state, work)
 
-    def run(self, notes: Notes, stop: Stop) -> None:
+    def run(
+        self, notes: Notes, stop: Stop, before_rollout: Callable[[], None] | None = None
+    ) -> None:
         """Work until all workers together have taken the run's steps."""
-        shared, job, held = self._shared, self._job, collections.deque()
+        shared, job, watch, held = self._shared, self._job, self._watch, collections.deque()
         while shared.total_steps < job.total_steps:
+            if before_rollout:
+                before_rollout()
+            watch.switch("transfer")
             start, weights = time.perf_counter(), self._read()
             acting = acting_part(self._state(weights, self._copy(shared.state.statistics)))
             trajectory, scores = self._actor.collect(
-                acting, self._h.rollout_length, self._key(), stop
+                acting, self._h.rollout_length, self._key(), stop, watch
             )
             shared.steps[job.number] += scores.valid.sum()
             note = Note(scores, {"rollout": time.perf_counter() - start})
@@ -92,6 +99,8 @@ class Worker:
             held.append((trajectory, weights))
             if len(held) > math.ceil(self._config.delay / job.workers):
                 self._learn(note, *held.popleft())
+            watch.switch("logging")
+            note.profile.update(watch.drain())
             notes.add(note)
 
     def close(self) -> None:
@@ -103,6 +112,7 @@ class Worker:
         if self._phases.corrects_lag:
             weights = self._read()
         state = self._state(weights, shared.state.statistics)
+        self._watch.switch("advantages")
         statistics, work, finite = self._prepare(state, trajectory, self._key())
         if not finite:
             raise RunError(_NOT_FINITE.format("statistics"))
@@ -110,11 +120,14 @@ class Worker:
         write(shared.state.statistics, statistics)
 
         for step in range(self._phases.steps):
+            self._watch.switch("transfer")
             weights = self._read() if step else weights
+            self._watch.switch("gradient")
             state = self._state(weights, statistics)
             gradient, diagnostics, control = self._gradient(state, work, np.int32(step))
-            began, norm = time.perf_counter(), norm_of(gradient)
             rate, enough = np.asarray(control).tolist()
+            self._watch.switch("apply")
+            began, norm = time.perf_counter(), norm_of(gradient)
             if not math.isfinite(norm):
                 raise RunError(_NOT_FINITE.format("gradients"))
             note.diagnostics.update(diagnostics, gradient_norm=norm, learning_rate=rate)
@@ -128,6 +141,7 @@ class Worker:
             applying += time.perf_counter() - began
 
         if self._finish:
+            self._watch.switch("gradient")
             state = self._state(self._read(), shared.state.statistics)
             statistics, diagnostics = self._finish(state, work)
             write(shared.state.statistics, statistics)

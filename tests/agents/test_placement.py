@@ -133,7 +133,7 @@ def test_each_cg_step_line_search_trial_and_critic_step_is_one_all_reduce(chunk_
     assert racing_all_reduces(hlo) == []
     assert not re.search(r"all-gather|all-to-all|collective-permute|reduce-scatter", hlo)
     size = sum(leaf.size for leaf in jax.tree.leaves(state.params["policy"]))
-    ((shape, origin),) = [entry for entry in found if "/solve/" in entry[1]]
+    ((shape, origin),) = [entry for entry in found if "/cg/" in entry[1]]
     assert shape.startswith(f"f32[{size + 1}]"), "the product and the row count, as one vector"
     assert origin.count("while/body") == 1, "in CG's loop, and not in the loop over chunks"
     for phase in ("/line_search/while/body", "/critic/while/body"):

@@ -4,6 +4,7 @@ from running import learn
 
 from shoal.configs import resolve
 from shoal.envs import EnvConfig
+from shoal.launch.split import Split
 
 CARTPOLE = EnvConfig("CartPole-v1")
 
@@ -17,6 +18,8 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
         return psum(values, axis_name)
 
     monkeypatch.setattr(jax.lax, "psum", spy)
+    monkeypatch.setattr(Split, "due", lambda _: False)  # Its pass makes all-reduces of its own.
+    monkeypatch.setattr(Split, "of", lambda _, seconds: {"environment": seconds})
     _, (iteration,) = learn(CARTPOLE, 1, devices=2, name=name)
     jax.effects_barrier()
     logged = iteration.diagnostics

@@ -41,6 +41,11 @@ CARTPOLE = "train --env=CartPole-v1"
         (f"{CARTPOLE} --agent=dqn --agent.replay_size=10", "more than agent.replay_size"),
         (f"{CARTPOLE} --agent=dqn --agent.batch_size=33 --devices=2", "divide agent.batch_size"),
         ("train --env=Pong-v5 --agent=dqn --agent.replay_size=2000M", "Lower --agent.replay_size"),
+        (f"{CARTPOLE} --agent=ppo --adapt=reward", "Use --agent=trpo"),
+        (f"{CARTPOLE} --adapt.margin=0.05", "needs --adapt=reward"),
+        (f"{CARTPOLE} --adapt=noise --adapt.largest=100", "more than adapt.largest"),
+        (f"{CARTPOLE} --adapt=noise --env.num_envs=1", "compares environments"),
+        (f"{CARTPOLE} --adapt=noise --adapt.largest=2000M", "GB of memory"),
         (f"{CARTPOLE} --actors.count=2", "does not apply to gymnax"),
         ("train --env=Pong-v5 --actors.count=3", "must divide env.num_envs"),
         ("train --env=Pong-v5 --actors.count=1 --devices=2", "must divide actors.count"),
@@ -79,7 +84,7 @@ def test_help_shows_the_users_settings_and_not_absls(capsys):
     assert "logtostderr" not in text and "flagfile" not in text
     assert run(["train", "--agent=ppo", "--help"]) == 0
     text = capsys.readouterr().out
-    assert "--agent.clip=0.2" in text and "max_kl" not in text
+    assert "--agent.clip=0.2" in text and "--agent.max_kl" not in text
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from shoal.experiments.experiment import Experiment
 
 TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
 TASKS |= {"mujoco": "Hopper-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
-TASKS |= {"many_workers": "CartPole-v1"}
+TASKS |= {"many_workers": "CartPole-v1", "cluster": "Hopper-v5"}
 
 
 @pytest.mark.parametrize("name", list_names("presets"))
@@ -16,7 +16,7 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
     agent, preset = name.split("/")
     settings = {"agent": agent, "env": TASKS.get(preset, f"{preset}-v5")}
     config = resolve(settings, preset=preset)
-    assert (config == resolve(settings)) == (preset != "many_workers")
+    assert (config == resolve(settings)) == (preset not in ("many_workers", "cluster"))
     assert config != resolve(settings, preset="none")
     assert set(Experiment.build(config).state_shapes().params) == {"policy", "critic"}
 

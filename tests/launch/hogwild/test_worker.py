@@ -25,7 +25,7 @@ SLOW = pytest.mark.slow
 
 def work(name, env, rollouts, config=None, number=0, after_rollout=None, **settings):
     """Run a worker with 4 environments whose steps are all valid, or for as many steps."""
-    env, algorithm = on_host(make_env(EnvConfig(env))), ALGORITHMS[name]
+    env, algorithm = on_host(make_env(EnvConfig(env, subprocesses="never"))), ALGORITHMS[name]
     h = algorithm.hyperparameters(**QUICK | settings)
     agent = algorithm.make(env.observation_space, env.action_space, h, NETWORK)
     start, notes, taken = jax.jit(agent.init)(jax.random.key(0)), [], []

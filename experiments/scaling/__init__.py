@@ -1,0 +1,1 @@
+"""`scale`: where a config stops scaling, measured here and forecast beyond."""

@@ -1,0 +1,147 @@
+"""Naming the bottleneck, and saying what to try, from a report's figures."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Report = dict[str, Any]
+
+_GROUPS = {
+    "environment": "environment",
+    "inference": "inference",
+    "communication": "communication",
+    "waiting": "waiting",
+    "transfer": "overhead",
+    "logging": "overhead",
+}
+"""Any other phase is part of the update."""
+_WORTH_IT = 1.1  # The least speed-up that is advised.
+_FLAG_FOR = {
+    "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
+    "critic": "--agent.critic_epochs",
+    "line_search": "--agent.max_backtracks",
+}
+_REMEDIES = {
+    "environment": "A quicker update would gain little; step more environments at once.",
+    "inference": "Each step calls the policy once, so give it more environments for each call "
+    "(--env.num_envs), or shrink --network.hidden.",
+    "communication": "Use fewer --processes, a larger batch, or fewer all-reduces "
+    "(TRPO has --preset=cluster).",
+    "waiting": "Shards wait for the slowest, or for a core. Longer rollouts even them out "
+    "(--agent.rollout_length).",
+    "overhead": "Updates are too small for what each costs to start and log. Raise "
+    "--agent.rollout_length or --log_every.",
+}
+
+
+def group_of(phase: str) -> str:
+    return _GROUPS.get(phase, "update")
+
+
+def diagnose(report: Report) -> dict[str, Any]:
+    """What most holds back the config as it was given, and its share of the time."""
+    own, cores = report["own"], len(report["machine"]["cores"])
+    crowded = own["measured"] and own["count"] > cores
+    if crowded and own["speedup"] < _WORTH_IT * _best_uncrowded(report)["speedup"]:
+        return {"name": "too many workers", "share": 1 - cores / own["count"]}
+    shares: dict[str, float] = {}
+    for phase, share in own["shares"].items():
+        shares[group_of(phase)] = shares.get(group_of(phase), 0) + share
+    name = max(shares, key=shares.__getitem__)
+    return {"name": name, "share": shares[name]}
+
+
+def advise(report: Report) -> list[str]:
+    return [_bottleneck(report), *_flags(report), *_outlook(report), *_statistics(report)]
+
+
+def _same_batch(report: Report) -> list[dict[str, Any]]:
+    return [t for t in report["trials"] if t["batch"] == 1 and t["kind"] != "noise"]
+
+
+def _best_uncrowded(report: Report) -> dict[str, Any]:
+    fewer = (trial for trial in _same_batch(report) if trial["count"] <= trial["cores"])
+    return max(fewer, key=lambda trial: trial["speedup"])
+
+
+def _bottleneck(report: Report) -> str:
+    own, (name, share) = report["own"], report["bottleneck"].values()
+    if name == "too many workers":
+        return (
+            f"The bottleneck is too many workers: {own['count']} share "
+            f"{len(report['machine']['cores'])} core(s), and gain nothing over fewer. "
+            f"Use {_best_uncrowded(report)['flags'] or 'one'}."
+        )
+    where = f"on {own['cores']} core(s)" if own["measured"] else "by the forecast"
+    where += f" with {own['flags']}" if own["flags"] else ""
+    the = "the " * (name in ("environment", "update"))
+    text = f"The bottleneck is {the}{name}: {share:.0%} of the time {where}"
+    if name != "update":
+        idle = name == "environment" and own["measured"] and own["busy_cores"] < own["cores"] / 2
+        waits = " Its steps mostly wait, so that needs no more cores." * idle
+        return f"{text}. {_REMEDIES[name]}{waits}"
+    phase = next(phase for phase in own["shares"] if group_of(phase) == "update")
+    lower = f", or a lower {_FLAG_FOR[phase]}" if phase in _FLAG_FOR else ""
+    return (
+        f"{text}, most of all its {phase.replace('_', ' ')} phase ({own['shares'][phase]:.0%}). "
+        "Spreading rollouts alone cannot help that; "
+        f"try a smaller network (--network.hidden){lower}."
+    )
+
+
+def _flags(report: Report) -> Iterator[str]:
+    own = report["own"] if report["own"]["measured"] else report["trials"][0]
+    best = max(_same_batch(report), key=lambda trial: trial["speedup"])
+    if (gain := best["speedup"] / own["speedup"]) >= _WORTH_IT:
+        flags = best["flags"] or "no flag for placement"
+        yield f"Try {flags}, on {best['cores']} core(s): {gain:.2f}x as fast{_doubt(best, own)}."
+    else:
+        yield "No other placement that was tried here is 10% faster."
+    larger = [trial for trial in report["trials"] if trial["batch"] > 1]
+    wider = max(larger, key=lambda trial: trial["speedup"], default=best)
+    if wider["speedup"] >= _WORTH_IT * best["speedup"]:
+        yield (
+            f"{wider['flags']} is {wider['speedup'] / own['speedup']:.2f}x as fast"
+            f"{_doubt(wider, own)}. Its batch is {wider['batch']:g} times as large, so check "
+            "that it learns as well."
+        )
+
+
+def _doubt(trial: dict[str, Any], other: dict[str, Any]) -> str:
+    if min(len(trial["repeats"]), len(other["repeats"])) < 2:
+        return ", in one run"
+    return ", though the repeats overlap" * (min(trial["repeats"]) <= max(other["repeats"]))
+
+
+def _outlook(report: Report) -> Iterator[str]:
+    if not (forecast := report["forecast"]):
+        yield "The trials that a forecast needs did not all end. Raise --budget."
+        return
+    both, alone = (forecast["curves"][key] for key in ("rollouts_and_update", "rollouts_only"))
+    peak, last = max(both["speedup"]), forecast["limits"][-1]
+    bend = f"the knee is at {both['knee']} core(s)" if both["knee"] else "there is no knee"
+    cause = f"At {last['cores']:,} cores the limit is {last['fixed_batch']}"
+    if "growing_batch" in last:
+        grown = forecast["curves"]["growing_batch"]["speedup"][-1]
+        cause += (
+            f"; a batch that grows with them gives {grown:,.1f}x, held by {last['growing_batch']}"
+        )
+    else:
+        cause += f", gradients are {last['gradient_age']:,} updates old, and all need one machine"
+    yield (
+        f"Forecast: {bend}, and the most to be had is {peak:,.1f}x one core's speed, against "
+        f"{max(alone['speedup']):,.1f}x from spreading the rollouts alone. {cause}."
+    )
+
+
+def _statistics(report: Report) -> Iterator[str]:
+    if not (scale := report["noise_scale"]) or not (forecast := report["forecast"]):
+        return
+    speedups = forecast["curves"]["time_to_score"]["speedup"]
+    most, alone = max(speedups), report["config"]["steps"] / report["trials"][0]["steps_per_second"]
+    cores = next(n for n, s in zip(forecast["cores"], speedups, strict=True) if s >= 0.9 * most)
+    source = "" if report["noise_scale_given"] else " in the first updates (it tends to rise)"
+    yield (
+        f"The gradient noise scale is {scale:,.0f} steps{source}, and the batch "
+        f"{report['batch']:,.0f}. By growing the batch, the score that takes {alone:,.0f} s on one "
+        f"core comes at best {most:,.1f}x sooner, and {cores} core(s) give nine tenths of that."
+    )

@@ -1,0 +1,75 @@
+"""What an all-reduce costs. Run as a module, this is one side of a measurement."""
+
+import contextlib
+import json
+import math
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ...envs import RunError
+from ...launch.children import die_with_parent
+from ...launch.cluster.addresses import LOOPBACK, Address, free_address
+from ...launch.cluster.config import ClusterConfig
+from ...launch.cluster.joining import Seat, joined
+from ...launch.devices import make_mesh
+from ...launch.link import all_reduce_timer
+from ...launch.rollout import Stop, Stopped
+from .pinning import pinned
+
+_SMALL, _LARGE = 4096, 4_000_000
+
+
+class Link(NamedTuple):
+    latency: float
+    """Seconds for one message, one way."""
+    bandwidth: float
+    """Bytes per second."""
+    algorithm: Literal["ring", "tree"] = "ring"
+    """gloo, which JAX uses between CPUs, is a ring."""
+
+    def seconds(self, shards: int, count: float, size: float) -> float:
+        """For `count` all-reduces of `size` bytes in all."""
+        hops = 2 * (shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards)))
+        return count * hops * self.latency + 2 * (shards - 1) / shards * size / self.bandwidth
+
+
+def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
+    """Between two shards: the devices of one process, or two processes on loopback."""
+    with tempfile.TemporaryDirectory(prefix="shoal-") as scratch, contextlib.ExitStack() as sides:
+        result, log = Path(scratch, "result"), Path(scratch, "log")
+        command = ["-P", "-m", __name__, str(result), str(free_address(LOOPBACK)), str(processes)]
+        started = [
+            sides.enter_context(pinned([*command, str(rank)], cores[:2], log))
+            for rank in range(processes)
+        ]
+        while not result.exists():
+            if stop():
+                raise Stopped
+            if any(side.poll() for side in started):
+                raise RunError(f"all-reduces could not be timed: {log.read_text()[-300:]}")
+            time.sleep(0.05)
+        small, large = json.loads(result.read_text())
+    bandwidth = (_LARGE - _SMALL) / max(large - small, 1e-6)
+    return Link(small / 2, bandwidth, "ring" if processes > 1 else "tree")
+
+
+def _be_side(result: Path, seat: Seat) -> None:
+    devices = 2 // seat.size
+    with joined(seat, devices, ClusterConfig(), lambda: False) as group:
+        mesh = make_mesh(devices, seat.size)
+        group.connect(mesh)
+        timers = (all_reduce_timer(mesh, _SMALL), 40), (all_reduce_timer(mesh, _LARGE), 5)
+        each = [statistics.median(timer(n) / n for _ in range(3)) for timer, n in timers]
+        if seat.rank == 0:
+            result.with_suffix(".partial").write_text(json.dumps(each))
+            result.with_suffix(".partial").rename(result)
+
+
+if __name__ == "__main__":
+    die_with_parent()
+    path, address, size, rank = sys.argv[1:]
+    _be_side(Path(path), Seat(Address.parse(address), int(rank), int(size)))

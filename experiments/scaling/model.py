@@ -1,0 +1,204 @@
+"""An update's time on any number of cores, from its phases on one; see docs/scale.md."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .links import Link
+from .plan import BASE, Trial
+from .trials import Sample
+
+ROLLOUT = ("environment", "inference")
+Terms = dict[str, float]
+"""An update's seconds, by cause."""
+Points = Mapping[Trial, Sample]
+
+
+class Setup(NamedTuple):
+    """What a model takes as given."""
+
+    num_envs: int
+    machine_cores: int
+    """Past so many shards, all-reduces cross the `network`."""
+    links: Mapping[str, Link]
+    """Between `devices`, between `processes` of one machine, and on the `network`."""
+    all_reduces: float
+    all_reduce_bytes: float
+    fit_up_to: int
+
+
+def seconds_by_phase(sample: Sample) -> dict[str, float]:
+    """The phases, in proportion to the wall time."""
+    scale = sample.steps / sample.steps_per_second / sum(sample.phases.values())
+    return {name: scale * seconds for name, seconds in sample.phases.items()}
+
+
+def slowest_of(count: int) -> float:
+    """The expected maximum of `count` standard normals (Blom 1958)."""
+    return statistics.NormalDist().inv_cdf((count - 0.375) / (count + 0.25))
+
+
+@dataclass(frozen=True)
+class Synchronous:
+    """Each shard takes what its share of the batch took alone on one core."""
+
+    setup: Setup
+    shares: list[float]
+    """Of the batch, rising to 1. The lists below have a time for each."""
+    rollout: list[float]
+    rest: list[float]
+    deviation: list[float]
+    contention: float = 0.0
+    """How much each further shard on a machine slows all of them. The one fitted parameter."""
+    fitted: bool = False
+
+    @staticmethod
+    def fit(points: Points, setup: Setup) -> "Synchronous":
+        alone = sorted((t for t in points if t.kind in ("base", "shard")), key=lambda t: t.batch)
+        phases = [seconds_by_phase(points[trial]) for trial in alone]
+        rollout = [sum(times.get(name, 0) for name in ROLLOUT) for times in phases]
+        rest = [sum(times.values()) - part for times, part in zip(phases, rollout, strict=True)]
+        deviation = [points[trial].rollout_deviation for trial in alone]
+        model = Synchronous(setup, [trial.batch for trial in alone], rollout, rest, deviation)
+        seen = [t for t in points if t.kind == "devices" and t.batch == 1]
+        return _with_best(model, seen, points, setup.fit_up_to)
+
+    @property
+    def serial_share(self) -> float:
+        """Amdahl's: the part of an update's time that would be left with an empty batch."""
+        return self._fixed(np.add(self.rollout, self.rest).tolist()) / self._whole
+
+    @property
+    def rollouts_only_serial_share(self) -> float:
+        return (self._fixed(self.rollout) + self.rest[-1]) / self._whole
+
+    def shards(self, cores: int) -> int:
+        """The most that a fixed batch can be split among."""
+        return max(n for n in range(1, cores + 1) if self.setup.num_envs % n == 0)
+
+    def terms(self, shards: int, share: float, link: Link | None = None) -> Terms:
+        setup = self.setup
+        link = link or setup.links["devices" if shards <= setup.machine_cores else "network"]
+        alone = self._at(self.rollout, share) + self._at(self.rest, share)
+        fixed = min(self.serial_share * self._whole, alone)
+        return {
+            "work": alone - fixed,
+            "fixed costs": fixed,
+            "contention": alone * self.contention * (min(shards, setup.machine_cores) - 1),
+            "stragglers": self._at(self.deviation, share) * slowest_of(shards),
+            "communication": link.seconds(shards, setup.all_reduces, setup.all_reduce_bytes),
+        }
+
+    def strong(self, cores: int, link: Link | None = None) -> float:
+        shards = self.shards(cores)
+        return self._whole / sum(self.terms(shards, 1 / shards, link).values())
+
+    def weak(self, cores: int, link: Link | None = None) -> float:
+        return cores * self._whole / sum(self.terms(cores, 1, link).values())
+
+    def rollouts_only(self, cores: int) -> float:
+        """One learner, to which trajectories come for nothing."""
+        shards = self.shards(cores)
+        late = self._at(self.deviation, 1 / shards) * slowest_of(shards)
+        return self._whole / (self._at(self.rollout, 1 / shards) + late + self.rest[-1])
+
+    def predict(self, trial: Trial) -> float | None:
+        """A trial's speed over the base's, if the model covers it."""
+        if trial.kind == "actors":
+            return self.rollouts_only(trial.count)
+        if trial.kind not in ("devices", "processes") or trial.count > trial.cores:
+            return None
+        curve = self.strong if trial.batch == 1 else self.weak
+        return curve(trial.count, self.setup.links[trial.kind])
+
+    @property
+    def _whole(self) -> float:
+        return self.rollout[-1] + self.rest[-1]
+
+    def _at(self, times: list[float], share: float) -> float:
+        return float(np.interp(share, self.shares, times))
+
+    def _fixed(self, times: list[float]) -> float:
+        if len(times) == 1:  # One environment cannot be split.
+            return times[0]
+        slope = max(times[-1] - times[0], 0) / (1 - self.shares[0])
+        return min(max(times[0] - slope * self.shares[0], 0), times[-1])
+
+
+def taking_turns(count: int, share: float) -> float:
+    """The speed-up of workers that each need one resource for `share` of their time.
+
+    Mean value analysis of a closed queue (Reiser and Lavenberg 1980).
+    """
+    queue = speed = 0.0
+    for workers in range(1, count + 1):
+        held = share * (1 + queue)
+        speed = workers / (1 - share + held)
+        queue = speed * held
+    return speed
+
+
+@dataclass(frozen=True)
+class Asynchronous:
+    """Workers take turns at the shared weights, and at whatever else the fit finds them sharing."""
+
+    setup: Setup
+    apply_share: float
+    update_share: float
+    busy_cores: float
+    """Of one worker."""
+    contention: float = 0.0
+    """The share of a worker's time at that other resource. The one fitted parameter."""
+    fitted: bool = False
+
+    @staticmethod
+    def fit(points: Points, setup: Setup) -> "Asynchronous":
+        base = points[BASE]
+        share = {name: seconds / sum(base.phases.values()) for name, seconds in base.phases.items()}
+        update = sum(share.get(name, 0) for name in ("advantages", "gradient", "apply"))
+        model = Asynchronous(setup, share.get("apply", 0), update, min(base.busy_cores, 1))
+        seen = [trial for trial in points if trial.kind == "workers"]
+        return _with_best(model, seen, points, setup.fit_up_to)
+
+    @property
+    def serial_share(self) -> float:
+        return min(self.apply_share + self.contention, 1)
+
+    @property
+    def rollouts_only_serial_share(self) -> float:
+        return min(self.update_share + self.contention, 1)
+
+    def strong(self, cores: int) -> float:
+        return taking_turns(cores, self.serial_share)
+
+    weak = strong
+
+    def rollouts_only(self, cores: int) -> float:
+        return taking_turns(cores, self.rollouts_only_serial_share)
+
+    def predict(self, trial: Trial) -> float | None:
+        if trial.kind != "workers":
+            return None
+        return min(self.strong(trial.count), trial.cores / max(self.busy_cores, 1e-3))
+
+
+Model = Synchronous | Asynchronous
+Fit = Callable[[Points, Setup], Model]
+
+
+def _with_best(model: Any, seen: list[Trial], points: Points, up_to: int) -> Any:
+    """Fit `contention`, given two counts besides 1. A lone one could not tell it from noise."""
+    if len(seen := [trial for trial in seen if trial.count <= up_to]) < 2:
+        return model
+    base = points[BASE].steps_per_second
+
+    def error(candidate: Any) -> float:
+        ratios = (candidate.predict(t) * base / points[t].steps_per_second for t in seen)
+        return sum(np.log(ratio) ** 2 for ratio in ratios)
+
+    values = [0.0, *np.geomspace(1e-4, 1, 120).tolist()]
+    return min((dataclasses.replace(model, contention=v, fitted=True) for v in values), key=error)

@@ -1,0 +1,54 @@
+"""The settings of `scale` itself."""
+
+from typing import Any, Literal, NamedTuple
+
+from ...configs.run_config import Field
+from ...configs.units import parse_bandwidth, parse_seconds
+from ...configs.values import parse_value
+from ...envs import InputError, Setting
+
+_BUDGETS = 10, 86_400
+FIELDS = {
+    "budget": Field(str, "5m", Setting("Time for everything, such as 60s.")),
+    "repeats": Field(int, 3, Setting("Most runs of each trial.", 1, at_most=100)),
+    "latency": Field(str, None, Setting("Between machines, one way, such as 50us; or loopback's.")),
+    "bandwidth": Field(str, None, Setting("Between machines, such as 10Gbit; or loopback's.")),
+    "all_reduce": Field(Literal["ring", "tree"], "ring", Setting("Its form between machines.")),
+    "machine_cores": Field(int, None, Setting("Cores in each machine; by default as here.", 1)),
+    "noise_scale": Field(
+        float, None, Setting("As a whole run logged it; or the trials'.", above=0)
+    ),
+    "fit_up_to": Field(int, 1024, Setting("Larger counts only check the forecast.", 1)),
+}
+
+
+class Options(NamedTuple):
+    """Times are in seconds, and bandwidth in bytes per second."""
+
+    budget: float
+    repeats: int
+    latency: float | None
+    bandwidth: float | None
+    all_reduce: Literal["ring", "tree"]
+    machine_cores: int | None
+    noise_scale: float | None
+    fit_up_to: int
+
+    @staticmethod
+    def parse(given: dict[str, Any]) -> "Options":
+        values = {name: field.default for name, field in FIELDS.items()}
+        for name, value in given.items():
+            if value is not None:
+                values[name] = parse_value(name, value, FIELDS[name].type, FIELDS[name].setting)
+        budget = values["budget"] = parse_seconds("budget", values["budget"], "60s or 5m")
+        if not _BUDGETS[0] <= budget <= _BUDGETS[1]:
+            raise InputError(f"budget must be from 10s to 24h, not {budget:g}s.")
+        if values["latency"]:
+            values["latency"] = parse_seconds("latency", values["latency"], "50us or 2ms")
+            if values["latency"] >= 1:
+                raise InputError("latency must be under 1s. Give its unit, as in 50us or 2ms.")
+        if values["bandwidth"]:
+            values["bandwidth"] = parse_bandwidth("bandwidth", values["bandwidth"])
+            if values["bandwidth"] < 10_000:
+                raise InputError("bandwidth must be 10kB/s or more. Give its unit, as in 10Gbit.")
+        return Options(**values)

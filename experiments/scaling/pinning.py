@@ -1,0 +1,72 @@
+"""Short-lived processes on chosen cores."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from ...envs import InputError
+from ...launch.children import end_session
+from ...launch.cluster.jobs import LAUNCHER_VARIABLE
+
+
+@contextlib.contextmanager
+def pinned(arguments: list[str], cores: list[int], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """`python ARGUMENTS` on these cores. On leaving, it and all that it started have ended."""
+    with log.open("ab") as output, _inheriting(cores):
+        process = subprocess.Popen(
+            [sys.executable, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=os.environ | {LAUNCHER_VARIABLE: str(os.getpid())},
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        family = _family(process)[1:]
+        end_session(process)
+        deadline = time.monotonic() + 5
+        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def _inheriting(cores: list[int]) -> Iterator[None]:
+    """Pin this thread, and so the processes that it starts."""
+    if not hasattr(os, "sched_setaffinity"):
+        raise InputError("scale pins its trials to cores, which only Linux allows. Run it there.")
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        leader = psutil.Process(process.pid)
+        return [leader, *leader.children(recursive=True)]
+    return []
+
+
+def _is_alive(member: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return member.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    """Used so far by a process and its descendants."""
+    total = 0.0
+    for member in _family(process):
+        with contextlib.suppress(psutil.Error):
+            total += sum(member.cpu_times()[:2])
+    return total

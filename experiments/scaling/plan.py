@@ -1,0 +1,162 @@
+"""Which trials to run, the most needed first."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...configs import RunConfig
+from ...configs.run_config import to_settings
+from .machine import Machine
+
+Kind = Literal[
+    "base",
+    "shard",
+    "cores",
+    "devices",
+    "processes",
+    "actors",
+    "workers",
+    "variant",
+    "noise",
+    "given",
+]
+_PLACEMENT = ("devices", "processes", "workers", "actors.count")
+_MOST_SHARING = 16  # Workers or actors on too few cores.
+_MORE_ENVS, _LONGER = 4, {False: 4, True: 10}  # The second by whether workers are asynchronous.
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: Kind
+    count: int
+    """Of workers, actors, devices or processes."""
+    cores: int
+    changes: tuple[tuple[str, Any], ...] = ()
+    """To `base_settings`."""
+    batch: float = 1.0
+    """Its batch over the config's."""
+
+    @property
+    def flags(self) -> str:
+        return shlex.join(f"--{key}={value}" for key, value in self.changes)
+
+
+def base_settings(config: RunConfig) -> dict[str, Any]:
+    """The config on one core, with a fixed batch, going on until it is ended."""
+    apart = (*_PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", "agent.measure_noise")
+    settings = {key: v for key, v in to_settings(config).items() if not key.startswith(apart)}
+    settings |= {"steps": 10**15, "eval.every": 0, "checkpoint_seconds": 1e9}
+    return settings | ({"workers": 1} if config.schedule == "hogwild" else {})
+
+
+BASE = Trial("base", 1, 1)
+
+
+def count_given(config: RunConfig, machine: Machine) -> int:
+    """The workers or shards that the config itself asks for."""
+    if config.schedule == "hogwild":
+        return config.workers or min(machine.physical_cores, _MOST_SHARING)
+    return config.devices * config.processes
+
+
+def plan(config: RunConfig, machine: Machine, waits: bool) -> tuple[list[Trial], list[Trial]]:
+    """The trials besides `BASE` that a forecast needs, and those that only advice does.
+
+    If the environment `waits`, more workers than cores can pay, and are tried.
+    """
+    make = _asynchronous if config.schedule == "hogwild" else _synchronous
+    needed, extra = make(config, machine, waits)
+    if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
+        needed.append(own)
+    if hasattr(config.agent, "measure_noise"):
+        changes = ("agent.measure_noise", True), ("env.num_envs", max(config.env.num_envs, 2))
+        extra.insert(0, Trial("noise", 1, 1, changes))
+    return needed, extra
+
+
+def as_given(config: RunConfig, machine: Machine) -> Trial | None:
+    """The config's own placement, unless it is meant for other machines."""
+    if config.cluster.name != "local" or config.processes > max(len(machine.cores), _MOST_SHARING):
+        return None
+    settings, count = to_settings(config), count_given(config, machine)
+    if config.schedule == "hogwild":
+        settings["workers"] = count
+    changes = tuple((key, settings[key]) for key in _PLACEMENT if settings[key] > 1)
+    cores = min(count, len(machine.cores)) if config.schedule == "hogwild" else len(machine.cores)
+    return Trial("given", count, cores, changes)
+
+
+def same_as(trial: Trial, others: list[Trial]) -> Trial | None:
+    alike = (o for o in others if (o.cores, o.changes) == (trial.cores, trial.changes))
+    return next(alike, None)
+
+
+def _ladder(top: int) -> list[int]:
+    """2, 4, 8 and so on, and `top`."""
+    return sorted({2**power for power in range(1, top.bit_length())} | {top} - {1})
+
+
+def _batch(config: RunConfig, num_envs: int) -> Iterator[tuple[str, Any]]:
+    yield "env.num_envs", num_envs
+    if replayed := getattr(config.agent, "batch_size", 0):
+        yield "agent.batch_size", max(replayed * num_envs // config.env.num_envs, 1)
+
+
+def _variants(config: RunConfig, top: Trial) -> list[Trial]:
+    """More environments for each worker, and longer rollouts, at the widest placement."""
+    longer = _LONGER[config.schedule == "hogwild"]
+    return [
+        Trial("variant", top.count, top.cores, (*top.changes, (key, factor * value)), factor)
+        for key, value, factor in (
+            ("env.num_envs", config.env.num_envs, _MORE_ENVS),
+            ("agent.rollout_length", config.agent.rollout_length, longer),
+        )
+    ]
+
+
+def _asynchronous(
+    config: RunConfig, machine: Machine, waits: bool
+) -> tuple[list[Trial], list[Trial]]:
+    cores = len(machine.cores)
+    counts = _ladder(max(cores, _MOST_SHARING) if waits else cores)
+    ladder = [Trial("workers", n, min(n, cores), (("workers", n),)) for n in counts]
+    return ladder, _variants(config, [BASE, *ladder][-1])
+
+
+def _synchronous(
+    config: RunConfig, machine: Machine, waits: bool
+) -> tuple[list[Trial], list[Trial]]:
+    num_envs, cores = config.env.num_envs, len(machine.cores)
+
+    def spread(kind: Kind, n: int, weak: bool = False) -> Trial:
+        changes = (kind, n), *(_batch(config, n * num_envs) if weak else ())
+        return Trial(kind, n, min(n, cores), changes, n if weak else 1)
+
+    # A shard's work, alone on one core, shows which costs shrink with its batch.
+    shards = [
+        Trial("shard", 1, 1, tuple(_batch(config, each)), each / num_envs)
+        for each in sorted({1, num_envs // 2} - {0, num_envs})
+    ]
+    counts = [n for n in _ladder(cores) if n <= (machine.accelerators or n)]
+    even = [n for n in counts if num_envs % n == 0]
+    strong, weak = (
+        [spread("devices", n) for n in even],
+        [spread("devices", n, True) for n in counts],
+    )
+    if (
+        not strong and not machine.accelerators
+    ):  # All-reduces are counted only where there are some.
+        strong, weak = [spread("devices", 2, True)], weak[1:]
+    actors = [
+        Trial("actors", n, 1, (("actors.count", n),))
+        for n in _ladder(_MOST_SHARING)
+        if waits and num_envs % n == 0
+    ]
+    threads = [Trial("cores", n, n) for n in _ladder(cores)]
+    processes = (
+        [] if hasattr(config.agent, "replay_size") else [spread("processes", n) for n in even]
+    )
+    top = [BASE, *(trial for trial in [*strong, *actors] if trial.batch == 1)][-1]
+    needed = [*shards[:1], *strong, *shards[1:], *actors]
+    return needed, [*threads, *processes, *weak, *_variants(config, top)]

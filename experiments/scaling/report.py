@@ -1,0 +1,116 @@
+"""Turning findings into what scale.json holds."""
+
+import statistics
+from typing import Any
+
+from ...configs import RunConfig
+from ...configs.run_config import to_settings
+from .advice import advise, diagnose
+from .campaign import Findings
+from .forecast import forecast, typical
+from .machine import Machine
+from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
+from .options import Options
+from .plan import BASE, Trial, as_given, count_given, same_as
+from .trials import Sample
+
+FORMAT = 1
+
+
+def make_report(
+    config: RunConfig, machine: Machine, found: Findings, options: Options
+) -> dict[str, Any]:
+    base = typical(found.samples[BASE])
+    noise_scale = options.noise_scale or _noise_scale(found)
+    setup = _setup(config, machine, found, options)
+    fit = Asynchronous.fit if config.schedule == "hogwild" else Synchronous.fit
+    report = {
+        "format": FORMAT,
+        "config": to_settings(config),
+        "machine": machine._asdict() | {"description": machine.describe()},
+        "trials": [_row(trial, samples, base) for trial, samples in found.samples.items()],
+        "skipped": [_name(trial) | {"why": why} for trial, why in found.skipped.items()],
+        "links": {name: link._asdict() for name, link in (setup.links if setup else {}).items()},
+        "batch": base.steps,
+        "noise_scale": noise_scale,
+        "noise_scale_given": bool(options.noise_scale),
+        "forecast": setup and forecast(fit, found.samples, setup, noise_scale),
+        "own": _own(config, machine, found, options, setup),
+    }
+    report["bottleneck"] = diagnose(report)
+    return report | {"advice": advise(report)}
+
+
+def _name(trial: Trial) -> dict[str, Any]:
+    return {key: getattr(trial, key) for key in ("kind", "count", "cores", "flags", "batch")}
+
+
+def _shares(phases: dict[str, float]) -> dict[str, float]:
+    ranked = sorted(phases.items(), key=lambda item: -item[1])
+    return {name: seconds / sum(phases.values()) for name, seconds in ranked}
+
+
+def _row(trial: Trial, samples: list[Sample], base: Sample) -> dict[str, Any]:
+    middle = typical(samples)
+    return _name(trial) | {
+        "steps_per_second": middle.steps_per_second,
+        "repeats": [sample.steps_per_second for sample in samples],
+        "speedup": middle.steps_per_second / base.steps_per_second,
+        "shares": _shares(middle.phases),
+        "update_seconds": middle.steps / middle.steps_per_second,
+        "busy_cores": middle.busy_cores,
+        "all_reduces": middle.all_reduces,
+        "gradient_age": middle.gradient_age,
+    }
+
+
+def _noise_scale(found: Findings) -> float | None:
+    samples = [sample for repeats in found.samples.values() for sample in repeats if sample.noise]
+    signal = sum(sample.signal for sample in samples)
+    return sum(sample.noise for sample in samples) / signal if signal > 0 else None
+
+
+def _setup(config: RunConfig, machine: Machine, found: Findings, options: Options) -> Setup | None:
+    """None if the budget ran out before the trials that a model needs."""
+    sizes = config.env.num_envs, options.machine_cores or len(machine.cores)
+    if config.schedule == "hogwild":
+        return Setup(*sizes, {}, 0, 0, options.fit_up_to)
+    counted = [
+        sample for repeats in found.samples.values() for sample in repeats if sample.all_reduces
+    ]
+    least = any(t.kind == "shard" and t.batch == 1 / sizes[0] for t in found.samples)
+    if len(found.links) < 2 or not (least or sizes[0] == 1):
+        return None
+    if not counted and machine.accelerators != 1:
+        return None
+    local = found.links["processes"]
+    network = local._replace(
+        latency=options.latency or local.latency,
+        bandwidth=options.bandwidth or local.bandwidth,
+        algorithm=options.all_reduce,
+    )
+    traffic = (
+        statistics.median([getattr(sample, name) for sample in counted] or [0])
+        for name in ("all_reduces", "all_reduce_bytes")
+    )
+    return Setup(*sizes, found.links | {"network": network}, *traffic, fit_up_to=options.fit_up_to)
+
+
+def _own(
+    config: RunConfig, machine: Machine, found: Findings, options: Options, setup: Setup | None
+) -> dict[str, Any]:
+    """Where the time goes at the config's own placement: as measured, or else as forecast."""
+    count, wanted = count_given(config, machine), as_given(config, machine)
+    trial = wanted and same_as(wanted, list(found.samples))
+    elsewhere = config.processes > 1 and (options.latency or options.bandwidth or not wanted)
+    if not (elsewhere and setup):
+        trial = trial or BASE
+        return _row(trial, found.samples[trial], typical(found.samples[BASE])) | {"measured": True}
+    points = {trial: typical(samples) for trial, samples in found.samples.items()}
+    model, base = Synchronous.fit(points, setup), seconds_by_phase(points[BASE])
+    terms = model.terms(count, 1 / count, setup.links["network"])
+    shrunk = (terms["work"] + terms["fixed costs"] + terms["contention"]) / sum(base.values())
+    phases = {name: seconds * shrunk for name, seconds in base.items()}
+    phases |= {"communication": terms["communication"], "waiting": terms["stragglers"]}
+    flags = f"--processes={config.processes}"
+    return {"count": count, "flags": flags, "shares": _shares(phases), "measured": False}

@@ -1,0 +1,168 @@
+"""The model and the advice, on trials made up from known costs."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+
+from shoal.configs import resolve
+from shoal.experiments.scaling.campaign import Findings
+from shoal.experiments.scaling.forecast import knee, worth_of_batch
+from shoal.experiments.scaling.links import Link
+from shoal.experiments.scaling.machine import Machine
+from shoal.experiments.scaling.model import slowest_of, taking_turns
+from shoal.experiments.scaling.options import Options
+from shoal.experiments.scaling.page import render
+from shoal.experiments.scaling.plan import BASE, plan
+from shoal.experiments.scaling.report import make_report
+from shoal.experiments.scaling.trials import Sample, sample_of
+
+FREE = Link(1e-12, 1e18)
+TRPO = {"env": "probes:Forever-v0", "env.num_envs": 64}
+A3C = {"env": "probes:Forever-v0", "agent": "a3c"}
+
+
+def report_on(settings, sample, cores=2, waits=False, **options):
+    config, machine = resolve(settings), Machine([*range(cores)], cores, cores, 1, None, 0)
+    needed, extra = plan(config, machine, waits)
+    samples = {trial: [sample(trial)] * 2 for trial in (BASE, *needed, *extra)}
+    found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
+    return make_report(config, machine, found, Options.parse(options))
+
+
+def amdahl(environment=0.5, cg=0.4, inference=0.1, contention=0.0, **figures):
+    """Inference costs the same for any batch, and the rest is in proportion to a shard's."""
+
+    def sample(trial):
+        trial = dataclasses.replace(trial, count=1) if trial.kind == "cores" else trial
+        share, slow = trial.batch / trial.count, 1 + contention * (trial.count - 1)
+        slow *= max(trial.count / trial.cores, 1)
+        phases = {"environment": environment * share, "cg": cg * share, "inference": inference}
+        phases = {name: slow * seconds for name, seconds in phases.items()}
+        steps, traffic = 1000 * trial.batch, 30 * (trial.count > 1)
+        speed = steps / sum(phases.values())
+        return Sample(speed, steps, phases, all_reduces=traffic, all_reduce_bytes=1e6, **figures)
+
+    return sample
+
+
+def curve(report, name):
+    forecast = report["forecast"]
+    return dict(zip(forecast["cores"], forecast["curves"][name]["speedup"], strict=True))
+
+
+def test_with_free_links_the_forecast_is_amdahls_law_up_to_one_environment_a_shard():
+    report = report_on(TRPO, amdahl())
+    forecast = report["forecast"]
+    assert (forecast["serial_share"], forecast["ceiling"]) == pytest.approx((0.1, 10))
+    assert forecast["rollouts_only_ceiling"] == pytest.approx(2)
+    for name, serial in (("rollouts_and_update", 0.1), ("rollouts_only", 0.5)):
+        law = {n: 1 / (serial + (1 - serial) / min(n, 64)) for n in forecast["cores"]}
+        assert curve(report, name) == pytest.approx(law, rel=1e-5)
+    assert curve(report, "growing_batch")[1024] == pytest.approx(1024, rel=1e-5)
+    assert forecast["curves"]["rollouts_and_update"]["knee"] == 8
+    assert forecast["limits"][0]["fixed_batch"] == "one environment for each shard"
+    assert forecast["fitted"] == {}, "two counts cannot carry a parameter"
+    assert all(check["held_out"] and abs(check["error"]) < 1e-5 for check in forecast["checks"])
+
+
+@pytest.mark.parametrize(("form", "hops"), [("ring", 2 * 127), ("tree", 2 * 7)])
+def test_counted_all_reduces_cost_their_hops_and_bytes(form, hops):
+    report = report_on(TRPO, amdahl(), latency="100us", bandwidth="8Mbit", all_reduce=form)
+    seconds = 30 * hops * 1e-4 + 2 * 127 / 128
+    assert curve(report, "growing_batch")[128] == pytest.approx(128 / (1 + seconds))
+    assert report["forecast"]["limits"][0]["growing_batch"] == "communication"
+
+
+def test_contention_is_fitted_on_small_counts_and_checked_on_large_ones():
+    forecast = report_on(TRPO, amdahl(contention=0.05), cores=16, fit_up_to=4)["forecast"]
+    assert forecast["fitted"]["contention"] == pytest.approx(0.05, rel=0.05)
+    checks = {check["flags"]: check for check in forecast["checks"]}
+    assert not checks["--devices=4"]["held_out"] and checks["--devices=16"]["held_out"]
+    assert abs(checks["--devices=16"]["error"]) < 0.03
+
+
+def test_a_missed_check_widens_the_band_to_cover_it():
+    forecast = report_on(TRPO, amdahl(contention=0.2))["forecast"]
+    measured = forecast["checks"][0]["measured"]
+    band = forecast["curves"]["rollouts_and_update"]
+    assert band["low"][1] <= measured + 1e-6 < band["speedup"][1] <= band["high"][1]
+
+
+def test_the_slowest_of_many_is_that_of_a_simulation():
+    for count in (1, 2, 16, 1024):
+        simulated = np.random.default_rng(0).normal(size=(4000, count)).max(axis=1).mean()
+        assert slowest_of(count) == pytest.approx(simulated, abs=0.05)
+
+
+@pytest.mark.parametrize("count", [1, 3, 16])
+def test_taking_turns_is_the_machine_repair_formula(count):
+    idle = 1 / sum(math.perm(count, k) * (0.1 / 0.9) ** k for k in range(count + 1))
+    assert taking_turns(count, 0.1) == pytest.approx((1 - idle) / 0.1)
+
+
+def test_the_knee_is_where_doubling_stops_paying():
+    assert knee({1: 1, 2: 2, 4: 3, 8: 4, 16: 8}) == 4
+    assert knee({1: 1, 2: 2, 4: 4}) is None
+
+
+def test_time_to_a_score_levels_off_at_the_noise_scale():
+    assert worth_of_batch(3, 100, 100) == 0.5
+    report = report_on(TRPO, amdahl(signal=2.0, noise=6000.0))
+    assert report["noise_scale"] == pytest.approx(3000)
+    assert curve(report, "time_to_score")[1024] == pytest.approx(1 + 3000 / 1000, rel=0.01)
+
+
+def crowded(trial):
+    speed = 100 * min(trial.count, trial.cores)
+    return Sample(speed, 5, {"environment": 0.04, "apply": 0.01})
+
+
+@pytest.mark.parametrize(
+    ("settings", "sample", "options", "name", "flag"),
+    [
+        (TRPO, amdahl(environment=5), {}, "environment", "--devices=2"),
+        (TRPO, amdahl(cg=5), {}, "update", "--agent.fisher_stride"),
+        (
+            TRPO | {"processes": 2},
+            amdahl(),
+            {"latency": "20ms"},
+            "communication",
+            "--preset=cluster",
+        ),
+        (TRPO | {"processes": 2}, amdahl(), {"latency": "2us"}, "environment", "--processes=2"),
+        (TRPO | {"devices": 8}, amdahl(), {}, "too many workers", "--devices=2"),
+        (A3C | {"workers": 8}, crowded, {}, "too many workers", "--workers=2"),
+    ],
+)
+def test_planted_bottlenecks_are_named(settings, sample, options, name, flag):
+    report = report_on(settings, sample, **options)
+    assert report["bottleneck"]["name"] == name
+    assert name in report["advice"][0] and flag in " ".join(report["advice"])
+
+
+def test_more_workers_than_cores_are_not_blamed_when_they_pay():
+    def waiting(trial):
+        return Sample(100 * taking_turns(trial.count, 0.1), 5, {"environment": 1}, busy_cores=0.02)
+
+    report = report_on(A3C | {"workers": 16}, waiting, waits=True, fit_up_to=4)
+    assert report["bottleneck"]["name"] == "environment"
+    assert report["forecast"]["serial_share"] == pytest.approx(0.1, rel=0.05)
+
+
+def test_a_sample_leaves_out_the_first_row_and_what_is_not_training():
+    rows = [
+        {"step": 10, "update": 1, "seconds": 9, "seconds/compile": 8, "seconds/cg": 1},
+        {"step": 50, "update": 5, "seconds": 14, "seconds/profiling": 3, "seconds/cg": 2},
+    ]
+    assert sample_of(rows)[:3] == (20, 10, {"cg": 0.5})
+
+
+def test_a_page_keeps_text_as_text_and_needs_no_other_file():
+    report = report_on(TRPO, amdahl())
+    report["config"]["env.name"] = "<script>$x^$</script>"
+    report["skipped"] = [report["trials"][0] | {"why": "<img src=x>"}]
+    page = render(report)
+    assert "&lt;script&gt;$x^$" in page and page.count("<svg") == 2
+    assert not any(tag in page for tag in ("<script", "<img", "<link"))

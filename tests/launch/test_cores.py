@@ -1,0 +1,45 @@
+import pytest
+
+from shoal.experiments.scaling.machine import Machine
+from shoal.launch import cores
+
+
+@pytest.fixture
+def system(tmp_path, monkeypatch):
+    """Two sockets of two cores of two threads. Returns a way to write more of its files."""
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    for cpu in range(8):
+        write({f"cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}"})
+        write({f"cpu{cpu}/topology/physical_package_id": cpu % 4 // 2})
+    monkeypatch.setattr(cores, "_TOPOLOGY", tmp_path)
+    monkeypatch.setattr(cores, "_CGROUPS", tmp_path / "groups")
+    monkeypatch.setattr(cores, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(cores, "_allowed", lambda: list(range(8)))
+    return write
+
+
+VERSION_1 = {"own": "4:memory:/x\n2:cpu,cpuacct:/x", "groups/cpu,cpuacct/cpu.cfs_period_us": 1000}
+
+
+@pytest.mark.parametrize(
+    ("files", "quota", "usable"),
+    [
+        ({}, None, [0, 1, 2, 3]),
+        ({"own": "0::/a", "groups/a/cpu.max": "max 1000"}, None, [0, 1, 2, 3]),
+        (
+            {"own": "0::/a/b", "groups/a/b/cpu.max": "9000 1000", "groups/a/cpu.max": "2500 1000"},
+            2.5,
+            [0, 1],
+        ),
+        (VERSION_1 | {"groups/cpu,cpuacct/cpu.cfs_quota_us": 500}, 0.5, [0]),
+        (VERSION_1 | {"groups/cpu,cpuacct/cpu.cfs_quota_us": -1}, None, [0, 1, 2, 3]),
+    ],
+)
+def test_trials_get_physical_cores_within_the_quota(system, files, quota, usable):
+    system(files)
+    assert Machine.detect()[:5] == (usable, 4, 8, 2, quota)
