@@ -2,8 +2,12 @@
 extends: mujoco
 env:
   num_envs: 16
+network:
+  log_std: 0.2  # With less noise at first, Hopper often settles for one lunge.
 agent:
   rollout_length: 128
+  gae_lambda: 0.97  # The critic takes few steps, so it is trusted less.
+  entropy_bonus: 0.001
   # With 4 for normalisers and advantages, 1 for the gradient and 1 for the episodes' returns.
   cg_steps: 10
   max_backtracks: 3
