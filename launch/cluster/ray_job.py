@@ -96,6 +96,12 @@ class RayJob:
         handler = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
+        except RayError as error:
+            reason = describe(error).partition(". ")[0]
+            raise InputError(
+                f"Ray refused the connection ({reason}). "
+                "If the cluster asks for a token, give it in RAY_AUTH_TOKEN."
+            ) from error
         except ConnectionError as error:
             raise InputError(f"no Ray cluster is running. {_START_ONE}") from error
         self._opened.callback(ray.shutdown)

@@ -2,7 +2,9 @@
 # Trains on a Ray cluster of two one-core nodes that it starts itself, and kills a rank on the way.
 source "$(dirname "$0")/sandbox.sh"
 
-export RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_TMPDIR=$PWD
+export RAY_USAGE_STATS_ENABLED=0 RAY_TMPDIR=$PWD
+RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex())')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 node=(--num-cpus=1 --object-store-memory=100000000 --node-ip-address=127.0.0.1)
 ray start --head --port=6379 --include-dashboard=false "${node[@]}" >head.log 2>&1
 ray start --address=127.0.0.1:6379 "${node[@]}" >second.log 2>&1
@@ -10,6 +12,8 @@ export RAY_ADDRESS=127.0.0.1:6379
 
 train=(shoal train --agent=trpo --env=CartPole-v1 --cluster=ray)
 if "${train[@]}" --processes=4 --cluster.join_timeout=2 --out=refused; then exit 1; fi
+if RAY_AUTH_TOKEN=mistyped "${train[@]}" --out=refused 2>refusal; then exit 1; fi
+grep 'error: Ray refused.*RAY_AUTH_TOKEN' refusal
 test ! -e refused
 
 "${train[@]}" --processes=2 --checkpoint_seconds=1 --out=run &
