@@ -1,6 +1,8 @@
 """The machine's cores."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 _TOPOLOGY = Path("/sys/devices/system/cpu")
@@ -54,6 +56,21 @@ def keep_to_share(shard: int, shards: int, leave_spare: bool = False) -> None:
     each, spare = divmod(len(cpus), shards)
     if hasattr(os, "sched_setaffinity") and each and (leave_spare or not spare):
         os.sched_setaffinity(0, cpus[shard * each : (shard + 1) * each])
+
+
+@contextlib.contextmanager
+def without_preempting() -> Iterator[None]:
+    """Threads started within, on Linux, wait their turn for a busy core when they are woken."""
+    changed = False
+    with contextlib.suppress(AttributeError, OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            changed = True
+    try:
+        yield
+    finally:
+        if changed:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def _siblings() -> list[list[int]]:

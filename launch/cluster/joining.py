@@ -18,7 +18,7 @@ from jax._src import distributed, xla_bridge
 from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
-from ..cores import keep_to_share
+from ..cores import keep_to_share, without_preempting
 from ..rollout import Stop
 from .addresses import Address, interface_address
 from .config import ClusterConfig
@@ -139,7 +139,11 @@ def _bind_gloo(host: str) -> None:
     def make_client() -> object:
         client = distributed.global_state.client
         assert client is not None
-        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=host))
+        # gloo's thread polls for a lock that a sender holds. If it took the sender's core, each
+        # all-reduce would last a time slice: 20 times as long, on loopback.
+        with without_preempting():
+            collectives = _jax.make_gloo_tcp_collectives(client, hostname=host)
+        return xla_bridge.make_cpu_client(collectives)
 
     xla_bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)  # pyright: ignore[reportArgumentType]
 

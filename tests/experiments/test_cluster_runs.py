@@ -1,6 +1,7 @@
 import contextlib
 import ipaddress
 import json
+import os
 import re
 import shlex
 import signal
@@ -50,6 +51,8 @@ def test_a_run_that_loses_a_rank_is_stopped_and_resumes_on_one_process_is_unchan
         sockets = [link.laddr.ip for rank in ranks for link in rank.net_connections()]
         hosts = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in sockets]
         assert len(hosts) >= 4 and all(host.is_loopback for host in hosts)
+        policies = [os.sched_getscheduler(thread.id) for thread in ranks[0].threads()]
+        assert policies.count(os.SCHED_BATCH) == 1  # gloo's, and no other.
 
         ranks[1].kill()
         wait_until(lambda: len(launches(folder)) == 2, process)
