@@ -40,7 +40,7 @@ def require_batch_fits(
     )
     if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
         needed += num_envs * _bytes_per_env(env)
-        _require(needed, _host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
+        _require(needed, host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
     # Each device holds the state before an update, and the one after.
     _require(
         2 * mesh.size * _bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
@@ -52,14 +52,14 @@ def require_batch_fits(
 
 def require_replay_fits(needed: int) -> None:
     fix = "Lower --agent.replay_size or --agent.batch_size."
-    _require(needed, _host_memory(), "the replay buffer", fix)
+    _require(needed, host_memory(), "the replay buffer", fix)
 
 
 def require_workers_fit(workers: int, held: int, state: Any) -> None:
     """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
     needed = workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
     fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."
-    _require(needed, _host_memory(), f"running {workers} workers", fix)
+    _require(needed, host_memory(), f"running {workers} workers", fix)
 
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:
@@ -94,10 +94,10 @@ def _bytes_per_env(env: HostEnv) -> int:
 
 def _mesh_memory(mesh: Mesh) -> int:
     limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
-    return sum(limits) if all(limits) else _host_memory()
+    return sum(limits) if all(limits) else host_memory()
 
 
-def _host_memory() -> int:
+def host_memory() -> int:
     limits = [psutil.virtual_memory().available]
     for path in _CGROUP_LIMITS:
         with contextlib.suppress(OSError, ValueError):

@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 
 from ...configs import RunConfig
 from ...envs import InputError, RunError
+from ...envs.registry import find_env
+from ...launch.memory import host_memory
 from ...launch.rollout import Stop, Stopped
 from .links import Link, measure_link
 from .machine import Machine
 from .plan import BASE, Trial, base_settings, plan
-from .trials import Sample, run_trial
+from .trials import Launch, Sample
 
-_WINDOW_SHARE, _WINDOW_SECONDS = 0.01, (1.0, 10.0)
+_WINDOWS_SHARE = 0.03  # Of the budget, for all the repeats of one trial.
+_WINDOW_SECONDS = 1.0, 10.0
+_MEMORY_SHARE = 0.5  # For suspended trials.
+_NO_TIME = "no time left"
 _WAITING_BELOW = 0.5  # Of a core, in use by the base trial.
 _log = logging.getLogger("shoal")
 
@@ -28,56 +33,96 @@ class Findings:
 
 
 class Campaign:
-    """Repeats are whole launches with seeds of their own, in rounds, as machines drift."""
+    """Trials repeat in rounds, as machines drift, and wait suspended between them if they can."""
 
     def __init__(
         self, config: RunConfig, machine: Machine, deadline: float, stop: Stop, quiet: bool
     ) -> None:
         self._config, self._machine, self._deadline, self._quiet = config, machine, deadline, quiet
         self._stop = lambda: stop() or time.monotonic() > deadline
-        least, most = _WINDOW_SECONDS
-        self._window = min(max(_WINDOW_SHARE * (deadline - time.monotonic()), least), most)
-        self._found, self._cost = Findings(), dict[Trial, float]()
+        self._found, self._kept = Findings(), dict[Trial, Launch]()
+        self._launch_seconds = dict[Trial, float]()
+        # Workers or a pipeline would carry a pause into later rows; a user's own environment may
+        # hold a port or a lock; and an accelerator's memory is scarce.
+        shareable = find_env(config.env.name, config.env.backend)[0] != "gymnasium"
+        keeps = config.schedule == "sync" and shareable and not machine.accelerators
+        self._room = _MEMORY_SHARE * host_memory() if keeps else 0
 
     def run(self, repeats: int) -> Findings:
         """Raises `Stopped` if not even the base trial ends."""
-        found = self._found
-        self._sample(BASE)
-        waits = found.samples[BASE][0].busy_cores < _WAITING_BELOW
-        needed, extra = plan(self._config, self._machine, waits)
-        found.skipped = dict.fromkeys([*needed, *extra], "no time left")
-        with contextlib.suppress(Stopped):
-            if self._config.schedule != "hogwild":
-                for name, processes in (("devices", 1), ("processes", 2)):
-                    found.links[name] = measure_link(processes, self._machine.cores, self._stop)
-            queue = list(needed)
-            for _ in range(repeats - 1):
-                queue += [BASE, *needed, *extra]
-            failed = set()
-            for trial in [*queue, *extra]:
-                if trial not in failed and self._fits(trial):
-                    try:
-                        self._sample(trial)
-                    except (InputError, RunError) as error:
-                        found.skipped[trial] = str(error)
-                        failed.add(trial)
+        least, most = _WINDOW_SECONDS
+        each = _WINDOWS_SHARE * (self._deadline - time.monotonic()) / repeats
+        self._window, found = min(max(each, least), most), self._found
+        try:
+            self._sample(BASE)
+            waits = found.samples[BASE][0].busy_cores < _WAITING_BELOW
+            needed, extra = plan(self._config, self._machine, waits)
+            found.skipped = dict.fromkeys([*needed, *extra], _NO_TIME)
+            with contextlib.suppress(Stopped):
+                self._measure_links()
+                self._rounds(needed, extra, repeats)
+        finally:
+            for trial in list(self._kept):
+                self._end(trial)
         found.skipped = {t: why for t, why in found.skipped.items() if t not in found.samples}
         return found
 
-    def _fits(self, trial: Trial) -> bool:
+    def _measure_links(self) -> None:
+        if self._config.schedule != "hogwild":
+            for name, processes in (("devices", 1), ("processes", 2)):
+                self._found.links[name] = measure_link(processes, self._machine.cores, self._stop)
+
+    def _rounds(self, needed: list[Trial], extra: list[Trial], repeats: int) -> None:
+        for trial in needed:
+            self._attempt(trial)
+        for left in reversed(range(repeats - 1)):
+            for trial in (BASE, *needed):
+                self._attempt(trial)
+            # Repeats that need no new start come before trials that do.
+            owed = left * sum(self._seconds(t) for t in (BASE, *needed) if t in self._kept)
+            for trial in extra:
+                self._attempt(trial, 0 if trial in self._kept else owed)
+        for trial in extra:
+            self._attempt(trial)
+
+    def _attempt(self, trial: Trial, reserved: float = 0) -> None:
         """A trial that is sure to be cut off would only take the time of others."""
-        base = self._found.samples[BASE][0]
-        updates = 3 * trial.batch / trial.count * base.steps / base.steps_per_second
-        expected = 0.7 * self._cost.get(trial, max(self._cost[BASE], updates))
-        return time.monotonic() + expected < self._deadline
+        failed = self._found.skipped.get(trial, _NO_TIME) != _NO_TIME
+        if failed or time.monotonic() + 0.7 * self._seconds(trial) + reserved > self._deadline:
+            return
+        try:
+            self._sample(trial)
+        except (InputError, RunError) as error:
+            self._found.skipped[trial] = str(error)
+            self._end(trial)
+
+    def _seconds(self, trial: Trial) -> float:
+        """About how long its next sample will take."""
+        samples = self._found.samples
+        like = samples.get(trial, samples[BASE])[-1]
+        update = like.steps / like.steps_per_second
+        if trial in self._kept:
+            return update + max(self._window, 2 * update)
+        guess = max(self._launch_seconds[BASE], 3 * update * trial.batch / trial.count)
+        return self._launch_seconds.get(trial, guess)
 
     def _sample(self, trial: Trial) -> None:
         began, earlier = time.monotonic(), self._found.samples.get(trial, [])
-        settings = base_settings(self._config) | dict(trial.changes)
-        settings["seed"] = (settings["seed"] + len(earlier)) % 2**63
-        sample = run_trial(settings, self._machine.cores[: trial.cores], self._window, self._stop)
-        self._found.samples[trial], self._cost[trial] = [*earlier, sample], time.monotonic() - began
+        if is_new := trial not in self._kept:
+            settings = base_settings(self._config) | dict(trial.changes)
+            settings["seed"] = (settings["seed"] + len(earlier)) % 2**63
+            self._kept[trial] = Launch(settings, self._machine.cores[: trial.cores])
+        sample = self._kept[trial].sample(self._window, self._stop)
+        self._found.samples[trial] = [*earlier, sample]
+        if is_new:
+            self._launch_seconds[trial] = time.monotonic() - began
+            if sum(launch.resident_bytes() for launch in self._kept.values()) >= self._room:
+                self._end(trial)
         if not self._quiet:
             speed, left = f"{sample.steps_per_second:,.0f}", self._deadline - time.monotonic()
             what = f"{trial.cores} core(s) {trial.flags}".strip()
             _log.info("%s: %s steps/s; %.0f s left", what, speed, max(left, 0))
+
+    def _end(self, trial: Trial) -> None:
+        if launch := self._kept.pop(trial, None):
+            launch.close()

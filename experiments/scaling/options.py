@@ -10,7 +10,7 @@ from ...envs import InputError, Setting
 _BUDGETS = 10, 86_400
 FIELDS = {
     "budget": Field(str, "5m", Setting("Time for everything, such as 60s.")),
-    "repeats": Field(int, 3, Setting("Most runs of each trial.", 1, at_most=100)),
+    "repeats": Field(int, 5, Setting("Most timings of each trial.", 1, at_most=100)),
     "latency": Field(str, None, Setting("Between machines, one way, such as 50us; or loopback's.")),
     "bandwidth": Field(str, None, Setting("Between machines, such as 10Gbit; or loopback's.")),
     "all_reduce": Field(Literal["ring", "tree"], "ring", Setting("Its form between machines.")),

@@ -70,3 +70,19 @@ def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
         with contextlib.suppress(psutil.Error):
             total += sum(member.cpu_times()[:2])
     return total
+
+
+def resident_bytes(process: subprocess.Popen[bytes]) -> int:
+    """Held by a process and its descendants."""
+    total = 0
+    for member in _family(process):
+        with contextlib.suppress(psutil.Error):
+            total += member.memory_info().rss
+    return total
+
+
+def signal_all(process: subprocess.Popen[bytes], number: int) -> None:
+    """Signal a process and its descendants, unless it has ended."""
+    for member in _family(process) if process.returncode is None else ():
+        with contextlib.suppress(psutil.Error):
+            member.send_signal(number)

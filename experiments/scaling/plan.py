@@ -159,4 +159,4 @@ def _synchronous(
     )
     top = [BASE, *(trial for trial in [*strong, *actors] if trial.batch == 1)][-1]
     needed = [*shards[:1], *strong, *shards[1:], *actors]
-    return needed, [*threads, *processes, *weak, *_variants(config, top)]
+    return needed, [*processes, *threads, *weak, *_variants(config, top)]

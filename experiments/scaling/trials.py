@@ -1,6 +1,8 @@
 """Running `shoal train` for a moment on chosen cores, and reading its speed from its metrics."""
 
+import contextlib
 import json
+import signal
 import statistics
 import tempfile
 import time
@@ -15,14 +17,14 @@ from ...launch.stopwatch import OUTSIDE_TRAINING, Profile
 from ..ledger import PHASE_PREFIX
 from ..metrics import Row, last_row, read_rows
 from ..supervision import last_error, tied_entry
-from .pinning import cpu_seconds, pinned
+from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1
 _LEAST_UPDATES = 2
 
 
 class Sample(NamedTuple):
-    """One run of a trial, after its first update. Times are for one update."""
+    """One repeat of a trial. Times are for one update."""
 
     steps_per_second: float
     steps: float
@@ -37,29 +39,56 @@ class Sample(NamedTuple):
     gradient_age: float = 0.0
 
 
-def run_trial(settings: dict[str, Any], cores: list[int], window: float, stop: Stop) -> Sample:
-    """Train for `window` seconds and two updates, at the least, after the first update."""
-    with tempfile.TemporaryDirectory(prefix="shoal-", ignore_cleanup_errors=True) as scratch:
-        config, log, run = (Path(scratch, name) for name in ("config.json", "log", "run"))
-        config.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
-        command = ["train", f"--config={config}", "--preset=none", f"--out={run}", "--quiet"]
-        with pinned([*tied_entry(), *command], cores, log) as process:
+class Launch:
+    """A run that never ends by itself, and is suspended except while it is being sampled."""
 
-            def await_row(after: Row | None) -> tuple[Row, float, float]:
-                while not _is_enough(row := last_row(run / "metrics.jsonl"), after, window):
-                    if (status := process.poll()) is not None:
-                        cause = last_error(log) or f"it ended with {describe_status(status)}"
-                        raise (InputError if status == 2 else RunError)(cause)
-                    if stop():
-                        raise Stopped
-                    time.sleep(_POLL_SECONDS)
-                assert row is not None
-                return row, time.monotonic(), cpu_seconds(process)
+    def __init__(self, settings: dict[str, Any], cores: list[int]) -> None:
+        with contextlib.ExitStack() as opened:
+            scratch = tempfile.TemporaryDirectory(prefix="shoal-", ignore_cleanup_errors=True)
+            folder = Path(opened.enter_context(scratch))
+            config, self._log, run = (folder / name for name in ("config.json", "log", "run"))
+            config.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
+            command = ["train", f"--config={config}", "--preset=none", f"--out={run}", "--quiet"]
+            self._process = opened.enter_context(
+                pinned([*tied_entry(), *command], cores, self._log)
+            )
+            self._metrics, self._opened = run / "metrics.jsonl", opened.pop_all()
+        self._suspended_at: float | None = None
 
-            first, began, used_before = await_row(None)
-            _, ended, used = await_row(first)
-        rows = [row for row in read_rows(run / "metrics.jsonl") if row["update"] >= first["update"]]
-    return sample_of(rows)._replace(busy_cores=(used - used_before) / (ended - began))
+    def sample(self, window: float, stop: Stop) -> Sample:
+        """`window` seconds and two updates, at the least, after one that is not counted."""
+        pause_ends = 0.0  # On the run's own clock.
+        if self._suspended_at is not None and (before := last_row(self._metrics)):
+            pause_ends = before["seconds"] + time.monotonic() - self._suspended_at
+        signal_all(self._process, signal.SIGCONT)
+        first = self._await_row(pause_ends, 0, stop)
+        began, used_before = time.monotonic(), cpu_seconds(self._process)
+        self._await_row(first["seconds"] + window, first["update"] + _LEAST_UPDATES, stop)
+        busy = (cpu_seconds(self._process) - used_before) / (time.monotonic() - began)
+        signal_all(self._process, signal.SIGSTOP)
+        self._suspended_at = time.monotonic()
+        rows = [row for row in read_rows(self._metrics) if row["update"] >= first["update"]]
+        return sample_of(rows)._replace(busy_cores=busy)
+
+    def resident_bytes(self) -> int:
+        return resident_bytes(self._process)
+
+    def close(self) -> None:
+        signal_all(self._process, signal.SIGCONT)  # Or its helpers could not act on SIGTERM.
+        self._opened.close()
+
+    def _await_row(self, seconds: float, update: int, stop: Stop) -> Row:
+        while True:
+            row = last_row(self._metrics) or {}
+            # A replay buffer fills before learning starts.
+            if "gradient_norm" in row and row["seconds"] >= seconds and row["update"] >= update:
+                return row
+            if (status := self._process.poll()) is not None:
+                cause = last_error(self._log) or f"it ended with {describe_status(status)}"
+                raise (InputError if status == 2 else RunError)(cause)
+            if stop():
+                raise Stopped
+            time.sleep(_POLL_SECONDS)
 
 
 def sample_of(rows: list[Row]) -> Sample:
@@ -84,13 +113,4 @@ def sample_of(rows: list[Row]) -> Sample:
         statistics.stdev(rollouts) if len(rollouts) > 1 else 0.0,
         1.0,
         *map(mean, ("all_reduces", "all_reduce_bytes", SIGNAL, NOISE, "gradient_age")),
-    )
-
-
-def _is_enough(row: Row | None, first: Row | None, window: float) -> bool:
-    if row is None or "gradient_norm" not in row:  # A replay buffer fills before learning starts.
-        return False
-    return first is None or (
-        row["seconds"] - first["seconds"] >= window
-        and row["update"] - first["update"] >= _LEAST_UPDATES
     )

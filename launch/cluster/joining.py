@@ -112,7 +112,7 @@ def _connect(seat: Seat, config: ClusterConfig, stop: Stop) -> None:
         cluster_detection_method="deactivate",
         coordinator_bind_address=str(address),
         initialization_timeout=math.ceil(config.join_timeout) + _SPARE_SECONDS,
-        heartbeat_timeout_seconds=2 * _SPARE_SECONDS,
+        heartbeat_timeout_seconds=10**6,  # The watchdog judges, and lets a job be suspended.
     )
     met.set()
 

@@ -14,7 +14,7 @@ from shoal.launch.devices import make_mesh
 @pytest.fixture(autouse=True)
 def one_gigabyte(monkeypatch):
     monkeypatch.setattr(memory, "_mesh_memory", lambda mesh: 10**9)
-    monkeypatch.setattr(memory, "_host_memory", lambda: 10**9)
+    monkeypatch.setattr(memory, "host_memory", lambda: 10**9)
 
 
 def test_environments_that_are_themselves_too_large_are_refused():

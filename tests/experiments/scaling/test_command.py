@@ -7,7 +7,7 @@ from running import SMALL_FLAGS
 from shoal.configs.units import parse_bandwidth, parse_seconds
 from shoal.experiments.cli import run
 
-TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=1", "--quiet"]
+TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=2", "--quiet"]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,7 @@ def test_scale_runs_its_plan_reports_and_leaves_nothing(agent, tmp_path, capsys,
     assert psutil.Process().children(recursive=True) == before
     report = json.loads((tmp_path / "scale.json").read_text())
     assert report["skipped"] == []
+    assert {len(trial["repeats"]) for trial in report["trials"]} == {2}
     assert all(sum(trial["shares"].values()) == pytest.approx(1) for trial in report["trials"])
     assert report["forecast"]["curves"]["rollouts_and_update"]["speedup"][0] == pytest.approx(1)
     assert "The bottleneck is" in capsys.readouterr().out

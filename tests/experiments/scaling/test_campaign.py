@@ -1,0 +1,82 @@
+"""Which trials run, and in what order, on a clock that only the trials move."""
+
+import types
+
+import pytest
+
+from shoal.configs import resolve
+from shoal.envs import RunError
+from shoal.experiments.scaling import campaign
+from shoal.experiments.scaling.links import Link
+from shoal.experiments.scaling.machine import Machine
+from shoal.experiments.scaling.plan import BASE, plan
+from shoal.experiments.scaling.trials import Sample
+
+MACHINE, START_SECONDS = Machine([0, 1], 2, 2, 1, None, 0), 20
+CARTPOLE = {"env": "CartPole-v1"}
+
+
+@pytest.fixture
+def carry_out(monkeypatch):
+    def carry_out(settings, seconds=10_000, memory=1e6, fails=lambda settings: False):
+        world = types.SimpleNamespace(now=0.0, launches=0, alive=0, most_alive=0)
+
+        class Launch:
+            def __init__(self, settings, cores):
+                self.fails = fails(settings)
+                world.now += START_SECONDS
+                world.launches, world.alive = world.launches + 1, world.alive + 1
+                world.most_alive = max(world.most_alive, world.alive)
+
+            def sample(self, window, stop):
+                if self.fails:
+                    raise RunError("it broke")
+                world.now += window
+                return Sample(1000, 10, {"environment": 0.01})
+
+            def resident_bytes(self):
+                return 100
+
+            def close(self):
+                world.alive -= 1
+
+        monkeypatch.setattr(campaign, "time", types.SimpleNamespace(monotonic=lambda: world.now))
+        monkeypatch.setattr(campaign, "Launch", Launch)
+        monkeypatch.setattr(campaign, "measure_link", lambda *_: Link(1e-4, 1e9))
+        monkeypatch.setattr(campaign, "host_memory", lambda: memory)
+        found = campaign.Campaign(resolve(settings), MACHINE, seconds, lambda: False, True).run(5)
+        assert world.alive == 0
+        return found, world
+
+    return carry_out
+
+
+@pytest.mark.parametrize(
+    ("settings", "launches_each"),
+    [(CARTPOLE, 1), (CARTPOLE | {"agent": "a3c"}, 5), (CARTPOLE | {"env.backend": "gymnasium"}, 5)],
+)
+def test_only_trials_that_are_safe_to_suspend_are_kept(carry_out, settings, launches_each):
+    found, world = carry_out(settings)
+    assert {len(samples) for samples in found.samples.values()} == {5}
+    assert world.launches == launches_each * len(found.samples)
+
+
+def test_suspended_trials_keep_to_half_the_memory(carry_out):
+    found, world = carry_out(CARTPOLE, memory=500)
+    assert world.most_alive == 3  # Two that wait, and the one that runs.
+    assert {len(samples) for samples in found.samples.values()} == {5}
+
+
+def test_when_time_is_short_the_forecasts_trials_get_every_repeat(carry_out):
+    found, _ = carry_out(CARTPOLE, seconds=130)
+    needed, _ = plan(resolve(CARTPOLE), MACHINE, waits=False)
+    assert [len(found.samples[trial]) for trial in (BASE, *needed)] == [5] * (1 + len(needed))
+    assert set(found.skipped.values()) == {"no time left"}
+
+
+def test_a_trial_that_fails_is_named_and_not_tried_again(carry_out):
+    found, world = carry_out(CARTPOLE, fails=lambda settings: "processes" in settings)
+    assert {trial.flags: why for trial, why in found.skipped.items()} == {
+        "--processes=2": "it broke"
+    }
+    assert world.launches == len(found.samples) + 1
