@@ -20,9 +20,9 @@ RULES = {"fixed": [], "reward": ["--adapt=reward"], "noise": ["--adapt=noise"]}
 PANELS = {"episode_return": "training return", "batch": "batch", "noise_scale": "noise scale"}
 
 
-def measure(env: str, rule: str, seed: int, run: Path) -> dict[str, Any]:
+def measure(task: list[str], rule: str, seed: int, run: Path) -> dict[str, Any]:
     if not (run / "summary.json").exists():
-        output_of(SHOAL, "train", f"--env={env}", f"--seed={seed}", *RULES[rule], f"--out={run}")
+        output_of(SHOAL, "train", *task, f"--seed={seed}", *RULES[rule], f"--out={run}")
     best = json_of(SHOAL, "evaluate", run, "--episodes=30", "--json")["mean_return"]
     rows, summary = metrics(run), json.loads((run / "summary.json").read_text())
     steps = [row["step"] for row in rows]
@@ -60,6 +60,7 @@ def draw(results: dict[str, list[dict[str, Any]]], title: str, path: Path) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="Hopper-v5")
+    parser.add_argument("--steps", default="500k")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--runs", type=Path, default=Path("runs/adaptive"))
     parser.add_argument("--plot", type=Path, default=Path("docs/adaptive.png"))
@@ -69,7 +70,8 @@ def main() -> None:
 
     def one(job: tuple[int, str]) -> dict[str, Any]:
         seed, rule = job
-        return measure(options.env, rule, seed, options.runs / f"{options.env}-{rule}-{seed}")
+        run = options.runs / f"{options.env}-{options.steps}-{rule}-{seed}"
+        return measure([f"--env={options.env}", f"--steps={options.steps}"], rule, seed, run)
 
     with ThreadPoolExecutor(
         cores.qsize(), initializer=lambda: os.sched_setaffinity(0, [cores.get()])

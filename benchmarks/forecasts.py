@@ -21,7 +21,7 @@ class Case(NamedTuple):
 
 WAITING = {"preset": "none", "env.subprocesses": "never", "fit_up_to": 4}
 QUEUE = WAITING | {"env": "waiting_env:Queueing-v0", "agent": "a3c", "env.num_envs": 1}
-QUEUE |= {"agent.rollout_length": 20, "budget": "6m", "repeats": 2}
+QUEUE |= {"agent.rollout_length": 20, "budget": "5m", "repeats": 2}
 TIMES = {"STEP_SECONDS": "0.008", "LOCK_SECONDS": "0.0015"}
 BRIEF = {"budget": "60s", "repeats": 1}
 CASES = {
@@ -34,7 +34,6 @@ CASES = {
         {"STEP_SECONDS": "0.005"},
     ),
     "queue": Case(QUEUE, TIMES),
-    "regular_queue": Case(QUEUE | {"repeats": 1}, TIMES | {"REGULAR": "1"}),
     "slow_environment": Case(
         BRIEF | {"env": "waiting_env:Waiting-v0", "env.subprocesses": "never"},
         {"STEP_SECONDS": "0.0003"},

@@ -31,12 +31,12 @@ class Waiting(gymnasium.Env):
 class Queueing(Waiting):
     """Each step also holds $LOCK_FILE for $LOCK_SECONDS, as if all shared one server.
 
-    Both times are means of exponential draws, unless $REGULAR is set.
+    Both times are means of exponential draws.
     """
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         means = [float(os.environ[name]) for name in ("STEP_SECONDS", "LOCK_SECONDS")]
-        alone, shared = means if os.getenv("REGULAR") else self.np_random.exponential(means)
+        alone, shared = self.np_random.exponential(means)
         time.sleep(alone)
         with Path(os.environ["LOCK_FILE"]).open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

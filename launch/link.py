@@ -1,5 +1,7 @@
-"""Timing all-reduces with nothing between them."""
+"""Timing all-reduces."""
 
+import functools
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +12,9 @@ from jax.sharding import Mesh
 
 from .devices import replicate
 from .schedule import REPLICATED, sharded, timed
+
+_WORK = 1024, 64  # A batch and a layer's width: about half a millisecond on a core.
+_COUNT, _REPEATS = 40, 9
 
 
 def all_reduce_timer(mesh: Mesh, size: int) -> Callable[[int], float]:
@@ -27,3 +32,25 @@ def all_reduce_timer(mesh: Mesh, size: int) -> Callable[[int], float]:
         return max(timed(program, more)[1] - timed(program, one)[1], 0)
 
     return seconds
+
+
+def all_reduce_amid_work(mesh: Mesh) -> float:
+    """The seconds that a small all-reduce adds to a loop that computes, as an update does.
+
+    Shards then drift apart and have to be woken, which costs several times the message itself.
+    """
+
+    def loop(reduces: bool, batch: jax.Array, axis_name: str | None) -> jax.Array:
+        def step(_: Any, weights: jax.Array) -> jax.Array:
+            weights = jnp.tanh(batch @ weights).T @ batch
+            return jax.lax.psum(weights, axis_name) if reduces else weights
+
+        return jax.lax.fori_loop(0, _COUNT, step, batch[: _WORK[1]])[0, 0]
+
+    batch = replicate(np.zeros(_WORK, np.float32), mesh)
+    together, apart = (
+        sharded(functools.partial(loop, reduces), mesh, REPLICATED, REPLICATED)
+        for reduces in (True, False)
+    )
+    added = [timed(together, batch)[1] - timed(apart, batch)[1] for _ in range(_REPEATS)]
+    return max(statistics.median(added), 0) / _COUNT

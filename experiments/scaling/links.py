@@ -16,11 +16,11 @@ from ...launch.cluster.addresses import LOOPBACK, Address, free_address
 from ...launch.cluster.config import ClusterConfig
 from ...launch.cluster.joining import Seat, joined
 from ...launch.devices import make_mesh
-from ...launch.link import all_reduce_timer
+from ...launch.link import all_reduce_amid_work, all_reduce_timer
 from ...launch.rollout import Stop, Stopped
 from .pinning import pinned
 
-_SMALL, _LARGE = 4096, 4_000_000
+_LARGE = 4_000_000
 
 
 class Link(NamedTuple):
@@ -53,7 +53,7 @@ def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
                 raise RunError(f"all-reduces could not be timed: {log.read_text()[-300:]}")
             time.sleep(0.05)
         small, large = json.loads(result.read_text())
-    bandwidth = (_LARGE - _SMALL) / max(large - small, 1e-6)
+    bandwidth = _LARGE / max(large - small, large / 10, 1e-6)
     return Link(small / 2, bandwidth, "ring" if processes > 1 else "tree")
 
 
@@ -62,8 +62,8 @@ def _be_side(result: Path, seat: Seat) -> None:
     with joined(seat, devices, ClusterConfig(), lambda: False) as group:
         mesh = make_mesh(devices, seat.size)
         group.connect(mesh)
-        timers = (all_reduce_timer(mesh, _SMALL), 40), (all_reduce_timer(mesh, _LARGE), 5)
-        each = [statistics.median(timer(n) / n for _ in range(3)) for timer, n in timers]
+        large = all_reduce_timer(mesh, _LARGE)
+        each = all_reduce_amid_work(mesh), statistics.median(large(5) / 5 for _ in range(3))
         if seat.rank == 0:
             result.with_suffix(".partial").write_text(json.dumps(each))
             result.with_suffix(".partial").rename(result)

@@ -12,7 +12,7 @@ from .links import Link
 from .plan import BASE, Trial
 from .trials import Sample
 
-ROLLOUT = ("environment", "inference")
+ROLLOUT = ("environment", "inference", "transfer")
 Terms = dict[str, float]
 """An update's seconds, by cause."""
 Points = Mapping[Trial, Sample]
@@ -29,6 +29,8 @@ class Setup(NamedTuple):
     all_reduces: float
     all_reduce_bytes: float
     fit_up_to: int
+    hosted: bool = False
+    """Whether Python steps the environments."""
 
 
 def seconds_by_phase(sample: Sample) -> dict[str, float]:
@@ -80,25 +82,33 @@ class Synchronous:
         """The most that a fixed batch can be split among."""
         return max(n for n in range(1, cores + 1) if self.setup.num_envs % n == 0)
 
-    def terms(self, shards: int, share: float, link: Link | None = None) -> Terms:
+    def terms(self, shards: int, share: float, way: str | None = None) -> Terms:
+        """`way` names one of the links, and by default the quickest that reaches so far."""
         setup = self.setup
-        link = link or setup.links["devices" if shards <= setup.machine_cores else "network"]
+        if way is None:
+            ways = ("devices", "processes") if shards <= setup.machine_cores else ("network",)
+            options = (self.terms(shards, share, way) for way in ways)
+            return min(options, key=lambda terms: sum(terms.values()))
+        # A rollout's fixed costs are Python's, for which the threads of a process take turns.
+        turns = shards - 1 if way == "devices" and setup.hosted else 0
+        link = setup.links[way]
         alone = self._at(self.rollout, share) + self._at(self.rest, share)
         fixed = min(self.serial_share * self._whole, alone)
         return {
             "work": alone - fixed,
             "fixed costs": fixed,
+            "Python's lock": turns * self._fixed(self.rollout),
             "contention": alone * self.contention * (min(shards, setup.machine_cores) - 1),
             "stragglers": self._at(self.deviation, share) * slowest_of(shards),
             "communication": link.seconds(shards, setup.all_reduces, setup.all_reduce_bytes),
         }
 
-    def strong(self, cores: int, link: Link | None = None) -> float:
+    def strong(self, cores: int, way: str | None = None) -> float:
         shards = self.shards(cores)
-        return self._whole / sum(self.terms(shards, 1 / shards, link).values())
+        return self._whole / sum(self.terms(shards, 1 / shards, way).values())
 
-    def weak(self, cores: int, link: Link | None = None) -> float:
-        return cores * self._whole / sum(self.terms(cores, 1, link).values())
+    def weak(self, cores: int, way: str | None = None) -> float:
+        return cores * self._whole / sum(self.terms(cores, 1, way).values())
 
     def rollouts_only(self, cores: int) -> float:
         """One learner, to which trajectories come for nothing."""
@@ -113,7 +123,7 @@ class Synchronous:
         if trial.kind not in ("devices", "processes") or trial.count > trial.cores:
             return None
         curve = self.strong if trial.batch == 1 else self.weak
-        return curve(trial.count, self.setup.links[trial.kind])
+        return curve(trial.count, trial.kind)
 
     @property
     def _whole(self) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...configs import RunConfig
 from ...configs.run_config import to_settings
+from ...envs.registry import find_env
 from .advice import advise, diagnose
 from .campaign import Findings
 from .forecast import forecast, typical
@@ -93,7 +94,10 @@ def _setup(config: RunConfig, machine: Machine, found: Findings, options: Option
         statistics.median([getattr(sample, name) for sample in counted] or [0])
         for name in ("all_reduces", "all_reduce_bytes")
     )
-    return Setup(*sizes, found.links | {"network": network}, *traffic, fit_up_to=options.fit_up_to)
+    on_device = find_env(config.env.name, config.env.backend)[0] == "gymnax"
+    hosted = not on_device or hasattr(config.agent, "replay_size")
+    links = found.links | {"network": network}
+    return Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to, hosted=hosted)
 
 
 def _own(
@@ -108,7 +112,7 @@ def _own(
         return _row(trial, found.samples[trial], typical(found.samples[BASE])) | {"measured": True}
     points = {trial: typical(samples) for trial, samples in found.samples.items()}
     model, base = Synchronous.fit(points, setup), seconds_by_phase(points[BASE])
-    terms = model.terms(count, 1 / count, setup.links["network"])
+    terms = model.terms(count, 1 / count, "network")
     shrunk = (terms["work"] + terms["fixed costs"] + terms["contention"]) / sum(base.values())
     phases = {name: seconds * shrunk for name, seconds in base.items()}
     phases |= {"communication": terms["communication"], "waiting": terms["stragglers"]}

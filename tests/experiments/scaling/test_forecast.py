@@ -19,7 +19,7 @@ from shoal.experiments.scaling.report import make_report
 from shoal.experiments.scaling.trials import Sample, sample_of
 
 FREE = Link(1e-12, 1e18)
-TRPO = {"env": "probes:Forever-v0", "env.num_envs": 64}
+TRPO = {"env": "CartPole-v1", "env.num_envs": 64}
 A3C = {"env": "probes:Forever-v0", "agent": "a3c"}
 
 
@@ -81,6 +81,14 @@ def test_contention_is_fitted_on_small_counts_and_checked_on_large_ones():
     checks = {check["flags"]: check for check in forecast["checks"]}
     assert not checks["--devices=4"]["held_out"] and checks["--devices=16"]["held_out"]
     assert abs(checks["--devices=16"]["error"]) < 0.03
+
+
+def test_threads_that_step_from_python_take_turns_and_processes_do_not():
+    report = report_on(TRPO | {"env": "probes:Forever-v0"}, amdahl())
+    forecasts = {check["flags"]: check["forecast"] for check in report["forecast"]["checks"]}
+    assert forecasts["--devices=2"] == pytest.approx(1 / (0.45 + 2 * 0.1))
+    assert forecasts["--processes=2"] == pytest.approx(1 / (0.45 + 0.1))
+    assert curve(report, "rollouts_and_update")[2] == forecasts["--processes=2"]
 
 
 def test_a_missed_check_widens_the_band_to_cover_it():
