@@ -131,6 +131,11 @@ class RunFolder:
         }
         self._write(config, [*launches, launch])
 
+    def release(self) -> None:
+        """Remove the folder if nothing but its lock was ever put there."""
+        if list(self.path.iterdir()) in ([], [self._lock]):
+            self.withdraw()
+
     def withdraw(self) -> None:
         """Undo a new run that was refused before its first checkpoint."""
         for path in (self.config, self.manifest, self._lock):

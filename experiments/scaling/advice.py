@@ -15,6 +15,7 @@ _GROUPS = {
 }
 """Any other phase is part of the update."""
 _WORTH_IT = 1.1  # The least speed-up that is advised.
+_BUSY = 0.8  # Of a core. Workers that use so much cannot gain by sharing one.
 _FLAG_FOR = {
     "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
     "critic": "--agent.critic_epochs",
@@ -43,6 +44,8 @@ def diagnose(report: Report) -> dict[str, Any]:
     crowded = own["measured"] and own["count"] > cores
     if crowded and own["speedup"] < _WORTH_IT * _best_uncrowded(report)["speedup"]:
         return {"name": "too many workers", "share": 1 - cores / own["count"]}
+    if (count := own.get("count_not_run") or 0) > cores and own["busy_cores"] > _BUSY:
+        return {"name": "too many workers", "share": 1 - cores / count}
     shares: dict[str, float] = {}
     for phase, share in own["shares"].items():
         shares[group_of(phase)] = shares.get(group_of(phase), 0) + share
@@ -66,9 +69,11 @@ def _best_uncrowded(report: Report) -> dict[str, Any]:
 def _bottleneck(report: Report) -> str:
     own, (name, share) = report["own"], report["bottleneck"].values()
     if name == "too many workers":
+        missed = own["count_not_run"]
+        why = "one alone keeps a core busy" if missed else "gain nothing over fewer"
         return (
-            f"The bottleneck is too many workers: {own['count']} share "
-            f"{len(report['machine']['cores'])} core(s), and gain nothing over fewer. "
+            f"The bottleneck is too many workers: {missed or own['count']} share "
+            f"{len(report['machine']['cores'])} core(s), and {why}. "
             f"Use {_best_uncrowded(report)['flags'] or 'one'}."
         )
     where = f"on {own['cores']} core(s)" if own["measured"] else "by the forecast"
@@ -94,7 +99,7 @@ def _flags(report: Report) -> Iterator[str]:
     if (gain := best["speedup"] / own["speedup"]) >= _WORTH_IT:
         flags = best["flags"] or "no flag for placement"
         yield f"Try {flags}, on {best['cores']} core(s): {gain:.2f}x as fast{_doubt(best, own)}."
-    else:
+    elif len(_same_batch(report)) > 1:
         yield "No other placement that was tried here is 10% faster."
     larger = [trial for trial in report["trials"] if trial["batch"] > 1]
     wider = max(larger, key=lambda trial: trial["speedup"], default=best)
@@ -129,7 +134,8 @@ def _outlook(report: Report) -> Iterator[str]:
         cause += f", gradients are {last['gradient_age']:,} updates old, and all need one machine"
     yield (
         f"Forecast: {bend}, and the most to be had is {peak:,.1f}x one core's speed, against "
-        f"{max(alone['speedup']):,.1f}x from spreading the rollouts alone. {cause}."
+        f"{max(alone['speedup']):,.1f}x from spreading the rollouts alone, over free links. "
+        f"{cause}."
     )
 
 

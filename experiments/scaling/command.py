@@ -1,5 +1,6 @@
 """`scale`: run the trials, and write what they show."""
 
+import contextlib
 import logging
 import time
 from pathlib import Path
@@ -56,7 +57,8 @@ def scale(
     Experiment.build(resolved)
     machine, deadline = Machine.detect(), began + options.budget - _RESERVED_SECONDS
     folder = RunFolder.first_free(resolved, "scale-") if out is None else RunFolder(out)
-    with StopRequest(pass_on=True) as stop, folder.locked():
+    with StopRequest(pass_on=True) as stop, folder.locked(), contextlib.ExitStack() as after:
+        after.callback(folder.release)
         if taken := [name for name in (DATA, PAGE) if (folder.path / name).exists()]:
             raise InputError(
                 f"scale would overwrite {folder.path / taken[0]}. Choose another --out."

@@ -103,13 +103,17 @@ def _setup(config: RunConfig, machine: Machine, found: Findings, options: Option
 def _own(
     config: RunConfig, machine: Machine, found: Findings, options: Options, setup: Setup | None
 ) -> dict[str, Any]:
-    """Where the time goes at the config's own placement: as measured, or else as forecast."""
+    """Where the time goes at the config's own placement: as measured, or else as forecast.
+
+    If its trial was not run, the base trial stands in.
+    """
     count, wanted = count_given(config, machine), as_given(config, machine)
     trial = wanted and same_as(wanted, list(found.samples))
     elsewhere = config.processes > 1 and (options.latency or options.bandwidth or not wanted)
     if not (elsewhere and setup):
-        trial = trial or BASE
-        return _row(trial, found.samples[trial], typical(found.samples[BASE])) | {"measured": True}
+        missed, trial = count if wanted and not trial else None, trial or BASE
+        row = _row(trial, found.samples[trial], typical(found.samples[BASE]))
+        return row | {"measured": True, "count_not_run": missed}
     points = {trial: typical(samples) for trial, samples in found.samples.items()}
     model, base = Synchronous.fit(points, setup), seconds_by_phase(points[BASE])
     terms = model.terms(count, 1 / count, "network")

@@ -53,6 +53,12 @@ def test_bad_options_are_refused_before_anything_is_written(flag, words, tmp_pat
     assert words in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
+def test_a_budget_too_short_for_one_trial_leaves_no_folder(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("shoal.experiments.scaling.command._RESERVED_SECONDS", 10)
+    assert run(["scale", *TINY, "--budget=10s", f"--out={tmp_path / 'out'}"]) == 2
+    assert "Raise --budget" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
 def test_units():
     times = ["90", 90.0, "90s", " 1.5 min", "1.5M", "0.025h", "9e4ms", "90000000\u00b5s"]
     assert [parse_seconds("", text, "") for text in times] == pytest.approx([90] * len(times))

@@ -26,7 +26,7 @@ A3C = {"env": "probes:Forever-v0", "agent": "a3c"}
 def report_on(settings, sample, cores=2, waits=False, **options):
     config, machine = resolve(settings), Machine([*range(cores)], cores, cores, 1, None, 0)
     needed, extra = plan(config, machine, waits)
-    samples = {trial: [sample(trial)] * 2 for trial in (BASE, *needed, *extra)}
+    samples = {trial: [sample(trial)] * 2 for trial in (BASE, *needed, *extra) if sample(trial)}
     found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
     return make_report(config, machine, found, Options.parse(options))
 
@@ -127,6 +127,10 @@ def crowded(trial):
     return Sample(speed, 5, {"environment": 0.04, "apply": 0.01})
 
 
+def cut_short(trial):
+    return None if trial.kind == "given" else crowded(trial)
+
+
 @pytest.mark.parametrize(
     ("settings", "sample", "options", "name", "flag"),
     [
@@ -142,6 +146,7 @@ def crowded(trial):
         (TRPO | {"processes": 2}, amdahl(), {"latency": "2us"}, "environment", "--processes=2"),
         (TRPO | {"devices": 8}, amdahl(), {}, "too many workers", "--devices=2"),
         (A3C | {"workers": 8}, crowded, {}, "too many workers", "--workers=2"),
+        (A3C | {"workers": 8}, cut_short, {}, "too many workers", "--workers=2"),
     ],
 )
 def test_planted_bottlenecks_are_named(settings, sample, options, name, flag):
