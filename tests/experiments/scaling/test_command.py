@@ -6,6 +6,8 @@ from running import SMALL_FLAGS
 
 from shoal.configs.units import parse_bandwidth, parse_seconds
 from shoal.experiments.cli import run
+from shoal.experiments.scaling import campaign
+from shoal.experiments.scaling.plan import plan
 
 TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=2", "--quiet"]
 
@@ -13,15 +15,19 @@ TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=
 @pytest.mark.parametrize(
     "agent",
     [
-        ["--agent=trpo"],
+        ["--agent=trpo", "--env=CartPole-v1", "--env.backend=envpool"],
+        pytest.param(["--agent=trpo"], marks=pytest.mark.slow),
         pytest.param(["--agent=a3c"], marks=pytest.mark.slow),
         pytest.param(["--agent=dqn", "--agent.replay_start=64"], marks=pytest.mark.slow),
         pytest.param(["--agent=ppo", "--schedule=pipelined"], marks=pytest.mark.slow),
     ],
 )
 def test_scale_runs_its_plan_reports_and_leaves_nothing(agent, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("shoal.experiments.scaling.campaign._WINDOW_SECONDS", (0.3, 0.3))
+    monkeypatch.setattr(campaign, "_WINDOW_SECONDS", (0.3, 0.3))
     flags = [f for f in TINY if "trpo" in agent[0] or "critic" not in f]
+    if "--env.backend=envpool" in agent:  # The quick case: suspended trials, and no extra ones.
+        monkeypatch.setattr(campaign, "plan", lambda *given: (plan(*given)[0], []))
+        flags.remove("--env=probes:Endless-v0")
     command = ["scale", *agent, *flags, "--budget=20m", f"--out={tmp_path}"]
     before = psutil.Process().children(recursive=True)
     assert run(command) == 0
