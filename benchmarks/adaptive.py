@@ -21,7 +21,9 @@ PANELS = {"episode_return": "training return", "batch": "batch", "noise_scale": 
 
 
 def measure(task: list[str], rule: str, seed: int, run: Path) -> dict[str, Any]:
-    if not (run / "summary.json").exists():
+    if run.exists():  # A run that has finished is left as it is.
+        output_of(SHOAL, "train", f"--resume={run}")
+    else:
         output_of(SHOAL, "train", *task, f"--seed={seed}", *RULES[rule], f"--out={run}")
     best = json_of(SHOAL, "evaluate", run, "--episodes=30", "--json")["mean_return"]
     rows, summary = metrics(run), json.loads((run / "summary.json").read_text())
