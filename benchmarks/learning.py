@@ -47,7 +47,6 @@ TARGETS = {
 }
 FLAGS = {
     "a3c/CartPole-v1/many_workers": ["--hogwild.delay=80"],
-    "trpo/Hopper-v5/cluster": ["--processes=2"],
     "Pong-v5": ["--devices=2"],
     "Breakout-v5": ["--preset=Pong", "--steps=1M", "--eval.every=0"],
 }
