@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -65,19 +65,19 @@ def _is_alive(member: psutil.Process) -> bool:
 
 def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
     """Used so far by a process and its descendants."""
-    total = 0.0
-    for member in _family(process):
-        with contextlib.suppress(psutil.Error):
-            total += sum(member.cpu_times()[:2])
-    return total
+    return _total(process, lambda member: sum(member.cpu_times()[:2]))
 
 
 def resident_bytes(process: subprocess.Popen[bytes]) -> int:
     """Held by a process and its descendants."""
-    total = 0
+    return int(_total(process, lambda member: member.memory_info().rss))
+
+
+def _total(process: subprocess.Popen[bytes], amount: Callable[[psutil.Process], float]) -> float:
+    total = 0.0
     for member in _family(process):
         with contextlib.suppress(psutil.Error):
-            total += member.memory_info().rss
+            total += amount(member)
     return total
 
 
