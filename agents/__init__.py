@@ -3,7 +3,7 @@
 import functools
 
 from . import a2c, a3c, dqn, impala, ppo, q_learning, trpo
-from .agent import Agent, AgentState, Algorithm
+from .agent import Agent, AgentState, Algorithm, hyperparameters
 from .parts import NetworkConfig, conjugate_gradient, fisher_vector_product
 
 _LAGGING = ("sync", "pipelined")
@@ -41,6 +41,7 @@ __all__ = [
     "conjugate_gradient",
     "dqn",
     "fisher_vector_product",
+    "hyperparameters",
     "impala",
     "ppo",
     "q_learning",

@@ -6,7 +6,7 @@ The loss is A2C's or, with `vtrace`, IMPALA's. The asynchrony is the `hogwild` s
 from typing import Annotated
 
 from ..envs import Setting
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from . import impala
 from .agent import Agent, hyperparameters
 from .parts import settings
@@ -24,7 +24,7 @@ class Hyperparameters(impala.Hyperparameters):
 
 
 def make(
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from ..envs import InputError, Setting, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from . import q_learning
 from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
 from .parts import settings
-from .parts.networks import Network
+from .parts.networks import Network, NetworkConfig
 
 
 @hyperparameters
@@ -29,7 +29,7 @@ class Hyperparameters(q_learning.Hyperparameters):
 
 
 def make(
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
@@ -40,6 +40,11 @@ def make(
         raise InputError(
             f"agent.replay_start ({h.replay_start:,}) is more than agent.replay_size "
             f"({h.replay_size:,}) can hold. Change either."
+        )
+    if isinstance(network, NetworkConfig) and network.memory != "none":
+        raise InputError(
+            "dqn replays single steps, from which no memory can be learnt. "
+            "Use --agent=n_step_q, or leave out network.memory."
         )
     learner = q_learning.make(
         q_learning.one_step_targets, observation_space, action_space, h, network

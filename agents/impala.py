@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ..envs import Setting, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import descent, settings
 from .parts.actor_critic import Model
@@ -45,7 +45,7 @@ def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any
 
 
 def make(
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 
 from ..envs import Setting, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
 from .parts import descent, noise, sampling, settings
 from .parts.actor_critic import ActorCritic, Model
@@ -85,13 +85,14 @@ def prepare(
     h: Hyperparameters = state.hyperparameters
     state = model.observe(state, trajectory, axis_name)
     net = model.bind(state, axis_name)
-    batch, old, explained = estimate_advantages(net, state, trajectory)
+    batch, old, explained = estimate_advantages(net, state, trajectory, h.minibatches)
+    num_envs = trajectory.valid.shape[1]
     diagnostics = {"explained_variance": explained}
     if h.measure_noise:
-        _, means = gradient(net, state, batch, old, trajectory.valid.shape[1])
+        _, means = gradient(net, state, batch, old, num_envs)
         diagnostics |= {name: means[name] for name in (noise.SIGNAL, noise.NOISE)}
         batch = batch._replace(weight=after(means[noise.NOISE], batch.weight, axis_name))
-    rows = sampling.minibatch_rows(key, trajectory.valid.shape, h.epochs, h.minibatches, axis_name)
+    rows = sampling.minibatch_rows(key, batch.shape(num_envs), h.epochs, h.minibatches, axis_name)
     return state.statistics, Work(batch, old, rows, diagnostics)
 
 
@@ -129,7 +130,7 @@ def gradient(
 
     def total(params: Any, data: tuple[Batch, Any], weight: jax.Array) -> tuple[jax.Array, Any]:
         loss, parts = losses(state, *net.heads(params, data[0].observation), *data)
-        return weight @ loss, {name: weight @ part for name, part in parts.items()}
+        return jax.tree.map(lambda rows: jnp.vdot(weight, rows), (loss, parts))
 
     def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
         return jax.grad(total, has_aux=True)(local, data, weight), None
@@ -197,7 +198,7 @@ def mean_kl(net: Model, state: AgentState, batch: Batch, old: Distribution) -> j
 
     def chunk(data: tuple[Any, Any], weight: jax.Array) -> tuple[jax.Array, None]:
         observation, before = data
-        return weight @ before.kl(net.policy(state.params["policy"], observation)), None
+        return jnp.vdot(weight, before.kl(net.policy(state.params["policy"], observation))), None
 
     total, _ = net.over_chunks(chunk, (batch.observation, old), batch.weight)
     return all_mean(total, batch.weight.sum(), net.axis_name)
@@ -210,7 +211,7 @@ def adapt_kl_weight(weight: jax.Array, kl: jax.Array, target_kl: float) -> jax.A
 
 
 def make(
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
@@ -231,4 +232,4 @@ def make(
         functools.partial(finish, model),
         corrects_lag=True,
     )
-    return Agent(init, model.act, functools.partial(update, model), phases=phases)
+    return Agent(init, model.act, functools.partial(update, model), model.initial_carry, phases)

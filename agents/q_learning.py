@@ -13,18 +13,20 @@ import jax.numpy as jnp
 import optax
 
 from ..envs import Discrete, InputError, Setting, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import descent, exploration, settings
 from .parts.actor_critic import ActorCritic, Model
+from .parts.distributions import MASKED, is_allowed
 from .parts.networks import Network
 from .parts.returns import generalized_advantages
-from .parts.unrolls import along_time, unroll_gradient
+from .parts.unrolls import unroll_gradient
 
 Targets = Callable[[Trajectory, jax.Array, jax.Array, Any], jax.Array]
 """(trajectory, the target network's Q, the Q that chooses greedy actions, gamma) -> targets
 
 Each Q is [time + 1, env, action], and the targets are [time, env]."""
+_FACTOR = "exploration"  # The part of a recurrent learner's carry that is not the network's.
 
 
 @hyperparameters
@@ -63,18 +65,21 @@ def sarsa_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any
     At the end of a rollout and at a time limit there is none, and its expectation stands in.
     """
     epsilon = exploration.epsilon_of(rows.behaviour)
-    expected = (1 - epsilon) * _at(q, chooser.argmax(-1))[1:] + epsilon * q[1:].mean(-1)
+    at_random = q.mean(-1, where=is_allowed(q))
+    expected = (1 - epsilon) * _at(q, chooser.argmax(-1))[1:] + epsilon * at_random[1:]
     taken = jnp.where(rows.valid[1:], _at(q[1:-1], rows.action[1:]), expected[:-1])
     value = jnp.concatenate([jnp.zeros_like(expected[:1]), taken, expected[-1:]])
     return _returns(rows, value, gamma, 0.0)
 
 
-def action_values(net: Model, h: Hyperparameters, params: Any, observation: Any) -> jax.Array:
-    """[row, action]. The policy's head gives them; the critic's serves only for `dueling`."""
-    head: Any
-    head, value = net.heads(params, observation)
-    q = head.logits
-    return value[:, None] + q - q.mean(-1, keepdims=True) if h.dueling else q
+def action_values(h: Hyperparameters, head: Any, value: jax.Array) -> jax.Array:
+    """[..., action]. The policy's head gives them; the critic's serves only for `dueling`."""
+    q, allowed = head.logits, is_allowed(head.logits)
+    if not h.dueling:
+        return q
+    return jnp.where(
+        allowed, value[..., None] + q - q.mean(-1, keepdims=True, where=allowed), MASKED
+    )
 
 
 def gradient(
@@ -85,8 +90,7 @@ def gradient(
 
     def losses(params: Any, rows: Trajectory) -> tuple[jax.Array, Diagnostics]:
         online, held = (
-            along_time(functools.partial(action_values, net, h, weights), rows.observation)
-            for weights in (params, state.target)
+            action_values(h, *net.unroll(weights, rows)) for weights in (params, state.target)
         )
         target = targets(rows, held, online if h.double_q else held, h.gamma)
         q = _at(online[:-1], rows.action)
@@ -100,7 +104,7 @@ def gradient(
 
 def make(
     targets: Targets,
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
@@ -109,11 +113,14 @@ def make(
     h = hyperparameters or Hyperparameters()
     if not isinstance(action_space, Discrete):
         raise InputError(
-            "a Q-learner needs Discrete actions, and this environment's are continuous. "
-            "Use --agent=a3c or --agent=ppo."
+            "a Q-learner needs Discrete actions, and this environment's are "
+            f"{type(action_space).__name__}. Use --agent=a3c or --agent=ppo."
         )
     model = ActorCritic.build(observation_space, action_space, network, shared=True)
     bound = functools.partial(gradient, targets)
+
+    def with_memory(memory: Any, factor: Any) -> Any:
+        return memory | {_FACTOR: factor} if model.recurrent else factor
 
     def init(key: jax.Array) -> AgentState:
         state = descent.init(model, h, key)
@@ -122,8 +129,15 @@ def make(
     def act(
         state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
     ) -> tuple[jax.Array, Any, Any]:
-        q = action_values(model.bind(state), h, state.params, observation)
-        return exploration.epsilon_greedy(state, q, carry, keys, greedy)
+        head, value, memory = model.bind(state).step(state.params, carry, observation)
+        action, behaviour, factor = exploration.epsilon_greedy(
+            state,
+            action_values(h, head, value),
+            carry[_FACTOR] if model.recurrent else carry,
+            keys,
+            greedy,
+        )
+        return action, behaviour, with_memory(memory, factor)
 
     def update(
         state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
@@ -135,7 +149,7 @@ def make(
         return new._replace(target=optax.tree.where(due, new.params, new.target)), diagnostics
 
     phases = descent.single_step_phases(model, bound)._replace(target_every=h.target_every)
-    return Agent(init, act, update, exploration.NOT_DRAWN, phases)
+    return Agent(init, act, update, with_memory(model.initial_carry, exploration.NOT_DRAWN), phases)
 
 
 def _at(q: jax.Array, action: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from ..envs import Setting, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import critic, noise, sampling, settings
 from .parts.actor_critic import ActorCritic, Model
@@ -58,17 +58,18 @@ def update(
     fisher_key, critic_key = jax.random.split(key)
     max_kl = h.max_kl * (1 - h.kl_decay * state.progress)
     damping = h.cg_damping + h.damping_rise * state.progress
-    theta = state.params["policy"]
+    theta, num_envs = state.params["policy"], trajectory.valid.shape[1]
 
     with jax.named_scope("advantages"):
         state = model.observe(state, trajectory, axis_name)
         net = model.bind(state, axis_name)
-        batch, _, explained_variance = estimate_advantages(net, state, trajectory)
+        rows, _, explained = estimate_advantages(net, state, trajectory, h.critic_minibatches)
+        batch = rows.uncut(num_envs)
     with jax.named_scope("gradient"):
-        gradient, old, before = policy_gradient(net, theta, batch, h, trajectory.valid.shape[1])
+        gradient, old, before = policy_gradient(net, theta, batch, h, num_envs)
     with jax.named_scope("cg"):
-        rows = sampling.strided_rows(fisher_key, trajectory.valid.shape, h.fisher_stride, axis_name)
-        solution = natural_gradient(net, theta, gradient, sampling.take(batch, rows), damping, h)
+        some = sampling.strided_rows(fisher_key, rows.shape(num_envs), h.fisher_stride, axis_name)
+        solution = natural_gradient(net, theta, gradient, sampling.take(rows, some), damping, h)
     with jax.named_scope("line_search"):
         # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
         slope = jnp.asarray(optax.tree.vdot(solution.x, gradient))
@@ -76,8 +77,8 @@ def update(
         step = optax.tree.scale(length, solution.x)
         search = line_search(net, theta, step, batch, old, before["objective"], max_kl, h)
     with jax.named_scope("critic"):
-        batch = batch._replace(weight=after(search.kl, batch.weight, axis_name))
-        fit = critic.fit(net, state, batch, trajectory.valid.shape, critic_key)
+        rows = rows._replace(weight=after(search.kl, rows.weight, axis_name))
+        fit = critic.fit(net, state, rows, num_envs, critic_key)
 
     params = {"policy": search.params, "critic": fit.params}
     return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
@@ -93,7 +94,7 @@ def update(
         "gradient_norm": optax.tree.norm(gradient),
         "entropy": before["entropy"],
         "behaviour_kl": before["behaviour_kl"],
-        "explained_variance": explained_variance,
+        "explained_variance": explained,
         **{name: before[name] for name in (noise.SIGNAL, noise.NOISE)},
         **fit.diagnostics,
     }
@@ -116,9 +117,9 @@ def policy_gradient(
     def objective(theta: Any, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
         policy = net.policy(theta, rows.observation)
         sums = {
-            "objective": weight @ surrogate(policy, rows, h),
-            "entropy": weight @ policy.entropy(),
-            "behaviour_kl": weight @ rows.behaviour.kl(policy),
+            "objective": jnp.vdot(weight, surrogate(policy, rows, h)),
+            "entropy": jnp.vdot(weight, policy.entropy()),
+            "behaviour_kl": jnp.vdot(weight, rows.behaviour.kl(policy)),
         }
         return sums["objective"], (sums, policy)
 
@@ -165,7 +166,8 @@ def line_search(
         def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
             rows, before = data
             policy = net.policy(candidate, rows.observation)
-            return (weight @ surrogate(policy, rows, h), weight @ before.kl(policy)), None
+            gain, kl = surrogate(policy, rows, h), before.kl(policy)
+            return (jnp.vdot(weight, gain), jnp.vdot(weight, kl)), None
 
         sums, _ = net.over_chunks(chunk, (batch, old), batch.weight)
         objective, kl = all_mean(sums, batch.weight.sum(), net.axis_name)
@@ -177,7 +179,7 @@ def line_search(
 
 
 def make(
-    observation_space: Space,
+    observation_space: Observations,
     action_space: Space,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
@@ -193,4 +195,4 @@ def make(
     sampling.require_whole_minibatches("critic_minibatches", h.critic_minibatches, h.rollout_length)
     model = ActorCritic.build(observation_space, action_space, network)
     init = functools.partial(model.init, h, critic.init_optimizer)
-    return Agent(init, model.act, functools.partial(update, model))
+    return Agent(init, model.act, functools.partial(update, model), model.initial_carry)

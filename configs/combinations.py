@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..agents import ALGORITHMS
 from ..envs import InputError
 from ..launch.cluster.config import ONLY_FOR
+from .imports import find_algorithm
 
 if TYPE_CHECKING:
     from .run_config import RunConfig
@@ -31,7 +32,7 @@ def _changed(config: "RunConfig", section: str) -> list[str]:
 
 def _check_schedule(config: "RunConfig") -> None:
     agent, schedule = config.agent_name, config.schedule
-    if schedule not in (own := ALGORITHMS[agent].schedules):
+    if schedule not in (own := find_algorithm(agent).schedules):
         able = ", ".join(name for name, entry in ALGORITHMS.items() if schedule in entry.schedules)
         raise InputError(
             f"{agent} does not run under --schedule={schedule}. "

@@ -9,7 +9,8 @@ from ..envs import InputError
 from ..envs.registry import find_env
 from ..launch.cluster.config import ONLY_FOR
 from ..launch.devices import configure_cpu, share_gpus
-from .layers import flatten, read_layer
+from .imports import PASSED
+from .layers import flatten, naming, read_layer
 from .preset_files import preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, from_settings, parse_settings, to_settings
 
@@ -70,6 +71,7 @@ def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
     before = to_settings(saved)
     after = _over(before, flatten(settings))
     for key, value in after.items():
+        value = value if key != "network.module" or isinstance(value, str) else PASSED
         if value != before.get(key) and not any(fnmatch(key, k) for k in CHANGEABLE_ON_RESUME):
             raise InputError(
                 f"{key} is {before.get(key)} in this run, and cannot change on resume; only "
@@ -93,7 +95,5 @@ def _checked(path: str | Path, agent: str | None = None) -> dict[str, Any]:
     """Read a file, so that a message about one of its settings names it."""
     layer = read_layer(path)
     named = {} if agent is None else parse_settings({"agent.name": agent})
-    try:
+    with naming(path):
         return parse_settings(layer | named)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error

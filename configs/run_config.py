@@ -1,20 +1,24 @@
 """Every setting of a run, as dataclasses and as dotted keys."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
+import flax.linen as nn
 import yaml
 
-from ..agents import ALGORITHMS, NetworkConfig
+from ..agents import NetworkConfig
 from ..envs import EnvConfig, InputError, Setting
 from ..launch.actor_config import ActorConfig
 from ..launch.adaptive import AdaptConfig
 from ..launch.cluster.config import ClusterConfig
 from ..launch.hogwild.config import HogwildConfig
+from . import keywords
 from .combinations import check_combination
+from .imports import PASSED, find_algorithm, module_settings
 from .values import parse_value
 
 DEFAULT_AGENT = "trpo"
@@ -90,12 +94,9 @@ class Field(NamedTuple):
 
 
 def _sections(agent: str) -> dict[str, type]:
-    if agent not in ALGORITHMS:
-        raise InputError.unknown("agent", agent, ALGORITHMS, "See `shoal list agents`.")
-    hyperparameters = ALGORITHMS[agent].hyperparameters
     return {
         "env": EnvConfig,
-        "agent": hyperparameters,
+        "agent": find_algorithm(agent).hyperparameters,
         "network": NetworkConfig,
         "actors": ActorConfig,
         "hogwild": HogwildConfig,
@@ -105,6 +106,7 @@ def _sections(agent: str) -> dict[str, type]:
     }
 
 
+@functools.cache
 def _fields(cls: type, prefix: str = "") -> dict[str, Field]:
     hints, fields = get_type_hints(cls, include_extras=True), {}
     for field in dataclasses.fields(cls):
@@ -117,13 +119,13 @@ def _fields(cls: type, prefix: str = "") -> dict[str, Field]:
 
 def schema(agent: str = DEFAULT_AGENT) -> dict[str, Field]:
     """Every setting that a run of `agent` has, by its dotted key."""
-    fields = _fields(RunConfig)
+    fields = dict(_fields(RunConfig))
     for section, cls in _sections(agent).items():
         if section == "agent":
-            about = Setting("The algorithm; see `shoal list agents`.")
+            about = Setting("The algorithm; see `shoal list agents`. Or my_file:NAME.")
             fields["agent.name"] = Field(str, DEFAULT_AGENT, about)
         fields |= _fields(cls, f"{section}.")
-    fields["schedule"] = fields["schedule"]._replace(default=ALGORITHMS[agent].schedules[0])
+    fields["schedule"] = fields["schedule"]._replace(default=find_algorithm(agent).schedules[0])
     return fields
 
 
@@ -132,11 +134,20 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     name = parse_value("agent", settings.get("agent.name", DEFAULT_AGENT), str, Setting(""))
     fields = schema(name)
     for key in settings:
-        if key not in fields:
+        if key not in fields and not keywords.is_keyword(key):
             see = f"See `shoal train --agent={name} --help`."
             raise InputError.unknown(f"{name} setting", key, fields, see)
+    if not isinstance(module := settings.get("network.module", ""), str):
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                f"network must be an import path or a Flax module, not {module!r:.60}. "
+                "Pass MyNet(), and not the class."
+            )
+        settings = {**settings, **module_settings(module)}
     return {
         key: parse_value(key, value, fields[key].type, fields[key].setting)
+        if key in fields
+        else keywords.parse_keyword(key, value)
         for key, value in settings.items()
     }
 
@@ -147,7 +158,7 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     if "env.name" not in values:
         raise InputError("no environment is named. Add one, such as --env=CartPole-v1.")
     agent = values.pop("agent.name", DEFAULT_AGENT)
-    values.setdefault("schedule", ALGORITHMS[agent].schedules[0])
+    values.setdefault("schedule", find_algorithm(agent).schedules[0])
     nested = _nest(values)
     sections = {name: cls(**nested.pop(name, {})) for name, cls in _sections(agent).items()}
     config = RunConfig(agent, **sections, **nested)
@@ -157,19 +168,37 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
 
 def to_settings(config: RunConfig) -> dict[str, Any]:
     """Every setting's value, by its dotted key."""
-    return {
-        key: config.agent_name if key == "agent.name" else operator.attrgetter(key)(config)
-        for key in schema(config.agent_name)
-    }
+    settings = {}
+    for key in schema(config.agent_name):
+        value = config.agent_name if key == "agent.name" else operator.attrgetter(key)(config)
+        if key in keywords.SECTIONS:
+            settings |= {f"{key}.{name}": value[name] for name in sorted(value)}
+        else:
+            settings[key] = PASSED if isinstance(value, nn.Module) else value
+    return settings
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that Shoal, unlike PyYAML, would read as something else: 1e-3, or None."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        plain = keywords.stays_text(data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else "'")
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def to_yaml(config: RunConfig) -> str:
-    return yaml.safe_dump(_nest(to_settings(config)), sort_keys=False, allow_unicode=True)
+    return yaml.dump(_nest(to_settings(config)), None, _Dumper, sort_keys=False, allow_unicode=True)
 
 
 def _nest(settings: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in settings.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
+        *sections, name = key.split(".")
+        functools.reduce(lambda at, part: at.setdefault(part, {}), sections, nested)[name] = value
     return nested

@@ -18,6 +18,8 @@ _LONGEST_LIST = 64
 
 def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
     """Convert `value` to `value_type`, within the setting's limits."""
+    if value_type is Any:  # Text, or from Python an object that its user checks.
+        return parse_value(key, value, str, setting) if isinstance(value, str) else value
     if get_origin(value_type) is tuple:
         if isinstance(value, str) and (not value.strip() or re.search(r",0\d", value)):
             raise InputError(
@@ -29,13 +31,13 @@ def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
         if len(items) > _LONGEST_LIST:
             raise InputError(f"{key} has {len(items)} entries. Give at most {_LONGEST_LIST}.")
         return tuple(parse_value(key, item, get_args(value_type)[0], setting) for item in items)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | dict):
         raise InputError(f"{key} takes one value, not a list.")
     text = "" if value is None else str(value).strip()
     if not text:
         raise InputError(f"{key} has no value. Give it one, or leave it out.")
     if value_type is str:
-        return text
+        return str(text)
     if value_type is bool:
         if text.lower() not in _TRUE + _FALSE:
             raise InputError(f"{key} must be true or false, not {text[:40]!r}.")

@@ -7,7 +7,7 @@ from .errors import InputError, RunError
 from .interface import DeviceEnv, EnvConfig, HostEnv, TimeStep
 from .registry import make_env
 from .settings import Setting
-from .spaces import Box, Discrete
+from .spaces import Box, Discrete, MultiDiscrete
 from .trajectory import Trajectory
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "EnvConfig",
     "HostEnv",
     "InputError",
+    "MultiDiscrete",
     "RunError",
     "Setting",
     "TimeStep",

@@ -14,11 +14,12 @@ from envpool.registration import registry
 
 from .errors import InputError
 from .interface import EnvConfig, HostEnv
-from .spaces import convert_spaces
+from .spaces import Box, convert_spaces
 from .vector_batch import VectorBatch
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
+_SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
 
 
 def names() -> list[str]:
@@ -28,6 +29,10 @@ def names() -> list[str]:
 def kind(name: str) -> str:
     family = registry.specs[name][0].split(".")[1]
     return family if family in ("atari", "mujoco") else "classic"
+
+
+def is_built_in(name: str) -> bool:
+    return True
 
 
 def make(config: EnvConfig) -> HostEnv:
@@ -44,23 +49,34 @@ def make(config: EnvConfig) -> HostEnv:
             "episodic_life": config.episodic_life,
             "reward_clip": config.clip_rewards,
         }
+    if config.kwargs:
+        known = set(envpool.make_spec(config.name).config._fields) - _SET_BY_SHOAL - options.keys()
+        for key in config.kwargs.keys() - known:
+            see = f"It has {', '.join(sorted(known))}."
+            raise InputError.unknown(f"{config.name} keyword", key, known, see)
+        options |= config.kwargs
     spec: Any = envpool.make_spec(config.name, **options)
     if spec.config.max_num_players > 1:
         raise InputError(f"{config.name} has several players. Choose a single-agent environment.")
     observations, actions = convert_spaces(
         spec.gymnasium_observation_space, spec.gymnasium_action_space, config.name
     )
-    if atari:
+    if atari and isinstance(observations, Box) and options.get("gray_scale", True):
         observations = dataclasses.replace(observations, stacked=True)
 
-    def open_batch(seeds: Sequence[int], cores: int) -> VectorBatch:
+    def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> VectorBatch:
         pool = envpool.make_gymnasium(
             config.name,
             num_envs=len(seeds),
             env_seed=list(seeds),
             num_threads=min(config.threads or cores, len(seeds)),
             **options,
+            **more,
         )
         return VectorBatch(config.name, pool, atari=atari)
 
-    return HostEnv(config.name, observations, actions, open_batch)
+    def open_to_render(seed: int) -> VectorBatch:
+        return open_batch([seed], 1, render_mode="rgb_array")
+
+    frame_rate = 15.0 if atari else HostEnv.frame_rate
+    return HostEnv(config.name, observations, actions, open_batch, open_to_render, frame_rate)

@@ -1,7 +1,9 @@
 """Gymnasium: any registered environment, in this process or in spawned ones."""
 
 import contextlib
+import copy
 import functools
+import logging
 import statistics
 import time
 from collections.abc import Sequence
@@ -11,13 +13,15 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv
 
+from .action_masks import MaskInObservation, offers_mask
 from .gymnasium_workers import spawn_workers
 from .interface import EnvConfig, HostEnv
-from .spaces import convert_spaces
+from .spaces import ACTION_MASK, convert_spaces
 from .vector_batch import VectorBatch
 
 # A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
 _SLOW_STEP_SECONDS = 1e-3
+_log = logging.getLogger("shoal")
 
 
 class _WithoutInfo(gymnasium.Wrapper):
@@ -30,8 +34,11 @@ class _WithoutInfo(gymnasium.Wrapper):
         return *self.env.step(action)[:4], {}
 
 
-def _build(spec: EnvSpec, max_episode_steps: int | None) -> gymnasium.Env:
-    return _WithoutInfo(gymnasium.make(spec, max_episode_steps, disable_env_checker=True))
+def _build(spec: EnvSpec, config: EnvConfig, **more: Any) -> gymnasium.Env:
+    kwargs = copy.deepcopy(dict(config.kwargs)) | more  # An environment may change a list.
+    limit = config.max_episode_steps or kwargs.pop("max_episode_steps", None)
+    env = gymnasium.make(spec, limit, disable_env_checker=True, **kwargs)
+    return _WithoutInfo(MaskInObservation(env, config.name) if config.action_mask else env)
 
 
 def names() -> list[str]:
@@ -43,10 +50,19 @@ def kind(name: str) -> str:
     return "mujoco" if entry_point.startswith("gymnasium.envs.mujoco") else "classic"
 
 
+def is_built_in(name: str) -> bool:
+    return str(gymnasium.spec(name).entry_point).startswith("gymnasium.")
+
+
 def make(config: EnvConfig) -> HostEnv:
-    build = functools.partial(_build, gymnasium.spec(config.name), config.max_episode_steps or None)
+    build = functools.partial(_build, gymnasium.spec(config.name), config)
     with build() as env:
         observations, actions = convert_spaces(env.observation_space, env.action_space, config.name)
+        if config.action_mask:
+            env.reset(seed=0)
+        elif not (isinstance(observations, dict) and ACTION_MASK in observations):
+            _warn_of_unused_mask(env, config.name)
+        metadata = env.metadata
         spawn = config.subprocesses == "always" or (config.subprocesses == "auto" and _is_slow(env))
 
     def open_batch(seeds: Sequence[int], cores: int) -> VectorBatch:
@@ -54,7 +70,22 @@ def make(config: EnvConfig) -> HostEnv:
             return VectorBatch(config.name, spawn_workers([build] * len(seeds)), seeds)
         return VectorBatch(config.name, SyncVectorEnv([build] * len(seeds)), seeds)
 
-    return HostEnv(config.name, observations, actions, open_batch)
+    def open_to_render(seed: int) -> VectorBatch:
+        envs = SyncVectorEnv([functools.partial(build, render_mode="rgb_array")])
+        return VectorBatch(config.name, envs, [seed])
+
+    renders = "rgb_array" in metadata.get("render_modes", ())
+    film = open_to_render if renders else None, metadata.get("render_fps") or HostEnv.frame_rate
+    return HostEnv(config.name, observations, actions, open_batch, *film)
+
+
+def _warn_of_unused_mask(env: Any, name: str) -> None:
+    with contextlib.suppress(Exception):
+        if offers_mask(env.env, env.env.reset(seed=0)[1]):
+            _warn_once(f"{name} has an action mask, which is ignored without --env.action_mask")
+
+
+_warn_once = functools.cache(_log.warning)
 
 
 def _is_slow(env: gymnasium.Env) -> bool:

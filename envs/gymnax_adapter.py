@@ -1,18 +1,22 @@
 """gymnax: environments that compile into the training program."""
 
+import dataclasses
+import inspect
 from typing import Any, NamedTuple
 
 import gymnax
 import jax
 import jax.numpy as jnp
 
+from .errors import InputError
+from .gymnax_frames import painter
 from .interface import DeviceEnv, EnvConfig, TimeStep
-from .spaces import Box, convert_spaces
+from .spaces import Space, as_env_action, convert_spaces, from_zero, map_parts
 
 
 class _State(NamedTuple):
     inner: Any
-    observation: jax.Array
+    observation: Any
     resetting: jax.Array
 
 
@@ -24,30 +28,33 @@ def kind(name: str) -> str:
     return "minatar" if name.endswith("-MinAtar") else "classic"
 
 
+def is_built_in(name: str) -> bool:
+    try:
+        return type(gymnax.make(name)[0]).__module__.startswith("gymnax.")
+    except TypeError:
+        return False
+
+
 def make(config: EnvConfig) -> DeviceEnv:
-    env: Any
-    params: Any
-    env, params = gymnax.make(config.name)
+    env, params = _construct(config.name, dict(config.kwargs))
     if config.max_episode_steps:
         params = params.replace(max_steps_in_episode=config.max_episode_steps)
     observations, actions = convert_spaces(
         env.observation_space(params), env.action_space(params), config.name
     )
 
-    def observe(observation: jax.Array) -> jax.Array:
-        return jnp.asarray(observation, observations.dtype).reshape(observations.shape)
+    def observe(observation: Any) -> Any:
+        return map_parts(_conform, observations, observation)
 
-    def reset(key: jax.Array) -> tuple[_State, jax.Array]:
+    def reset(key: jax.Array) -> tuple[_State, Any]:
         observation, inner = env.reset(key, params)
         # Weak types would change at the first step, and the program would compile twice.
         inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), inner)
         return _State(inner, observe(observation), jnp.array(False)), observe(observation)
 
     def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
-        if isinstance(actions, Box):
-            action = jnp.clip(action.reshape(actions.shape), actions.low, actions.high)
         observation, inner, reward, terminated, truncated, info = env.step(
-            key, state.inner, action, params
+            key, state.inner, as_env_action(actions, action), params
         )
         # gymnax resets within the step that ends an episode. Its new state is held for one
         # step, so that the last observation has a row of its own, as on the other back ends.
@@ -55,8 +62,11 @@ def make(config: EnvConfig) -> DeviceEnv:
         terminated, truncated = (valid & flag.reshape(()) for flag in (terminated, truncated))
         done = terminated | truncated
         reward = jnp.where(valid, jnp.asarray(reward, jnp.float32).reshape(()), 0)
-        seen = jnp.where(valid, observe(info["final_observation"]), state.observation)
-        inner = jax.tree.map(lambda new, held: jnp.where(valid, new, held), inner, state.inner)
+        seen, inner = jax.tree.map(
+            lambda new, held: jnp.where(valid, new, held),
+            (observe(info["final_observation"]), inner),
+            (state.observation, state.inner),
+        )
         return (
             _State(inner, observe(observation), done),
             TimeStep(seen, reward, terminated, truncated, valid, reward, done),
@@ -66,4 +76,32 @@ def make(config: EnvConfig) -> DeviceEnv:
     key = jax.random.key(0)
     action = jnp.zeros(actions.shape, actions.dtype)
     jax.eval_shape(lambda: step(reset(key)[0], action, key))
-    return DeviceEnv(config.name, observations, actions, reset, step)
+    paint = painter(env, params)
+    render = paint and (lambda state: paint(state.inner, state.observation))
+    return DeviceEnv(config.name, observations, actions, reset, step, render)
+
+
+def _conform(space: Space, observation: Any) -> jax.Array:
+    return from_zero(space, jnp.asarray(observation, space.dtype).reshape(space.shape))
+
+
+def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """Each keyword goes to the constructor, to the parameters, or to both if both have it."""
+    try:
+        env, params = gymnax.make(name)
+    except TypeError:  # The constructor needs arguments.
+        return gymnax.make(name, **kwargs)
+    if not kwargs:
+        return env, params
+    fields = {field.name for field in dataclasses.fields(params)}
+    arguments = inspect.signature(type(env)).parameters
+    if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
+        known = sorted(fields | set(arguments))
+        for key in kwargs.keys() - known:
+            raise InputError.unknown(f"{name} keyword", key, known, f"It has {', '.join(known)}.")
+    built: Any = gymnax.make(
+        name, **{key: kwargs[key] for key in kwargs if key in arguments or key not in fields}
+    )
+    changes = {key: kwargs[key] for key in kwargs.keys() & fields}
+    changes = {key: jnp.asarray(v) if isinstance(v, list) else v for key, v in changes.items()}
+    return built[0], built[1].replace(**changes)

@@ -1,11 +1,11 @@
 """What every back end is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 from .settings import Setting
-from .spaces import Space
+from .spaces import Observations, Space
 
 Backend = Literal["auto", "gymnax", "envpool", "gymnasium"]
 
@@ -42,6 +42,12 @@ class EnvConfig:
         bool, Setting("Atari: the learner sees a lost life as the end of an episode.")
     ] = True
     clip_rewards: Annotated[bool, Setting("Atari: the learner sees each reward's sign.")] = True
+    action_mask: Annotated[
+        bool, Setting("Gymnasium: obey info['action_mask'], or the action_masks() method.")
+    ] = False
+    kwargs: Annotated[
+        Mapping[str, Any], Setting("The environment's own arguments: --env.kwargs.size=5.")
+    ] = field(default_factory=dict, hash=False)
 
 
 class TimeStep(NamedTuple):
@@ -67,12 +73,14 @@ class DeviceEnv:
     """One environment as pure functions, to be batched by `vmap` and compiled."""
 
     name: str
-    observation_space: Space
+    observation_space: Observations
     action_space: Space
     reset: Callable[[Any], tuple[Any, Any]]
     """key -> (state, observation)"""
     step: Callable[[Any, Any, Any], tuple[Any, TimeStep]]
     """(state, action, key) -> (state, time step)"""
+    render: Callable[[Any], Any] | None = None
+    """state -> a picture, on the host"""
 
 
 class EnvBatch(Protocol):
@@ -82,6 +90,10 @@ class EnvBatch(Protocol):
 
     def step(self, action: Any) -> TimeStep: ...
 
+    def render(self) -> Any:
+        """A picture of the first environment, if the batch was made to give one."""
+        ...
+
     def close(self) -> None: ...
 
 
@@ -90,10 +102,14 @@ class HostEnv:
     """An environment that runs outside JAX."""
 
     name: str
-    observation_space: Space
+    observation_space: Observations
     action_space: Space
     open: Callable[[Sequence[int], int], EnvBatch]
     """(a seed for each environment, cores to use) -> a batch"""
+    open_to_render: Callable[[int], EnvBatch] | None = None
+    """seed -> a batch of one, which can `render`"""
+    frame_rate: float = 30.0
+    """Steps in a second of video."""
 
 
 Env = DeviceEnv | HostEnv

@@ -49,6 +49,13 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
     raise InputError.unknown("environment", task, known, "See `shoal list envs`.")
 
 
+def other_processes_find(config: EnvConfig) -> bool:
+    """Whether the name is enough, as it is not for what a script or a notebook has registered."""
+    if module := config.name.rpartition(":")[0]:
+        return module != "__main__"
+    return _adapter(find_env(config.name, config.backend)[0]).is_built_in(config.name)
+
+
 def make_env(config: EnvConfig) -> Env:
     """Build the environment that `config` names."""
     backend, kind = find_env(config.name, config.backend)
@@ -58,6 +65,11 @@ def make_env(config: EnvConfig) -> Env:
                 f"env.{setting} applies only to envpool's Atari games, such as Pong-v5, "
                 f"and {config.name} is not one. Leave the setting out."
             )
+    if config.action_mask and backend != "gymnasium":
+        raise InputError(
+            f"env.action_mask applies only to Gymnasium, and {config.name} is {backend}'s. Use "
+            '--env.backend=gymnasium, or put the mask in a dict observation as "action_mask".'
+        )
     task = config.name.rpartition(":")[2]
     try:
         return _adapter(backend).make(dataclasses.replace(config, name=task))

@@ -13,9 +13,9 @@ class Trajectory(NamedTuple):
     """
 
     observation: Any
-    """[time + 1, env, ...]"""
+    """A pytree with [time + 1, env, ...] leaves."""
     action: Any
-    """[time, env] integers, or [time, env, size] floats as sampled, before any clipping."""
+    """[time, env] integers, or [time, env, size] numbers as sampled, before any clipping."""
     reward: Any
     """[time, env]"""
     terminated: Any

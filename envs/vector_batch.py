@@ -7,7 +7,7 @@ import numpy as np
 
 from .errors import RunError, describe, require_finite
 from .interface import TimeStep
-from .spaces import Box, convert_spaces
+from .spaces import Box, Space, convert_spaces, from_zero, map_parts
 
 
 class VectorBatch:
@@ -22,22 +22,24 @@ class VectorBatch:
     ) -> None:
         self._name, self._envs, self._seeds, self._atari = name, envs, seeds, atari
         observations, actions = envs.single_observation_space, envs.single_action_space
-        self._observations, converted = convert_spaces(observations, actions, name)
-        self._actions, self._box = actions, isinstance(converted, Box)
-        self._first_observation = getattr(observations, "start", 0)
+        self._observations, self._actions = convert_spaces(observations, actions, name)
+        self._own_actions = actions
         self._resetting = np.zeros(envs.num_envs, bool)
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Any:
         self._resetting = np.zeros_like(self._resetting)
         seed = None if self._seeds is None else list(self._seeds)
         observation, _ = self._call(lambda: self._envs.reset(seed=seed))
         return self._observe(observation)
 
     def step(self, action: np.ndarray) -> TimeStep:
-        space = self._actions
-        action = action.astype(space.dtype).reshape(-1, *space.shape)
-        # By the environment's own bounds: rounded to float32, they can lie outside them.
-        action = action.clip(space.low, space.high) if self._box else action + space.start
+        own = self._own_actions
+        action = action.reshape(-1, *own.shape)
+        if isinstance(self._actions, Box):
+            # By the environment's own bounds: rounded to float32, they can lie outside them.
+            action = action.astype(own.dtype).clip(own.low, own.high)
+        else:
+            action = (action + self._actions.start).astype(own.dtype)
         observation, reward, terminated, truncated, info = self._call(self._envs.step, action)
         require_finite(self._name, "reward", reward)
         valid, self._resetting = ~self._resetting, terminated | truncated
@@ -47,6 +49,9 @@ class VectorBatch:
         reward = reward.astype(np.float32)
         observation = self._observe(observation)
         return TimeStep(observation, reward, terminated, truncated, valid, score, finished & valid)
+
+    def render(self) -> Any:
+        return self._call(self._envs.render)[0]
 
     def close(self) -> None:
         self._envs.close()
@@ -62,10 +67,11 @@ class VectorBatch:
         except Exception as error:
             raise RunError(f"the environment {self._name} raised {describe(error)}") from error
 
-    def _observe(self, observation: np.ndarray) -> np.ndarray:
-        if self._first_observation:
-            observation = observation - self._first_observation
-        observation = observation.astype(self._observations.dtype, copy=False)
+    def _observe(self, observation: Any) -> Any:
+        return map_parts(self._conform, self._observations, observation)
+
+    def _conform(self, space: Space, observation: np.ndarray) -> np.ndarray:
+        observation = from_zero(space, observation).astype(space.dtype, copy=False)
         if observation.dtype.kind == "f":
             require_finite(self._name, "observation", observation)
         return observation

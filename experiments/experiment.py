@@ -3,17 +3,21 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh
 
-from ..agents import ALGORITHMS, Agent, AgentState
+from ..agents import Agent, AgentState
 from ..configs import RunConfig
+from ..configs.imports import find_algorithm, is_importable, with_module
 from ..configs.run_config import to_settings
 from ..envs import InputError, make_env
+from ..envs.errors import describe
 from ..envs.interface import Env
+from ..envs.registry import find_env, other_processes_find
 from ..launch.cluster.group import Group
 from ..launch.compilation import light_jit, use_compilation_cache
 from ..launch.hogwild.schedule import Hogwild, Recipe
-from ..launch.rollout import Stop
+from ..launch.rollout import Stop, first_carry
 from ..launch.schedule import Schedule
 from ..launch.seeds import Stream, key_for
 from ..launch.selection import make_schedule
@@ -28,14 +32,21 @@ class Experiment(NamedTuple):
     def build(config: RunConfig) -> "Experiment":
         use_compilation_cache()
         env = make_env(config.env)
-        make = ALGORITHMS[config.agent_name].make
-        agent = make(env.observation_space, env.action_space, config.agent, config.network)
+        make, network = find_algorithm(config.agent_name).make, with_module(config.network)
+        agent = make(env.observation_space, env.action_space, config.agent, network)
+        if not isinstance(network.module, str):
+            _try_network(agent, env, type(network.module).__name__)
         if agent.replay is not None and config.processes > 1:
             raise InputError(
                 f"{config.agent_name} keeps its replay buffer in one process. "
                 "Leave out --processes; --devices spreads its update."
             )
         return Experiment(config, agent, env)
+
+    @property
+    def window(self) -> int:
+        """The number of episodes whose mean is the return that is reported."""
+        return 20 if find_env(self.config.env.name, self.config.env.backend)[1] == "atari" else 100
 
     def schedule(
         self, mesh: Mesh, group: Group, steps_done: int, stop: Stop, trace: str | None = None
@@ -55,3 +66,37 @@ class Experiment(NamedTuple):
 
     def initial_state(self) -> AgentState:
         return light_jit(self.agent.init)(key_for(self.config.seed, Stream.PARAMETERS))
+
+
+def known_only_here(config: RunConfig) -> str | None:
+    """The part of a config, if any, that a script or a notebook defined and no file holds."""
+    for what, name in (("network", config.network.module), ("agent", config.agent_name)):
+        if not is_importable(name):
+            return what
+    return None if other_processes_find(config.env) else "environment"
+
+
+def require_other_processes_can_build(config: RunConfig) -> None:
+    if what := known_only_here(config):
+        raise InputError(
+            f"this needs other processes, and the {what} is defined only in this one. "
+            "Move it to a file, and name it as my_file:Name."
+        )
+
+
+def _try_network(agent: Agent, env: Env, name: str) -> None:
+    """Trace a user's module, so that a fault in it is found before a run starts."""
+
+    def act(key: jax.Array) -> object:
+        rows = jax.tree.map(lambda s: jnp.zeros((2, *s.shape), s.dtype), env.observation_space)
+        return agent.act(agent.init(key), first_carry(agent, 2), rows, jax.random.split(key))
+
+    try:
+        jax.eval_shape(act, key_for(0, Stream.PARAMETERS))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"the network {name} fails on {env.name}'s observations ({describe(error)[:400]}). It "
+            "must map [row, ...] inputs to [row, feature], with no batch statistics or dropout."
+        ) from error

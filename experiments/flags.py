@@ -1,5 +1,6 @@
 """absl flags made from settings, and help that shows only those."""
 
+import itertools
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -7,20 +8,27 @@ from typing import Any, Literal, get_args, get_origin
 
 from absl import flags
 
+from ..configs import keywords
+from ..configs.layers import read_flag
 from ..configs.run_config import Field
-from ..envs import InputError
+from ..envs import InputError, Setting
 
 _HELP_COLUMN = 38
+_DEFINITIONS: dict[Any, Any] = {bool: flags.DEFINE_bool, list: flags.DEFINE_multi_string}
 
 
 def parse_flags(
     command: str, fields: Mapping[str, Field], arguments: Sequence[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The flags that were given, with their values mostly still text, and the other arguments."""
+    """The flags that were given, with their values mostly still text, and the other arguments.
+
+    A field whose type is `list` may be given many times.
+    """
+    fields = {**fields, **_open_ended(fields, arguments)}
     # A private registry, so that the flags of absl and of libraries stay out of it.
     registry = flags.FlagValues()
     for name, field in fields.items():
-        define = flags.DEFINE_bool if field.type is bool else flags.DEFINE_string
+        define = _DEFINITIONS.get(field.type, flags.DEFINE_string)
         define(name, None, field.setting.help, flag_values=registry)
     see = f"See `shoal {command} --help`."
     try:
@@ -29,7 +37,25 @@ def parse_flags(
         raise InputError.unknown("setting", error.flagname, fields, see) from error
     except flags.Error as error:
         raise InputError(f"{' '.join(str(error).split())}. {see}") from error
-    return {name: registry[name].value for name in fields if registry[name].present}, positional
+    given: dict[str, Any] = {
+        name: registry[name].value for name in fields if registry[name].present
+    }
+    for name, value in given.items():
+        if (keywords.is_keyword(name) or name in keywords.SECTIONS) and isinstance(value, str):
+            given[name] = read_flag(name, value)
+    return given, positional
+
+
+def _open_ended(fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Field]:
+    """Keywords, and settings that only a user's own agent has. The config checks them."""
+    found = {}
+    for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue="--"):
+        name, equals, _ = argument.removeprefix("--").partition("=")
+        if "agent.name" in fields and argument.startswith("--") and name not in fields:
+            alone = not equals and following.startswith("--")
+            if keywords.is_keyword(name) or name.startswith("agent."):
+                found[name] = Field(bool if alone else str, None, Setting("Not in any schema."))
+    return found
 
 
 def format_help(usage: str, about: str, fields: Mapping[str, Field]) -> str:

@@ -21,7 +21,7 @@ from ..launch.cluster.jobs import Ending, Job, Orders, log_path
 from ..launch.cluster.local import LocalJob
 from ..launch.devices import share_gpus
 from ..launch.rollout import Stop
-from .experiment import Experiment
+from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
 from .metrics import last_row
 from .progress import ProgressDisplay
@@ -39,6 +39,7 @@ def supervise(
     """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
     share_gpus()
     Experiment.build(config)  # Mistakes are better found before any wait in a queue.
+    require_other_processes_can_build(config)
     launch, folder = _launcher(config, stop), request.folder(config)
     with folder.locked():
         if request.resume is None:

@@ -22,7 +22,7 @@ from ..launch.rollout import Stop
 from ..launch.schedule import capacity
 from . import checkpoints
 from .checkpoints import Checkpoint
-from .experiment import Experiment
+from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
 from .loop import Loop
 from .progress import ProgressDisplay
@@ -115,6 +115,7 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     """Make every check that needs no long work."""
     if config.schedule == "hogwild":
         share_gpus()
+        require_other_processes_can_build(config)
     mesh = make_mesh(config.devices, group.size)
     group.connect(mesh)
     experiment = Experiment.build(config)

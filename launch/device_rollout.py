@@ -38,7 +38,7 @@ def collect(
     live: jax.Array | None = None,
 ) -> tuple[Actors, Trajectory, Scores]:
     """Take `length` steps in each of this shard's environments, or `live` and then pad to that."""
-    num_envs = len(actors.observation)
+    num_envs = _count(actors)
 
     def step(actors: Actors, keys: jax.Array) -> tuple[Actors, Any]:
         action, behaviour, carry = agent.act(
@@ -62,7 +62,11 @@ def collect(
         if live is None
         else jax.lax.scan(step_or_pad, actors, (keys, jnp.arange(length) < live))
     )
-    observation = jnp.concatenate([actors.observation[None], steps.observation])
+    observation = jax.tree.map(
+        lambda first, rest: jnp.concatenate([first[None], rest]),
+        actors.observation,
+        steps.observation,
+    )
     version = jnp.full(num_envs, state.version)
     return last, *assemble(observation, action, behaviour, steps, version, actors.carry)
 
@@ -75,7 +79,12 @@ def act_alone(
     def step(loop: tuple[Any, Any], keys: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         action, _, carry = agent.act(state, *loop, keys)
         # Depends on the action, or XLA would run the network once for the whole loop.
-        return (carry, jnp.where(abs(action).sum() < 0, jnp.zeros_like(loop[1]), loop[1])), action
+        never, blank = abs(action).sum() < 0, optax.tree.zeros_like(loop[1])
+        return (carry, optax.tree.where(never, blank, loop[1])), action
 
-    keys = jax.random.split(key, (length, len(actors.observation)))
+    keys = jax.random.split(key, (length, _count(actors)))
     return jax.lax.scan(step, (actors.carry, actors.observation), keys)[1]
+
+
+def _count(actors: Actors) -> int:
+    return len(jax.tree.leaves(actors.observation)[0])

@@ -75,7 +75,7 @@ class HostActor:
 
         flags = over_time(self._valid)
         return Trajectory(
-            over_time(self._observation, length + 1),
+            jax.tree.map(lambda leaf: over_time(leaf, length + 1), self._observation),
             over_time(action),
             over_time(self._valid.astype(np.float32)),
             *(flags, flags, flags),
@@ -120,10 +120,13 @@ class HostActor:
         action, steps = _stack_on_host(rows)
         return assemble(observation, action, behaviour, steps, self._versions(state), carry)
 
+    def render(self) -> Any:
+        return self._batch.render()
+
     def close(self) -> None:
         self._batch.close()
 
-    def _send(self, observation: np.ndarray) -> Any:
+    def _send(self, observation: Any) -> Any:
         if self._device is None:
             return observation
         return jax.device_put(observation, self._device)

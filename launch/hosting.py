@@ -29,24 +29,32 @@ def on_host(env: Env) -> HostEnv:
         return (state, later), outcome
 
     programs = light_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
-    spaces = env.observation_space, env.action_space
-    return HostEnv(env.name, *spaces, lambda seeds, _: _Batch(env.name, seeds, *programs))
+    return HostEnv(
+        *(env.name, env.observation_space, env.action_space),
+        lambda seeds, _: _Batch(env, seeds, *programs),
+        env.render and (lambda seed: _Batch(env, [seed], *programs)),
+    )
 
 
 class _Batch:
-    def __init__(self, name: str, seeds: Sequence[int], reset: Any, step: Any) -> None:
-        self._name, self._seeds, self._reset, self._step = name, np.array(seeds), reset, step
+    def __init__(self, env: DeviceEnv, seeds: Sequence[int], reset: Any, step: Any) -> None:
+        self._env, self._seeds, self._reset, self._step = env, np.array(seeds), reset, step
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Any:
         self._position, observation = self._reset(self._seeds)
-        return np.asarray(observation)
+        return jax.tree.map(np.asarray, observation)
 
     def step(self, action: np.ndarray) -> TimeStep:
         self._position, outcome = self._step(self._position, action)
-        outcome = TimeStep(*map(np.asarray, outcome))
+        outcome = jax.tree.map(np.asarray, outcome)
         for what in ("observation", "reward"):
-            require_finite(self._name, what, getattr(outcome, what))
+            for leaf in jax.tree.leaves(getattr(outcome, what)):
+                require_finite(self._env.name, what, leaf)
         return outcome
+
+    def render(self) -> Any:
+        assert self._env.render
+        return self._env.render(jax.tree.map(lambda leaf: leaf[0], self._position[0]))
 
     def close(self) -> None:
         pass

@@ -1,7 +1,6 @@
 """Refusing a batch that cannot fit, before it is allocated."""
 
 import contextlib
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from jax.sharding import Mesh
 
 from ..envs import HostEnv, InputError
 from ..envs.interface import Env
+from ..envs.spaces import observation_bytes
 from .host_rollout import open_batch
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -28,9 +28,8 @@ def require_batch_fits(
     env: Env, num_envs: int, length: int, state: Any, mesh: Mesh, lag: int = 0
 ) -> None:
     """Check from shapes, before the run's environments or parameters exist."""
-    space = env.observation_space
     copies = _COPIES + (lag if isinstance(env, HostEnv) else 0)
-    row = copies * math.prod(space.shape) * space.dtype.itemsize + _BYTES_PER_ROW
+    row = copies * observation_bytes(env.observation_space) + _BYTES_PER_ROW
     needed = row * num_envs * (length + 1)
     _require(
         needed,

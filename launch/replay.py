@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ..envs import Box, Trajectory
-from ..envs.spaces import Space
+from ..envs.spaces import Observations, observation_bytes
 
 _BYTES_PER_STEP = 48  # An action, its distribution, a reward and flags, roughly.
 
@@ -19,13 +19,16 @@ class ReplayBuffer:
     the new stack's older frames get slots of their own, from which no step is valid.
     """
 
-    def __init__(self, space: Space, capacity: int, shapes: Trajectory) -> None:
+    def __init__(self, space: Observations, capacity: int, shapes: Trajectory) -> None:
         """`shapes` are those of the trajectories that will be added."""
         self._depth = _depth(space)
         self._columns = np.arange(shapes.valid.shape[1])
         self._slots = math.ceil(capacity / len(self._columns)) + self._depth
         rings = (self._slots, len(self._columns))
-        self._frames = np.zeros((*rings, *space.shape[self._depth > 1 :]), space.dtype)
+        parts, self._form = jax.tree.flatten(space)
+        self._frames = [
+            np.zeros((*rings, *part.shape[self._depth > 1 :]), part.dtype) for part in parts
+        ]
         self._steps = jax.tree.map(
             lambda leaf: np.zeros((*rings, *leaf.shape[2:]), leaf.dtype), _steps_of(shapes)
         )
@@ -34,18 +37,19 @@ class ReplayBuffer:
 
     def add(self, trajectory: Trajectory) -> None:
         """Add NumPy arrays that begin where the last trajectory ended."""
-        stacks = trajectory.observation if self._depth > 1 else trajectory.observation[:, :, None]
+        parts = jax.tree.leaves(trajectory.observation)
+        stacks = parts if self._depth > 1 else [part[:, :, None] for part in parts]
         if self._newest[0] < 0:
-            self._push(self._columns, stacks[0])
+            self._push(self._columns, [part[0] for part in stacks])
         rings, steps = (jax.tree.leaves(tree) for tree in (self._steps, _steps_of(trajectory)))
         for time, valid in enumerate(trajectory.valid):
             for ring, rows in zip(rings, steps, strict=True):
                 ring[self._newest % self._slots, self._columns] = rows[time]
-            before, after = stacks[time], stacks[time + 1]
+            before, after = stacks[0][time : time + 2]  # Only a space of one part is stacked.
             broken = [i for i in np.flatnonzero(~valid) if (before[i, 1:] != after[i, :-1]).any()]
             if broken:
-                self._push(np.array(broken), after[broken, :-1])
-            self._push(self._columns, after[:, -1:])
+                self._push(np.array(broken), [after[broken, :-1]])
+            self._push(self._columns, [part[time + 1, :, -1:] for part in stacks])
         self.steps_added += int(trajectory.valid.sum())
 
     def sample(self, rng: np.random.Generator, count: int) -> Trajectory:
@@ -57,27 +61,31 @@ class ReplayBuffer:
 
     def steps_at(self, slot: np.ndarray, column: np.ndarray) -> Trajectory:
         window = slot[None, :, None] + np.arange(2)[:, None, None] + np.arange(1 - self._depth, 1)
-        stacks = self._frames[window % self._slots, column[None, :, None]]
+        stacks = [ring[window % self._slots, column[None, :, None]] for ring in self._frames]
         steps = jax.tree.map(lambda ring: ring[slot % self._slots, column][None], self._steps)
-        observation = stacks if self._depth > 1 else stacks[:, :, 0]
+        observation = self._form.unflatten(
+            part if self._depth > 1 else part[:, :, 0] for part in stacks
+        )
         return steps._replace(observation=observation, version=np.zeros(len(slot), np.int32))
 
-    def _push(self, columns: np.ndarray, frames: np.ndarray) -> None:
-        """Append [column, frame, ...] frames."""
-        for frame in frames.swapaxes(0, 1):
+    def _push(self, columns: np.ndarray, parts: list[np.ndarray]) -> None:
+        """Append [column, frame, ...] frames of each part of the observation."""
+        for frame in range(parts[0].shape[1]):
             self._newest[columns] += 1
             at = self._newest[columns] % self._slots, columns
-            self._frames[at], self._steps.valid[at] = frame, False
+            self._steps.valid[at] = False
+            for ring, part in zip(self._frames, parts, strict=True):
+                ring[at] = part[:, frame]
 
 
-def bytes_needed(space: Space, capacity: int, sampled: int) -> int:
+def bytes_needed(space: Observations, capacity: int, sampled: int) -> int:
     """The size of a full buffer and of one sample from it."""
-    observation = math.prod(space.shape) * space.dtype.itemsize
+    observation = observation_bytes(space)
     slot = observation // _depth(space) + _BYTES_PER_STEP
     return capacity * slot + sampled * (2 * observation + _BYTES_PER_STEP)
 
 
-def _depth(space: Space) -> int:
+def _depth(space: Observations) -> int:
     return space.shape[0] if isinstance(space, Box) and space.stacked else 1
 
 

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding
 from ..agents import Agent, AgentState
 from ..agents.agent import Replay
 from ..envs import HostEnv, InputError
-from ..envs.spaces import Space
+from ..envs.spaces import Observations
 from .actor_config import ActorConfig
 from .actor_pool import ActorPool
 from .learner import Learner
@@ -70,7 +70,7 @@ class Replayed:
         return jax.device_put(sample, places)
 
 
-def require_replay_can_run(replay: Replay, space: Space, mesh: Mesh) -> None:
+def require_replay_can_run(replay: Replay, space: Observations, mesh: Mesh) -> None:
     if replay.batch_size % mesh.size:
         raise InputError(
             f"devices ({mesh.size}) must divide agent.batch_size ({replay.batch_size}), as each "

@@ -23,10 +23,10 @@ FEW_STEPS = {
 }
 
 
-def small_agent(actions="categorical", space=None, name="trpo", **settings):
+def small_agent(actions="categorical", space=None, name="trpo", network=NETWORK, **settings):
     algorithm = ALGORITHMS[name]
     h = algorithm.hyperparameters(rollout_length=LENGTH, **FEW_STEPS.get(name, {}) | settings)
-    agent = algorithm.make(space or Box((3,)), ACTIONS[actions], h, NETWORK)
+    agent = algorithm.make(space or Box((3,)), ACTIONS[actions], h, network)
     return agent, jax.jit(agent.init)(jax.random.key(0))
 
 
@@ -82,6 +82,7 @@ def uneven_trajectory(agent, state, seed=0, shape=(3,)):
         valid=rng.random(rows) < np.array([1, 1, 0.8, 0.5, 0.2, 0.1, 0, 0]),
         behaviour=behaviour,
         version=np.zeros(NUM_ENVS, np.int32),
+        first_carry=first_carry(agent, NUM_ENVS),
     )
 
 

@@ -38,6 +38,26 @@ class Probe(environment.Environment):
         return spaces.Discrete(6) if self.clock else spaces.Box(0, 1, (1,))
 
 
+class Gate(Probe):
+    """Pays 1 for the one action of three that its mask allows, and NaN for any other."""
+
+    def get_obs(self, state, params=None, key=None):
+        return {"action_mask": jnp.arange(3) == state.time % 3, "time": (state.time, jnp.ones(2))}
+
+    def step_env(self, key, state, action, params):
+        reward = jnp.where(action == state.time % 3, 1.0, jnp.nan)
+        state = state.replace(time=state.time + 1)
+        return self.get_obs(state), state, reward, False, {}
+
+    def action_space(self, params):
+        return spaces.Discrete(3)
+
+    def observation_space(self, params):
+        time = spaces.Tuple([spaces.Discrete(6), spaces.Box(0, 1, (2,))])
+        return spaces.Dict({"action_mask": spaces.Box(0, 1, (3,)), "time": time})
+
+
+gymnax.register("Gate-device", Gate)
 for name, kwargs in {
     "Endless": {},
     "OneStep": {"length": 1},

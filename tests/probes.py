@@ -117,11 +117,50 @@ class Fussy(Constant):
 
 
 class Nested(Constant):
-    observation_space = spaces.Dict({"a": spaces.Discrete(2)})
+    observation_space = spaces.Dict({"a": spaces.Text(2)})
 
 
 class Buttons(Constant):
-    action_space = spaces.MultiBinary(3)
+    action_space = spaces.Dict({"a": spaces.Discrete(2)})
+
+
+class Locks(Constant):
+    """Pays for turning each of two dials to the number that it is shown. A jammed one raises."""
+
+    observation_space = spaces.Dict(
+        {
+            "code": spaces.MultiDiscrete([3, 2], start=[5, 0]),
+            "noise": spaces.Tuple([spaces.Box(0, 255, (5, 5), np.uint8), spaces.Discrete(2)]),
+        }
+    )
+    action_space = spaces.MultiDiscrete([3, 2], start=[5, 0])
+
+    def observe(self):
+        self.code = self.np_random.integers([5, 0], [8, 2])
+        self.jammed = (self.code[0] - 4) % 3
+        return {"code": self.code, "noise": (np.full((5, 5), 9, np.uint8), 1)}
+
+    def action_masks(self):
+        return np.arange(5) != self.jammed
+
+    def reward(self, action):
+        assert action[0] - 5 != self.jammed
+        return float((action == self.code).all())
+
+
+class Doors(Constant):
+    """The highest door that is open pays. A shut one raises, and none is open at the end."""
+
+    observation_space = spaces.Dict(action_mask=spaces.MultiBinary(4))
+    action_space = spaces.Discrete(4)
+
+    def observe(self):
+        self.open = self.np_random.permutation([1, 1, 0, 0]).astype(np.int8)
+        return {"action_mask": self.open * (self.time != self.length)}
+
+    def reward(self, action):
+        assert self.open[action]
+        return float(action == np.flatnonzero(self.open)[-1])
 
 
 for name, cls, limit, kwargs in [
@@ -133,6 +172,8 @@ for name, cls, limit, kwargs in [
     ("Aim", Aim, None, {"length": 1}),
     ("Slow", Where, 5, {"sleep": 0.005}),
     ("Fussy", Fussy, 5, {}),
+    ("Locks", Locks, None, {"length": 1}),
+    ("Doors", Doors, None, {"length": 3}),
     ("Nested", Nested, 5, {}),
     ("Buttons", Buttons, 5, {}),
     *[

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from batches import NETWORK
 
-from shoal.agents import ALGORITHMS, NetworkConfig
+from shoal.agents import ALGORITHMS
 from shoal.envs import EnvConfig, make_env
 from shoal.launch.actor_config import ActorConfig
 from shoal.launch.devices import make_mesh, replicate
@@ -39,11 +40,12 @@ def learn(
     name="trpo",
     actors=SYNC,
     processes=1,
+    network=NETWORK,
     **settings,
 ):
     """Train with a schedule. Returns the agent and every iteration."""
     env, mesh = make_env(env_config), make_mesh(devices, processes)
-    algorithm, network = ALGORITHMS[name], NetworkConfig(hidden=(8,))
+    algorithm = ALGORITHMS[name]
     h = algorithm.hyperparameters(**{"rollout_length": 16} | settings)
     agent = wrap(algorithm.make(env.observation_space, env.action_space, h, network))
     state, iterations = replicate(jax.jit(agent.init)(jax.random.key(0)), mesh), []

@@ -36,7 +36,8 @@ def test_agents_do_no_io_and_take_only_types_from_envs():
     impure = {"absl", "os", "sys", "pathlib", "time", "threading", "multiprocessing", "logging"}
     assert not {name.split(".")[0] for name in names} & impure
     from_envs = {name.split(".")[-1] for name in names if name.startswith("envs")}
-    assert from_envs <= {"Box", "Discrete", "Space", "Trajectory", "Setting", "InputError"}
+    spaces = {"Box", "Discrete", "MultiDiscrete", "Space", "Observations", "ACTION_MASK"}
+    assert from_envs <= spaces | {"Trajectory", "Setting", "InputError"}
 
 
 def test_back_ends_and_jax_are_imported_only_when_used():

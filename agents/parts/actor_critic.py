@@ -8,27 +8,52 @@ import jax
 import jax.numpy as jnp
 
 from ...envs import Trajectory
-from ...envs.spaces import Box, Space
+from ...envs.spaces import ACTION_MASK, Box, Observations, Space
 from ..agent import AgentState
 from . import chunks
 from .distributions import Distribution
-from .networks import Critic, Network, NetworkConfig, Policy, make_torso
+from .heads import Critic, Policy
+from .memory import Recurrent, Windows, swap_axes
+from .networks import Network, NetworkConfig, make_torso
 from .normalize import Moments, initial_observation_moments, moments, observation_encoder
 from .returns import returns_so_far
 from .sampling import flatten
 
 
 class Model(NamedTuple):
-    """The networks as functions of (parameters, raw observations), and how to run them."""
+    """The networks as functions of (parameters, raw observations), and how to run them.
 
-    heads: Callable[[Any, Any], tuple[Distribution, jax.Array]]
-    """The policy and the value, from all the parameters."""
+    Observations are [row, ...] or, if `recurrent`, `Windows`, which give [row, step, ...] results.
+    """
+
+    forward: Callable[[Any, Any], tuple[Distribution, jax.Array, Any]]
+    """The policy, the value and the carry after each step, from all the parameters."""
     policy: Callable[[Any, Any], Distribution]
     """From `params["policy"]`."""
     value: Callable[[Any, Any], jax.Array]
     """From `params["critic"]`, where the critic has a torso of its own."""
     chunk_size: int
     axis_name: str | None
+    recurrent: bool
+
+    def heads(self, params: Any, observation: Any) -> tuple[Distribution, jax.Array]:
+        return self.forward(params, observation)[:2]
+
+    def step(
+        self, params: Any, carry: Any, observation: Any
+    ) -> tuple[Distribution, jax.Array, Any]:
+        """`forward` for one step of [env, ...] observations."""
+        if not self.recurrent:
+            return *self.heads(params, observation), carry
+        outputs = self.forward(params, Windows.of_one_step(observation, carry))
+        return jax.tree.map(lambda leaf: leaf[:, 0], outputs)
+
+    def unroll(self, params: Any, trajectory: Trajectory) -> tuple[Distribution, jax.Array]:
+        """`heads` at each of a trajectory's observations, as [time + 1, env, ...]."""
+        if self.recurrent:
+            return swap_axes(self.heads(params, Windows.whole(trajectory)))
+        outputs, length = self.heads(params, flatten(trajectory.observation)), len(trajectory.valid)
+        return jax.tree.map(lambda leaf: leaf.reshape(length + 1, -1, *leaf.shape[1:]), outputs)
 
     def over_chunks(self, function: Callable[..., Any], rows: Any, weight: jax.Array) -> Any:
         return chunks.over_chunks(function, rows, weight, self.chunk_size, self.axis_name)
@@ -39,17 +64,32 @@ class ActorCritic(NamedTuple):
 
     policy: Policy
     critic: Critic
-    observation_space: Space
+    observation_space: Observations
     shared: bool
 
     @staticmethod
     def build(
-        observations: Space, actions: Space, network: Network | None, shared: bool = False
+        observations: Observations, actions: Space, network: Network | None, shared: bool = False
     ) -> "ActorCritic":
-        torso = make_torso(network or NetworkConfig(), observations)
+        network = network or NetworkConfig()
+        config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
+        torso = make_torso(config, observations)
+        if config.memory != "none":
+            torso = Recurrent(torso, config.memory, config.memory_size)
         critic = Critic(None if shared else torso)
-        config = network if isinstance(network, NetworkConfig) else NetworkConfig()
         return ActorCritic(Policy(torso, actions, config.log_std), critic, observations, shared)
+
+    @property
+    def recurrent(self) -> bool:
+        return isinstance(self.policy.torso, Recurrent)
+
+    @property
+    def initial_carry(self) -> Any:
+        """One environment's memory at the start of an episode."""
+        if not isinstance(torso := self.policy.torso, Recurrent):
+            return ()
+        first = torso.initial_carry()
+        return {"policy": first, "critic": () if self.shared else first}
 
     def init(
         self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: jax.Array
@@ -60,13 +100,17 @@ class ActorCritic(NamedTuple):
             "return": Moments.initial(),
         }
         encode = observation_encoder(space, statistics["observation"], clip=False)
-        inputs = encode(jnp.zeros((1, *space.shape), space.dtype))
+        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
+        if self.recurrent:
+            rows = Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
         policy_key, critic_key = jax.random.split(key)
-        (_, features), policy = self.policy.init_with_output(policy_key, inputs)
-        critic = self.critic.init(critic_key, features if self.shared else inputs)
+        inputs = _inputs(encode, rows, "policy")
+        outputs, policy = self.policy.init_with_output(policy_key, inputs)
+        critic = self.critic.init(critic_key, outputs[1] if self.shared else inputs)
         params = {"policy": policy["params"], "critic": critic["params"]}
         params, hyperparameters = jax.tree.map(
-            lambda leaf: jnp.asarray(leaf, inputs.dtype), (params, hyperparameters)
+            lambda leaf: jnp.asarray(leaf, statistics["return"].mean.dtype),
+            (params, hyperparameters),
         )
         optimizer, progress = init_optimizer(params), jnp.zeros(())
         version = jnp.zeros((), jnp.int32)
@@ -79,26 +123,38 @@ class ActorCritic(NamedTuple):
             space, state.statistics["observation"], clip=h.normalize_observations
         )
 
-        def apply(module: Any, params: Any, inputs: jax.Array) -> Any:
-            return module.apply({"params": params}, inputs)
+        def policy(params: Any, rows: Any) -> Any:
+            raw = rows.observation if self.recurrent else rows
+            mask = raw.get(ACTION_MASK) if isinstance(space, dict) else None
+            return self.policy.apply({"params": params}, _inputs(encode, rows, "policy"), mask)
 
-        def heads(params: Any, observation: Any) -> tuple[Distribution, jax.Array]:
-            inputs = encode(observation)
-            policy, features = apply(self.policy, params["policy"], inputs)
-            return policy, apply(self.critic, params["critic"], features if self.shared else inputs)
+        def critic(params: Any, rows: Any, features: Any = None) -> Any:
+            inputs = features if self.shared else _inputs(encode, rows, "critic")
+            return self.critic.apply({"params": params}, inputs)
 
+        def forward(params: Any, rows: Any) -> tuple[Distribution, jax.Array, Any]:
+            distribution, features, policy_carries = policy(params["policy"], rows)
+            value, critic_carries = critic(params["critic"], rows, features)
+            return distribution, value, {"policy": policy_carries, "critic": critic_carries}
+
+        row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
         return Model(
-            heads,
-            lambda params, observation: apply(self.policy, params, encode(observation))[0],
-            lambda params, observation: apply(self.critic, params, encode(observation)),
-            h.chunk_size or chunks.default_chunk_size(math.prod(space.shape)),
+            forward,
+            lambda params, rows: policy(params, rows)[0],
+            lambda params, rows: critic(params, rows)[0],
+            h.chunk_size or chunks.default_chunk_size(row_size),
             axis_name,
+            self.recurrent,
         )
 
     def act(
         self, state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
     ) -> tuple[jax.Array, Distribution, Any]:
-        policy = self.bind(state).policy(state.params["policy"], observation)
+        net = self.bind(state)
+        if self.recurrent:  # The critic has to remember too.
+            policy, _, carry = net.step(state.params, carry, observation)
+        else:
+            policy = net.policy(state.params["policy"], observation)
         action = policy.mode() if greedy else jax.vmap(type(policy).sample)(policy, keys)
         return action, policy, carry
 
@@ -106,18 +162,35 @@ class ActorCritic(NamedTuple):
         self, state: AgentState, trajectory: Trajectory, axis_name: str | None
     ) -> AgentState:
         """Add a trajectory's valid rows to the running statistics."""
-        h, statistics = state.hyperparameters, dict(state.statistics)
-        weight = trajectory.valid.ravel().astype(statistics["return"].mean.dtype)
-        seen = {}
-        if h.normalize_observations and isinstance(self.observation_space, Box):
-            seen["observation"] = flatten(trajectory.observation)[: len(weight)]
-        if h.scale_rewards:
-            seen["return"] = returns_so_far(trajectory, h.gamma).ravel()
-        if seen:
-            row_size = sum(math.prod(rows.shape[1:]) for rows in seen.values())
-            new = moments(seen, weight, axis_name, chunks.default_chunk_size(row_size))
-            statistics |= {name: statistics[name].merge(new[name]) for name in seen}
-        return state._replace(statistics=statistics)
+        h, space = state.hyperparameters, self.observation_space
+        weight = trajectory.valid.ravel().astype(state.statistics["return"].mean.dtype)
+
+        def counted(part: Space, rows: jax.Array) -> jax.Array | None:
+            return (
+                rows[: len(weight)] if h.normalize_observations and isinstance(part, Box) else None
+            )
+
+        seen = {
+            "observation": jax.tree.map(counted, space, flatten(trajectory.observation)),
+            "return": returns_so_far(trajectory, h.gamma).ravel() if h.scale_rewards else None,
+        }
+        if not (leaves := jax.tree.leaves(seen)):
+            return state
+        row_size = sum(math.prod(rows.shape[1:]) for rows in leaves)
+        merged = jax.tree.map(
+            lambda old, new: old if new is None else old.merge(new),
+            {name: state.statistics[name] for name in seen},
+            moments(seen, weight, axis_name, chunks.default_chunk_size(row_size)),
+            is_leaf=lambda node: isinstance(node, Moments),
+        )
+        return state._replace(statistics=state.statistics | merged)
+
+
+def _inputs(encode: Callable[[Any], Any], rows: Any, network: str) -> Any:
+    """What the policy's or the critic's torso is given."""
+    if not isinstance(rows, Windows):
+        return encode(rows)
+    return Windows(encode(flatten(rows.observation)), rows.continues, rows.carry[network])
 
 
 def reward_scale(state: AgentState) -> jax.Array:

@@ -8,15 +8,20 @@ import jax.numpy as jnp
 
 from ...envs import Trajectory
 from ..agent import AgentState
+from . import memory
 from .actor_critic import Model, reward_scale
 from .distributions import Distribution
+from .memory import Windows
 from .normalize import moments
 from .returns import explained_variance, generalized_advantages
 from .sampling import flatten
 
 
 class Batch(NamedTuple):
-    """A trajectory's transitions, with leaves flattened to [time * env, ...]."""
+    """A trajectory's transitions, with leaves flattened to [time * env, ...].
+
+    For a recurrent network a row is a window of time, and leaves are [window * env, step, ...].
+    """
 
     observation: Any
     action: jax.Array
@@ -34,29 +39,73 @@ class Batch(NamedTuple):
         difference = policy.log_prob(self.action) - other.log_prob(self.action)
         return jnp.where(self.weight > 0, difference, 0)
 
+    def shape(self, num_envs: int) -> tuple[int, int]:
+        """The rows as a grid, for `sampling`."""
+        return len(self.weight) // num_envs, num_envs
+
+    def uncut(self, num_envs: int) -> "Batch":
+        """With each environment's windows joined, so that memory runs through the whole rollout."""
+        if not isinstance(windows := self.observation, Windows):
+            return self
+        whole = memory.join(self._replace(observation=windows._replace(carry=())), num_envs)
+        first = jax.tree.map(lambda leaf: leaf[:num_envs], windows.carry)
+        return whole._replace(observation=whole.observation._replace(carry=first))
+
 
 def estimate_advantages(
-    net: Model, state: AgentState, trajectory: Trajectory
+    net: Model, state: AgentState, trajectory: Trajectory, windows: int = 1
 ) -> tuple[Batch, Distribution, jax.Array]:
-    """The batch, the state's policy at each of its rows, and the critic's explained variance."""
+    """The batch, the state's policy at each of its rows, and the critic's explained variance.
+
+    For a recurrent network, each environment's column is cut into this many `windows`.
+    """
     h, (length, num_envs) = state.hyperparameters, trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
-    observation = flatten(trajectory.observation)
-    _, (policy, value) = net.over_chunks(
-        lambda rows, _: (None, net.heads(state.params, rows)),
-        observation,
+
+    def as_rows(tree: Any) -> Any:
+        tree = jax.tree.map(lambda leaf: leaf[:length], tree)
+        return memory.cut(tree, windows) if net.recurrent else flatten(tree)
+
+    if net.recurrent:
+        inputs = Windows.whole(trajectory)
+        policy, value, carry = _remember(net, state.params, inputs, length // windows)
+        observation = Windows(*as_rows((trajectory.observation, inputs.continues.T)), carry)
+    else:
+        policy, value = _look(net, state.params, trajectory)
+        observation = as_rows(trajectory.observation)
+    scaled = trajectory._replace(reward=trajectory.reward / reward_scale(state))
+    advantage = generalized_advantages(scaled, value, h.gamma, h.gae_lambda)
+    target, weight = value[:-1] + advantage, trajectory.valid.astype(value.dtype)
+    errors, targets = moments(flatten((advantage, target)), weight.ravel(), net.axis_name)
+    normalized = (advantage - errors.mean) * jax.lax.rsqrt(errors.variance + 1e-12)
+    rest = as_rows((trajectory.action, trajectory.behaviour, normalized, value, target, weight))
+    explained = explained_variance(targets.variance, errors.variance)
+    return Batch(observation, *rest), as_rows(policy), explained
+
+
+def _look(net: Model, params: Any, trajectory: Trajectory) -> Any:
+    """The policy and the value, as [time + 1, env, ...]."""
+    length, num_envs = trajectory.valid.shape
+    _, outputs = net.over_chunks(
+        lambda rows, _: (None, net.heads(params, rows)),
+        flatten(trajectory.observation),
         jnp.ones((length + 1) * num_envs),
     )
-    scaled = trajectory._replace(reward=trajectory.reward / reward_scale(state))
-    advantage = generalized_advantages(
-        scaled, value.reshape(length + 1, num_envs), h.gamma, h.gae_lambda
-    ).ravel()
-    observation, policy, value = jax.tree.map(
-        lambda leaf: leaf[:-num_envs], (observation, policy, value)
-    )
-    target, weight = value + advantage, trajectory.valid.ravel().astype(value.dtype)
-    errors, targets = moments((advantage, target), weight, net.axis_name)
-    normalized = (advantage - errors.mean) * jax.lax.rsqrt(errors.variance + 1e-12)
-    action, behaviour = flatten((trajectory.action, trajectory.behaviour))
-    batch = Batch(observation, action, behaviour, normalized, value, target, weight)
-    return batch, policy, explained_variance(targets.variance, errors.variance)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, num_envs, *leaf.shape[1:]), outputs)
+
+
+def _remember(net: Model, params: Any, columns: Windows, steps: int) -> Any:
+    """The same from a recurrent network, and its carry before each window of so many `steps`."""
+
+    def chunk(rows: Windows, _: jax.Array) -> tuple[None, Any]:
+        policy, value, after = net.forward(params, rows)
+        carry = jax.tree.map(
+            lambda first, later: jnp.concatenate([first[:, None], later[:, :-2]], 1)[:, ::steps],
+            rows.carry,
+            after,
+        )
+        return None, (policy, value, carry)
+
+    _, outputs = net.over_chunks(chunk, columns, jnp.ones(columns.continues.shape))
+    policy, value, carry = memory.swap_axes(outputs)
+    return policy, value, flatten(carry)

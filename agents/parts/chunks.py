@@ -16,6 +16,11 @@ def default_chunk_size(row_size: int) -> int:
     return min(most, 2 ** int(math.log2(max(numbers // row_size, 32))))
 
 
+def scale_rows(weight: jax.Array, leaf: jax.Array) -> jax.Array:
+    """Multiply by weights that have only the leading axes."""
+    return weight.reshape(weight.shape + (1,) * (leaf.ndim - weight.ndim)) * leaf
+
+
 def over_chunks(
     function: Callable[[Any, jax.Array], tuple[Any, Any]],
     rows: Any,
@@ -23,13 +28,15 @@ def over_chunks(
     chunk_size: int | None,
     axis_name: str | None = None,
 ) -> tuple[Any, Any]:
-    """Compute `function(rows, weight)` in chunks of at most `chunk_size` rows.
+    """Compute `function(rows, weight)` in chunks of at most `chunk_size` weights.
+
+    `weight` is [row] or, where each row is a window of time and so stays whole, [row, step].
 
     `function` returns a pair: weighted sums over its rows, which are added up, and values with
     a leading [row] axis, which are joined. Either may be None. Nothing is communicated.
     """
     total = len(weight)
-    count = math.ceil(total / (chunk_size or total))
+    count = math.ceil(total / max((chunk_size or weight.size) * total // weight.size, 1))
     if count == 1:
         return function(rows, weight)
     size = math.ceil(total / count)
@@ -40,7 +47,8 @@ def over_chunks(
         chunk, chunk_weight = jax.tree.map(
             lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), (rows, weight)
         )
-        return start, function(chunk, chunk_weight * (start + jnp.arange(size) >= index * size))
+        unseen = start + jnp.arange(size) >= index * size
+        return start, function(chunk, scale_rows(unseen, chunk_weight))
 
     def accumulate(index: jax.Array, results: tuple[Any, Any]) -> tuple[Any, Any]:
         start, (sums, values) = on_chunk(index)

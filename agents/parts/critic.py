@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from ..agent import AgentState, Diagnostics
@@ -25,13 +26,13 @@ def init_optimizer(params: Any) -> Any:
     return _ADAM.init(params["critic"])
 
 
-def fit(net: Model, state: AgentState, batch: Batch, shape: tuple[int, int], key: jax.Array) -> Fit:
-    """Adam on the squared error of a [time, env] = `shape` batch; one all-reduce per minibatch."""
+def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: jax.Array) -> Fit:
+    """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
     h = state.hyperparameters
     rate = h.critic_rate * (1 - h.critic_decay * state.progress)
 
     def loss(params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
-        return 0.5 * weight @ (net.value(params, rows.observation) - rows.target) ** 2
+        return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
 
     def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         params, optimizer = carry
@@ -45,6 +46,7 @@ def fit(net: Model, state: AgentState, batch: Batch, shape: tuple[int, int], key
         direction, optimizer = _ADAM.update(gradient, optimizer)
         return (optax.tree.add_scale(params, -rate, direction), optimizer), error
 
+    shape = batch.shape(num_envs)
     rows = sampling.minibatch_rows(key, shape, h.critic_epochs, h.critic_minibatches, net.axis_name)
     start = (state.params["critic"], state.optimizer)
     (params, optimizer), errors = jax.lax.scan(step, start, rows)

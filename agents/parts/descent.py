@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from ...envs import Trajectory
-from ...envs.spaces import Space
+from ...envs.spaces import Observations, Space
 from ..agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
 from . import settings
 from .actor_critic import ActorCritic, Model
@@ -98,7 +98,7 @@ def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
 
 
 def single_step_agent(
-    observations: Space,
+    observations: Observations,
     actions: Space,
     h: Any,
     network: Network | None,
@@ -109,4 +109,4 @@ def single_step_agent(
     model = ActorCritic.build(observations, actions, network, h.shared_torso)
     update = functools.partial(single_step_update, model, gradient)
     phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
-    return Agent(functools.partial(init, model, h), model.act, update, phases=phases)
+    return Agent(functools.partial(init, model, h), model.act, update, model.initial_carry, phases)

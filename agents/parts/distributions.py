@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, Protocol, Self
 import jax
 import jax.numpy as jnp
 
+MASKED = -1e9
+"""The logit of an action that is not allowed. Its chance is exactly 0, and no product is NaN."""
+
 
 class Distribution(Protocol):
     """`sample` takes one key for the whole batch; the other methods work on each row alone."""
@@ -53,6 +56,31 @@ class Categorical(NamedTuple):
         return Categorical(p * (tangent.logits - (p * tangent.logits).sum(-1, keepdims=True)))
 
 
+class MultiCategorical(NamedTuple):
+    """Independent choices, as [..., choice, size] logits. Smaller ones are padded with `MASKED`."""
+
+    logits: jax.Array
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return Categorical(self.logits).sample(key)
+
+    def mode(self) -> jax.Array:
+        return Categorical(self.logits).mode()
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        return Categorical(self.logits).log_prob(action).sum(-1)
+
+    def entropy(self) -> jax.Array:
+        return Categorical(self.logits).entropy().sum(-1)
+
+    def kl(self, other: "MultiCategorical") -> jax.Array:
+        """KL(self || other)."""
+        return Categorical(self.logits).kl(Categorical(other.logits)).sum(-1)
+
+    def fisher_product(self, tangent: "MultiCategorical") -> "MultiCategorical":
+        return MultiCategorical(*Categorical(self.logits).fisher_product(Categorical(*tangent)))
+
+
 class Gaussian(NamedTuple):
     """`size` independent normal variables."""
 
@@ -82,3 +110,12 @@ class Gaussian(NamedTuple):
     def fisher_product(self, tangent: "Gaussian") -> "Gaussian":
         """Multiply by the Fisher matrix, which is 1 / std^2 in the mean and 2 in log std."""
         return Gaussian(tangent.mean * jnp.exp(-2 * self.log_std), 2 * tangent.log_std)
+
+
+def masked(logits: jax.Array, allowed: jax.Array) -> jax.Array:
+    """Logits with only the `allowed` ones left. Where none is, as at a game's end, all are."""
+    return jnp.where(allowed | ~allowed.any(-1, keepdims=True), logits, MASKED)
+
+
+def is_allowed(logits: jax.Array) -> jax.Array:
+    return logits > MASKED / 2

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..agent import AgentState
-from .distributions import Categorical
+from .distributions import MASKED, Categorical, is_allowed
 
 NOT_DRAWN = np.float32(0)
 """The carry at the start of an episode. Later it is that episode's factor on the final epsilon."""
@@ -29,16 +29,19 @@ def epsilon_greedy(
     factor = jnp.where(factor == NOT_DRAWN, drawn, factor)
     annealed = jnp.where(state.progress < h.explore_share, state.progress / h.explore_share, 1)
     epsilon = 1 - annealed + annealed * jnp.minimum(factor * h.explore_final, 1)
-    action = jnp.where(for_chance < epsilon, (for_action * q.shape[-1]).astype(best.dtype), best)
-    return action, _mixture(q, epsilon), factor
+    so_far = is_allowed(q).cumsum(-1)
+    any_allowed = (so_far > for_action[:, None] * so_far[:, -1:]).argmax(-1)
+    return jnp.where(for_chance < epsilon, any_allowed, best), _mixture(q, epsilon), factor
 
 
 def epsilon_of(behaviour: Categorical) -> jax.Array:
-    """The epsilon of a distribution that `epsilon_greedy` gave."""
-    return jnp.exp(behaviour.logits.min(-1)) * behaviour.logits.shape[-1]
+    """The epsilon of a distribution that `epsilon_greedy` gave; 1 if it had no choice."""
+    allowed = is_allowed(behaviour.logits)
+    return jnp.exp(behaviour.logits.min(-1, where=allowed, initial=0)) * allowed.sum(-1)
 
 
 def _mixture(q: jax.Array, epsilon: jax.Array) -> Categorical:
-    count, epsilon = q.shape[-1], epsilon[:, None]
-    chances = epsilon / count + (1 - epsilon) * jax.nn.one_hot(q.argmax(-1), count, dtype=q.dtype)
-    return Categorical(jnp.log(jnp.maximum(chances, 1e-30)))
+    allowed, epsilon = is_allowed(q), epsilon[:, None]
+    best = jax.nn.one_hot(q.argmax(-1), q.shape[-1], dtype=q.dtype)
+    chances = epsilon / allowed.sum(-1, keepdims=True) + (1 - epsilon) * best
+    return Categorical(jnp.where(allowed, jnp.log(jnp.maximum(chances, 1e-30)), MASKED))

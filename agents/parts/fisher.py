@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from .chunks import over_chunks
+from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, varying
 from .distributions import Distribution
 
@@ -26,17 +26,18 @@ def fisher_vector_product(
     """Return the function v -> (F + damping I) v, over pytrees shaped like `params`.
 
     F is the weighted mean over rows of J'MJ, the Gauss-Newton form (Schulman et al. 2015,
-    appendix C.1): J is the Jacobian of `model(params, inputs)`, a `Categorical` or `Gaussian`,
-    and M is that distribution's own Fisher matrix.
+    appendix C.1): J is the Jacobian of `model(params, inputs)`, a `Categorical`,
+    `MultiCategorical` or `Gaussian`, and M is that distribution's own Fisher matrix.
 
     Args:
         model: Maps parameters and [row, ...] inputs to a distribution for each row.
         params: Where the model is linearised.
         inputs: A pytree with [row, ...] leaves.
-        weight: [row] weights or a mask. By default all rows count alike.
+        weight: [row] weights or a mask. By default all rows count alike. For a recurrent model,
+            whose rows are sequences with a distribution at each step, they are [row, step].
         damping: Added to the diagonal.
-        chunk_size: With no more rows than this, the model is linearised once and its activations
-            are kept. With more, each product linearises one chunk after another.
+        chunk_size: With no more weights than this, the model is linearised once and its
+            activations are kept. With more, each product linearises one chunk after another.
         axis_name: The axis that rows are sharded over. A product takes one all-reduce.
 
     >>> from shoal.agents.parts import Gaussian
@@ -47,8 +48,8 @@ def fisher_vector_product(
     leaves = jax.tree.leaves(inputs)
     dtype = jnp.result_type(*jax.tree.leaves(params))
     weight = jnp.ones(len(leaves[0]), dtype) if weight is None else jnp.asarray(weight, dtype)
-    chex.assert_rank(weight, 1)
-    chex.assert_tree_shape_prefix(inputs, weight.shape)
+    chex.assert_rank(weight, {1, 2})
+    chex.assert_tree_shape_prefix(inputs, weight.shape[:1])
     params, weight = varying((params, weight), axis_name)
 
     def linearize(rows: Any, weight: jax.Array) -> Callable[[Any], Any]:
@@ -59,7 +60,7 @@ def fisher_vector_product(
 
         def weighted_sum(vector: Any) -> Any:
             curved = distribution.fisher_product(push(vector))
-            return pull(jax.tree.map(lambda leaf: jax.vmap(jnp.multiply)(weight, leaf), curved))[0]
+            return pull(jax.tree.map(lambda leaf: scale_rows(weight, leaf), curved))[0]
 
         return weighted_sum
 
@@ -69,7 +70,7 @@ def fisher_vector_product(
 
         return over_chunks(chunk, inputs, weight, chunk_size, axis_name)[0]
 
-    fits = chunk_size is None or len(weight) <= chunk_size
+    fits = chunk_size is None or weight.size <= chunk_size
     local_sum = linearize(inputs, weight) if fits else chunked_sum
 
     def product(vector: Any) -> Any:

@@ -1,19 +1,17 @@
-"""Torsos that turn observations into features, and the heads that sit on them."""
+"""Torsos that turn observations into features."""
 
 import itertools
-import math
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ...envs import InputError, Setting
-from ...envs.spaces import Discrete, Space
+from ...envs.spaces import Observations, Space
 from .convolution import convolve, max_pool
-from .distributions import Categorical, Distribution, Gaussian
 from .normalize import is_image
 
 # (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
@@ -30,7 +28,7 @@ _RESNET_STAGES = (16, 32, 32)
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """One of the built-in networks."""
+    """A torso, built in or the user's own, and the memory that follows it."""
 
     torso: Annotated[
         Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
@@ -46,12 +44,23 @@ class NetworkConfig:
         float,
         Setting("Continuous actions: the first log deviation, in half-ranges.", -10, at_most=10),
     ] = -0.5
+    memory: Annotated[
+        Literal["none", "lstm", "gru"], Setting("A recurrent layer after the torso.")
+    ] = "none"
+    memory_size: Annotated[int, Setting("Its width.", 1)] = 64
+    module: Annotated[
+        Any, Setting("A Flax module to be the torso, in place of the built-in one: my_file:MyNet.")
+    ] = "none"
+    """In a config its import path; for an agent's `make`, the module itself."""
+    kwargs: Annotated[
+        Mapping[str, Any], Setting("That module's fields: --network.kwargs.width=32.")
+    ] = field(default_factory=dict, hash=False)
 
 
 Network = NetworkConfig | nn.Module
 
 
-def _dense(features: int, gain: float) -> nn.Dense:
+def dense(features: int, gain: float) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.orthogonal(gain))
 
 
@@ -67,17 +76,24 @@ def _channels_last(images: jax.Array) -> jax.Array:
 
 
 class Torso(nn.Module):
-    """Convolutions, then dense layers."""
+    """Convolutions of its own kind for each part of an observation, then dense layers."""
 
-    kind: str
+    kinds: tuple[str, ...]
     hidden: tuple[int, ...]
     activation: str
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        layers = itertools.count()
+    def __call__(self, inputs: Any) -> jax.Array:
+        layers, parts = itertools.count(), zip(self.kinds, jax.tree.leaves(inputs), strict=True)
+        x = jnp.concatenate([self._convolve(kind, x, layers) for kind, x in parts], axis=1)
+        for width in self.hidden:
+            x = getattr(nn, self.activation)(dense(width, 2**0.5)(x))
+        return x
+
+    @nn.nowrap
+    def _convolve(self, kind: str, x: jax.Array, layers: Iterator[int]) -> jax.Array:
         # Residual sums and maxima grow the activations, so those layers start smaller.
-        gain = 0.7 if self.kind == "resnet" else 2**0.5
+        gain = 0.7 if kind == "resnet" else 2**0.5
 
         def layer(x: jax.Array, features: int, size: int, stride: int) -> jax.Array:
             index, shape = next(layers), (size, size, x.shape[-1], features)
@@ -88,68 +104,48 @@ class Torso(nn.Module):
         def same_size(x: jax.Array, features: int) -> jax.Array:
             return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
 
-        x = x if self.kind == "mlp" else _channels_last(x)
-        if self.kind == "resnet":
+        x = x if kind == "mlp" else _channels_last(x)
+        if kind == "resnet":
             for features in _RESNET_STAGES:
                 x = max_pool(same_size(x, features))
                 for _ in range(2):
                     x += same_size(nn.relu(same_size(nn.relu(x), features)), features)
             x = nn.relu(x)
         else:
-            for sizes in CONVOLUTIONS[self.kind]:
+            for sizes in CONVOLUTIONS[kind]:
                 x = nn.relu(layer(x, *sizes))
-        x = x.reshape(len(x), -1)
-        for width in self.hidden:
-            x = getattr(nn, self.activation)(_dense(width, 2**0.5)(x))
-        return x
+        return x.reshape(len(x), -1)
 
 
-class Policy(nn.Module):
-    """A categorical policy, or a Gaussian one whose deviation does not depend on the state.
-
-    It gives its torso's features too, for a critic that shares them.
-    """
-
-    torso: nn.Module
-    action_space: Space
-    first_log_std: float = NetworkConfig.log_std
-
-    @nn.compact
-    def __call__(self, inputs: jax.Array) -> tuple[Distribution, jax.Array]:
-        features, space = self.torso(inputs), self.action_space
-        if isinstance(space, Discrete):
-            return Categorical(_dense(space.n, 0.01)(features)), features
-        size = math.prod(space.shape)
-        mean = _dense(size, 0.01)(features)
-        log_std = self.param("log_std", nn.initializers.constant(self.first_log_std), (size,))
-        # The network works in [-1, 1], so that it explores alike whatever the actions' units.
-        low, high = (
-            np.broadcast_to(b, space.shape).reshape(1, -1) for b in (space.low, space.high)
+def features_of(torso: nn.Module, inputs: Any) -> jax.Array:
+    features, rows = torso(inputs), len(jax.tree.leaves(inputs)[0])
+    if getattr(features, "ndim", 0) != 2 or len(features) != rows:
+        raise InputError(
+            f"the network {type(torso).__name__} gave {jax.tree.map(jnp.shape, features)} for "
+            f"{rows} row(s). Return one [row, feature] array, on which Shoal puts the heads."
         )
-        bounded = (low > -1e6) & (high < 1e6) & (low < high)
-        low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)
-        log_std = jnp.broadcast_to(log_std[None] + jnp.log(radius), mean.shape)
-        return Gaussian(centre + radius * mean, log_std), features
+    return features
 
 
-class Critic(nn.Module):
-    """A state's value. Without a torso, its inputs are the features of another's."""
-
-    torso: nn.Module | None
-
-    @nn.compact
-    def __call__(self, inputs: jax.Array) -> jax.Array:
-        return _dense(1, 1.0)(inputs if self.torso is None else self.torso(inputs))[:, 0]
-
-
-def make_torso(network: Network, space: Space) -> nn.Module:
+def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
     """The module that `network` describes, checked against the observations that it will get."""
-    if isinstance(network, nn.Module):
-        return network
+    if isinstance(network.module, nn.Module):
+        return network.module
+    if network.module != NetworkConfig.module:
+        raise InputError(f"agents import nothing. Pass the module, not {network.module!r}.")
+    parts = jax.tree.leaves(space)
+    # Among several parts, convolutions are for the images alone.
+    has_images = any(map(is_image, parts))
+    kinds = [
+        "mlp" if has_images and not is_image(part) else _convolutions(network.torso, part)
+        for part in parts
+    ]
+    return Torso(tuple(kinds), tuple(network.hidden), network.activation)
+
+
+def _convolutions(torso: str, space: Space) -> str:
     sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
     side = min(sides) if is_image(space) else 0
-    torso = network.torso
     if torso == "auto":
         smallest = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
         torso = next(name for name, least in smallest.items() if side >= least)
@@ -161,4 +157,4 @@ def make_torso(network: Network, space: Space) -> nn.Module:
             f"network.torso={torso} needs images of at least {needed} x {needed}, but "
             f"observations have shape {space.shape}. Use --network.torso=auto."
         )
-    return Torso(torso, tuple(network.hidden), network.activation)
+    return torso

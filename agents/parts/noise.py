@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 
 from ..agent import Diagnostics
-from .chunks import over_chunks
+from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, all_sum
 
 SIGNAL, NOISE = "gradient_signal", "gradient_noise"
@@ -46,8 +46,8 @@ def mean_gradient(
 ) -> tuple[Any, Diagnostics, Any]:
     """The mean gradient and diagnostics over every shard, with one all-reduce, and the values.
 
-    `steps` is how many each row counts for. With this shard's `num_envs`, which the rows cycle
-    through, even and odd environments are summed apart, and give `signal_and_noise` too.
+    `steps` is how many each weight stands for. With this shard's `num_envs`, which the rows
+    cycle through, even and odd environments are summed apart, and give `signal_and_noise` too.
     """
     if num_envs is None:
         sums, values = over_chunks(chunk, rows, weight, chunk_size, axis_name)
@@ -68,11 +68,12 @@ def mean_gradient(
         sums, values = over(rows, weight)
         sums = jax.tree.map(lambda leaf: jnp.tensordot(member[:, 0], leaf, 0), sums)
     elif num_envs % 2:  # Shards' halves differ in shape, so each takes a masked pass.
-        sums, values = jax.lax.map(lambda mask: over(rows, weight * mask), member)
+        sums, values = jax.lax.map(lambda mask: over(rows, scale_rows(mask, weight)), member)
         values = jax.tree.map(lambda leaf: leaf[0], values)
     else:
         sums, values = jax.lax.map(half, jnp.arange(2))
         values = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1).reshape(-1, *leaf.shape[2:]), values)
+    steps = steps.reshape(len(steps), -1).sum(axis=1)
     sums, counts = all_sum((sums, (member * steps[None]).sum(axis=1)), axis_name)
     total = jnp.where(counts.sum() > 0, counts.sum(), 1)
     gradient, means = jax.tree.map(lambda leaf: leaf.sum(axis=0) / total, sums)

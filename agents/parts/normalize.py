@@ -1,5 +1,7 @@
 """Running moments, and observations normalised by them."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...envs.spaces import Box, Discrete, Space
+from ...envs.spaces import Box, Discrete, MultiDiscrete, Observations, Space
 from .chunks import over_chunks
 from .collectives import all_mean, all_sum
 
@@ -56,17 +58,30 @@ def moments(
     return jax.tree.map(lambda *pair: Moments(count, *pair), means, variances)
 
 
-def initial_observation_moments(space: Space) -> Moments:
-    """Moments that leave vectors as they are and scale frames to [0, 1]."""
-    return Moments.initial(space.shape, 255.0 if isinstance(space, Box) and space.frames else 1.0)
+def initial_observation_moments(space: Observations) -> Any:
+    """For each part, `Moments` that leave vectors as they are and scale frames to [0, 1]."""
+
+    def initial(part: Space) -> Moments:
+        return Moments.initial(part.shape, 255.0 if isinstance(part, Box) and part.frames else 1.0)
+
+    return jax.tree.map(initial, space)
 
 
-def observation_encoder(
-    space: Space, running: Moments, clip: bool
-) -> Callable[[jax.Array], jax.Array]:
-    """The function from [row, ...] observations to a network's inputs."""
+def observation_encoder(space: Observations, running: Any, clip: bool) -> Callable[[Any], Any]:
+    """The function from [row, ...] observations to a network's inputs, which have their form."""
+    encoders = jax.tree.map(functools.partial(_encoder, clip=clip), space, running)
+    return lambda observation: jax.tree.map(operator.call, encoders, observation)
+
+
+def _encoder(space: Space, running: Moments, clip: bool) -> Callable[[jax.Array], jax.Array]:
+    dtype = running.mean.dtype
     if isinstance(space, Discrete):
-        return lambda observation: jax.nn.one_hot(observation, space.n, dtype=running.mean.dtype)
+        return lambda observation: jax.nn.one_hot(observation, space.n, dtype=dtype)
+    if isinstance(space, MultiDiscrete):
+        sizes = np.ravel(space.nvec)
+        choice = np.repeat(np.arange(len(sizes)), sizes)
+        option = np.concatenate([np.arange(size) for size in sizes])
+        return lambda rows: (rows.reshape(len(rows), -1)[:, choice] == option[None]).astype(dtype)
     # A pixel that hardly changes must not be amplified: its deviation counts as 4 grey levels.
     grey_level = 1.0 if space.frames else 1 / 255
     least, limit = (4 * grey_level, 5.0) if is_image(space) else (1e-4, 10.0)

@@ -11,9 +11,9 @@ from ...envs import Trajectory
 from ..agent import AgentState, Diagnostics
 from .actor_critic import Model, reward_scale
 from .collectives import varying
+from .memory import swap_axes
 from .noise import mean_gradient
 from .returns import explained_variance
-from .sampling import flatten
 
 Losses = Callable[[Any, Trajectory], tuple[jax.Array, Diagnostics]]
 """(parameters, some columns with rewards scaled) -> each row's loss and diagnostics"""
@@ -37,7 +37,7 @@ def unroll_gradient(
 
     # Returns run along time, so a chunk is a number of whole columns.
     reward = trajectory.reward / reward_scale(state)
-    columns = _transposed(trajectory._replace(reward=reward, version=None, first_carry=None))
+    columns = _transposed(trajectory._replace(reward=reward, version=None))
     local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
     size = max(net.chunk_size // (length + 1), 1)
     steps = trajectory.valid.sum(axis=0, dtype=reward.dtype)
@@ -52,7 +52,7 @@ def actor_critic_gradient(
     h = state.hyperparameters
 
     def losses(params: Any, part: Trajectory) -> tuple[jax.Array, Diagnostics]:
-        policy, value = along_time(lambda rows: net.heads(params, rows), part.observation)
+        policy, value = net.unroll(params, part)
         policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
         log_prob, entropy = policy.log_prob(part.action), policy.entropy()
         log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
@@ -75,12 +75,6 @@ def actor_critic_gradient(
     return gradient, means | {"explained_variance": explained_variance(of_targets, of_errors)}
 
 
-def along_time(function: Callable[[Any], Any], observation: Any) -> Any:
-    """Apply a function of [row, ...] observations to [time, env, ...] ones."""
-    length = len(observation)
-    outputs = function(flatten(observation))
-    return jax.tree.map(lambda leaf: leaf.reshape(length, -1, *leaf.shape[1:]), outputs)
-
-
 def _transposed(trajectory: Trajectory) -> Trajectory:
-    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), trajectory)
+    swapped = swap_axes(trajectory._replace(first_carry=None))
+    return swapped._replace(first_carry=trajectory.first_carry)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from shoal.agents.parts import Categorical, Gaussian
+from shoal.agents.parts import Categorical, Gaussian, MultiCategorical
+from shoal.agents.parts.distributions import masked
 
 
 def test_categorical_matches_scipy():
@@ -35,3 +36,20 @@ def test_gaussian_matches_scipy():
 def test_a_nearly_deterministic_policy_has_no_kl_to_itself(policy):
     assert policy.kl(policy) == 0
     assert np.isfinite(policy.entropy())
+
+
+def test_masked_choices_are_one_choice_among_their_allowed_combinations(x64):
+    rng = np.random.default_rng(0)
+    allowed = np.array([[True, False, True], [True, True, False]])
+    p, q = (MultiCategorical(masked(rng.normal(size=(2, 3)), allowed)) for _ in range(2))
+    actions = np.array([[0, 0], [0, 1], [2, 0], [2, 1]])
+    weights = [np.exp(np.asarray(d.logits)[[0, 1], actions].sum(-1)) for d in (p, q)]
+    mass, other = (weight / weight.sum() for weight in weights)
+    np.testing.assert_allclose(np.exp(jax.vmap(p.log_prob)(actions)), mass)
+    np.testing.assert_allclose(p.entropy(), -mass @ np.log(mass))
+    np.testing.assert_allclose(p.kl(q), mass @ np.log(mass / other))
+    tangent = MultiCategorical(rng.normal(size=(2, 3)))
+    curved = jax.jit(lambda: jax.jvp(jax.grad(p.kl), (p,), (tangent,))[1])()
+    np.testing.assert_allclose(p.fisher_product(tangent).logits, curved.logits, atol=1e-12)
+    drawn = jax.jit(jax.vmap(p.sample))(jax.random.split(jax.random.key(0), 2000))
+    np.testing.assert_array_equal(np.unique(drawn, axis=0), actions)

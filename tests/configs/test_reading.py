@@ -63,7 +63,7 @@ def test_other_ordinary_spellings_read_the_same(tmp_path, text):
         (PLAIN.replace("0.002", "!!python/object/apply:os.getpid []"), "not a list"),
         ("- a\n- b\n", "name: value"),
         (PLAIN + "---\n" + PLAIN, "one set"),
-        ("a: " + "[" * 5000, "nests over 3"),
+        ("a: " + "[" * 5000, "nests over 8"),
         ("a: &a [*a]", "recursive"),
         ("#" * 70_000, "over 64 KiB"),
         (b"\x80\x03pickle", "not UTF-8"),

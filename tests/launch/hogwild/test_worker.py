@@ -165,7 +165,7 @@ def learnt_values(name, schedule, env, observations):
     state, observations = jax.tree.map(jax.numpy.asarray, state), np.array(observations)
     if settings:
         h = state.hyperparameters
-        return q_learning.action_values(model.bind(state), h, state.params, observations).T
+        return q_learning.action_values(h, *model.bind(state).heads(state.params, observations)).T
     return model.bind(state).heads(state.params, observations)[1] * reward_scale(state)
 
 

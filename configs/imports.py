@@ -1,0 +1,94 @@
+"""Users' own agents and networks, which a config names by import path."""
+
+import dataclasses
+import functools
+import importlib
+from typing import Any
+
+import flax.linen as nn
+
+from ..agents import ALGORITHMS, Algorithm, NetworkConfig
+from ..envs import InputError
+from ..envs.errors import describe
+from .keywords import parse_keyword
+
+PASSED = "python"
+"""What a config says of a module that no import path and plain fields can build again."""
+
+
+def find_algorithm(name: str) -> Algorithm:
+    """One of Shoal's, or the `Algorithm` at `my_file:NAME`."""
+    if name in ALGORITHMS:
+        return ALGORITHMS[name]
+    if ":" not in name:
+        raise InputError.unknown("agent", name, ALGORITHMS, "See `shoal list agents`.")
+    if not isinstance(found := _imported("agent", name), Algorithm):
+        raise InputError(f"the agent {name} is a {type(found).__name__}. Name an Algorithm.")
+    return found
+
+
+def with_module(network: NetworkConfig) -> NetworkConfig:
+    """The network as an agent's `make` takes it."""
+    path = network.module
+    if path == PASSED:
+        raise InputError(
+            "this run's network was passed in Python, and its config cannot build it. "
+            "Pass it again, as in evaluate(run, network=MyNet(...))."
+        )
+    if path == NetworkConfig.module and network.kwargs:
+        raise InputError("network.kwargs needs --network=my_file:MyNet. Add that, or drop it.")
+    if not isinstance(path, str) or path == NetworkConfig.module:
+        return network
+    found = _imported("network", path)
+    if isinstance(found, nn.Module):
+        build = functools.partial(dataclasses.replace, found)
+    elif isinstance(found, type) and issubclass(found, nn.Module):
+        build = found
+    else:
+        raise InputError(f"the network {path} is not a flax.linen.Module. Name one.")
+    try:
+        module = build(**{name: _hashable(value) for name, value in network.kwargs.items()})
+    except Exception as error:
+        raise InputError(
+            f"cannot build the network {path} ({describe(error)}). Check network.kwargs."
+        ) from error
+    return dataclasses.replace(network, module=module)
+
+
+def module_settings(module: nn.Module) -> dict[str, Any]:
+    """The settings that build a module again or, if there are none, the module itself."""
+    path = f"{type(module).__module__}:{type(module).__qualname__}"
+    settings: dict[str, Any] = {"network.module": path}
+    try:
+        for field in dataclasses.fields(module):
+            key, value = f"network.kwargs.{field.name}", getattr(module, field.name)
+            if field.name not in ("parent", "name") and value is not field.default:
+                settings[key] = parse_keyword(key, value)
+        if _imported("network", path) is type(module):
+            return settings
+    except InputError:
+        pass
+    return {"network.module": module}
+
+
+def is_importable(name: Any) -> bool:
+    """Whether another process could find this agent or network."""
+    return isinstance(name, str) and name != PASSED and not name.startswith("__main__:")
+
+
+def _imported(what: str, path: str) -> Any:
+    module, _, name = path.partition(":")
+    if not (module and name):
+        raise InputError(f"the {what} {path!r} must be an import path, such as my_file:Name.")
+    try:
+        found = importlib.import_module(module.removesuffix(".py"))
+        return functools.reduce(getattr, name.split("."), found)
+    except Exception as error:
+        fix = "Its module must be installed or in the current folder, and must import cleanly."
+        if module == "__main__":
+            fix = "A script or a notebook defined it. Define it here too, or pass it in Python."
+        raise InputError(f"cannot import the {what} {path} ({describe(error)}). {fix}") from error
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
