@@ -73,6 +73,9 @@ def module_settings(module: nn.Module) -> dict[str, Any]:
 
 def is_importable(name: Any) -> bool:
     """Whether another process could find this agent or network."""
+    if isinstance(name, str) and name in ALGORITHMS:
+        make = ALGORITHMS[name].make
+        return getattr(make, "func", make).__module__.startswith("shoal.")
     return isinstance(name, str) and name != PASSED and not name.startswith("__main__:")
 
 

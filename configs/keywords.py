@@ -33,9 +33,13 @@ def stays_text(text: str) -> bool:
 
 
 def parse_keyword(key: str, value: Any) -> Any:
-    """The value as what JSON can hold, so that config.yaml and other processes get the same."""
     if not key.split(".", 2)[2].isidentifier():
         raise InputError(f"{key} is no keyword's name. Give a nested value whole, as in {{a: 1}}.")
+    return plain_value(key, value)
+
+
+def plain_value(key: str, value: Any) -> Any:
+    """The value as what JSON can hold, so that config.yaml and other processes get the same."""
     counter = itertools.count(1)
 
     def plain(item: Any, depth: int) -> Any:

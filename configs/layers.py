@@ -86,11 +86,13 @@ def read_flag(name: str, text: str) -> Any:
 
 
 @contextlib.contextmanager
-def naming(source: str | Path) -> Iterator[None]:
+def naming(source: str | Path | None) -> Iterator[None]:
     """Say where the input that is refused within came from."""
     try:
         yield
     except InputError as error:
+        if not source:
+            raise
         raise InputError(f"{source}: {error}") from error
 
 

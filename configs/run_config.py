@@ -170,9 +170,9 @@ def to_settings(config: RunConfig) -> dict[str, Any]:
     """Every setting's value, by its dotted key."""
     settings = {}
     for key in schema(config.agent_name):
-        value = config.agent_name if key == "agent.name" else operator.attrgetter(key)(config)
+        value: Any = config.agent_name if key == "agent.name" else operator.attrgetter(key)(config)
         if key in keywords.SECTIONS:
-            settings |= {f"{key}.{name}": value[name] for name in sorted(value)}
+            settings |= {f"{key}.{name}": item for name, item in sorted(dict(value).items())}
         else:
             settings[key] = PASSED if isinstance(value, nn.Module) else value
     return settings

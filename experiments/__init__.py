@@ -6,16 +6,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .evaluation import evaluate
     from .listing import list_names
+    from .loading import load, read_metrics
+    from .reporting.command import report
     from .scaling.command import scale
+    from .sweeping.command import sweep
     from .training import train
 
-__all__ = ["evaluate", "list_names", "scale", "train"]
+__all__ = ["evaluate", "list_names", "load", "read_metrics", "report", "scale", "sweep", "train"]
 
 # Loaded on first use: a spawned environment worker imports this package, and needs no JAX.
 _MODULES = {
     "evaluate": "evaluation",
     "list_names": "listing",
+    "load": "loading",
+    "read_metrics": "loading",
+    "report": "reporting.command",
     "scale": "scaling.command",
+    "sweep": "sweeping.command",
     "train": "training",
 }
 

@@ -43,6 +43,19 @@ class Checkpoint(NamedTuple):
             return tree._replace(hyperparameters=template.hyperparameters)
         return tree
 
+    def snapshot(self, like: Snapshot) -> Snapshot:
+        """All of it, on the host, for a back end whose environments are saved."""
+        names = ("state", "best", "actors", "running_returns")
+        saved = {name: self.restore(name, getattr(like, name)) for name in names}
+        return like._replace(record=self.record, **saved)
+
+    def set_aside_newer(self) -> None:
+        """Move damaged checkpoints that are newer than this one out of a resumed run's way."""
+        folder = self.path.parent
+        for path in _whole(folder):
+            if int(path.name) > int(self.path.name):
+                path.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=folder)) / path.name)
+
 
 def _saved_part(tree: Any) -> Any:
     # Hyperparameters have one home, config.yaml.
@@ -103,14 +116,6 @@ def load_latest(folder: Path) -> Checkpoint | None:
     if damage:
         raise InputError(f"{damage[0]}, and no other is whole. Restore a copy, or start a new run.")
     return None
-
-
-def set_aside_newer(checkpoint: Checkpoint) -> None:
-    """Move damaged checkpoints that are newer than this one out of a resumed run's way."""
-    folder = checkpoint.path.parent
-    for path in _whole(folder):
-        if int(path.name) > int(checkpoint.path.name):
-            path.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=folder)) / path.name)
 
 
 def _read(path: Path) -> Checkpoint:

@@ -15,8 +15,10 @@ from ..envs import InputError, Setting
 from ..launch.stopwatch import OUTSIDE_TRAINING
 from . import listing
 from .flags import format_help, parse_flags
+from .reporting.options import FIELDS as REPORT_FIELDS
 from .scaling.options import FIELDS as SCALE_FIELDS
 from .signals import StopRequest
+from .sweeping.options import FIELDS as SWEEP_FIELDS
 
 _HELP = {"help": Field(bool, None, Setting("Show this text."))}
 
@@ -102,7 +104,7 @@ def evaluate(arguments: Sequence[str]) -> int:
 
     fields = evaluation.OPTIONS | {"json": Field(bool, None, Setting("Print one JSON object."))}
     given, positional = parse_flags("evaluate", fields | _HELP, arguments)
-    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--json]"
+    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--video=play.mp4] [--json]"
     if given.pop("help", False):
         print(format_help(usage, "Score a run's policy on fresh episodes.", fields))
         return 0
@@ -118,6 +120,47 @@ def evaluate(arguments: Sequence[str]) -> int:
             f"over {len(result['returns'])} episodes: the {result['policy']} policy, from step "
             f"{result['step']:,}, with {'greedy' if result['greedy'] else 'sampled'} actions."
         )
+        if "video" in result:
+            print(
+                f"{result['video']} shows another, with a return of {result['video_return']:,.1f}."
+            )
+    return 0
+
+
+def sweep(arguments: Sequence[str]) -> int:
+    own = SWEEP_FIELDS | {
+        "resume": Field(str, None, Setting("Go on with the sweep in this folder.")),
+        "only": Field(str, None, Setting("With --resume: run just these trials, here, as 0,1,2.")),
+    }
+    usage = "shoal sweep --env=CartPole-v1 --seeds=8 --vary=agent.max_kl=0.003,0.01 [--out=runs/s]"
+    about = "Train many variants of a run, and rank them. It takes the settings of `shoal train`."
+    if (given := _settings_command("sweep", usage, about, own, arguments)) is None:
+        return 0
+    from .sweeping import command, results
+
+    if "only" in given:
+        if "resume" not in given or given.keys() - {"only", "resume", "quiet"}:
+            raise InputError("--only goes with --resume, and with no other setting.")
+        with StopRequest(pass_on=False) as stop:
+            command.run_only(given["resume"], given["only"], stop)
+        return 128 + stop.signal if stop.signal else 0
+    with StopRequest(pass_on=False) as stop:
+        result = command.sweep(**given)
+    results.print_outcome(result)
+    return 128 + stop.signal if stop.signal else int(not result.having("finished"))
+
+
+def report(arguments: Sequence[str]) -> int:
+    given, positional = parse_flags("report", REPORT_FIELDS | _HELP, arguments)
+    usage = "shoal report FOLDER... [--out=report.html] [--threshold=475]"
+    if given.pop("help", False):
+        about = "Compare runs, sweeps, or folders of them on one page, with the figures as files."
+        print(format_help(usage, about, REPORT_FIELDS))
+        return 0
+    from .reporting import command
+
+    result = command.report(*positional, **given)
+    print(f"The report is {result.page}. Its figures and numbers are in {result.figures}.")
     return 0
 
 
@@ -155,6 +198,8 @@ def list_names(arguments: Sequence[str]) -> int:
 COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "train": train,
     "evaluate": evaluate,
+    "sweep": sweep,
+    "report": report,
     "scale": scale,
     "list": list_names,
 }

@@ -14,8 +14,10 @@ def draw_curve(folder: RunFolder, title: str, window: int) -> None:
     """Plot returns against steps and against time, as curve.png."""
     wanted = ("step", "seconds", "episode_return", "eval_return", "eval_step")
     rows = [{key: row.get(key) for key in wanted} for row in read_rows(folder.metrics)]
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    by_steps, by_time = figure.subplots(1, 2, sharey=True)
+    figure = Figure(figsize=(10, 4))
+    # Fixed margins, as a layout engine would double the time, which a sweep pays for each trial.
+    margins = {"left": 0.08, "right": 0.98, "bottom": 0.12, "top": 0.9, "wspace": 0.06}
+    by_steps, by_time = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
     for axes, x, x_label in ((by_steps, "step", "agent steps"), (by_time, "seconds", "seconds")):
         for y, style, label in (
             ("episode_return", "C0-", f"training, mean of last {window} episodes"),
@@ -36,5 +38,5 @@ def draw_curve(folder: RunFolder, title: str, window: int) -> None:
         )
     figure.suptitle(title, parse_math=False)
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
+    figure.savefig(image, format="png", dpi=110, pil_kwargs={"compress_level": 1})
     write_atomically(folder.curve, image.getvalue())

@@ -1,24 +1,25 @@
 """`evaluate`: score a saved policy on fresh episodes."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
 
 from ..configs.run_config import Field
 from ..configs.values import parse_value
-from ..envs import InputError, Setting
+from ..envs import Setting
 from ..launch.evaluation import Evaluator
 from ..launch.seeds import Stream, env_seeds
-from . import checkpoints
-from .experiment import Experiment
-from .run_folder import RunFolder
+from .loading import Which, read_saved_policy
+from .video import record, video_path
 
 OPTIONS = {
     "episodes": Field(int, 10, Setting("Episodes to play.", 1, at_most=100_000)),
-    "policy": Field(
-        Literal["best", "last"], "best", Setting("The best in training's evaluations, or the last.")
-    ),
+    "policy": Field(Which, "best", Setting("The best in training's evaluations, or the last.")),
     "greedy": Field(bool, None, Setting("Take the likeliest action; by default as in training.")),
     "seed": Field(int, 0, Setting("Another value gives other episodes.", 0)),
+    "video": Field(str, None, Setting("Also film an episode, to this .mp4 or .gif file.")),
 }
 
 
@@ -26,40 +27,39 @@ def evaluate(
     run: str | Path,
     *,
     episodes: int = 10,
-    policy: Literal["best", "last"] = "best",
+    policy: Which = "best",
     greedy: bool | None = None,
     seed: int = 0,
+    video: str | Path | None = None,
+    network: nn.Module | None = None,
 ) -> dict[str, Any]:
     """Play whole episodes with a run's policy, and return what `shoal evaluate --json` prints.
 
-    The episodes come from a random stream that neither training nor its evaluations use. A run
-    that has had no evaluation has only its last policy. The folder is only read.
+    The episodes come from a random stream that neither training nor its evaluations use. A sweep
+    stands for its best trial. The folder is only read. `network` is as for `load`.
     """
-    folder = RunFolder(run)
-    config = folder.read_config()
-    given = {"episodes": episodes, "policy": policy, "seed": seed}
-    given["greedy"] = config.eval.greedy if greedy is None else greedy
-    options = {
-        name: parse_value(name, given[name], field.type, field.setting)
-        for name, field in OPTIONS.items()
-    }
-    checkpoint = checkpoints.load_latest(folder.checkpoints)
-    if checkpoint is None:
-        raise InputError(f"{folder.path} has no checkpoint yet. Train it further with --resume.")
-    experiment, record = Experiment.build(config), checkpoint.record
-    best = options["policy"] == "best" and record.best_step is not None
-    state = checkpoint.restore("best" if best else "state", experiment.initial_state())
-    evaluator = Evaluator(
-        experiment.agent, experiment.env, options["greedy"], config.eval.max_steps
-    )
-    returns = evaluator.returns(
-        state, env_seeds(config.seed, Stream.TEST, options["seed"], options["episodes"])
+
+    def parsed(name: str, value: Any) -> Any:
+        return parse_value(name, value, OPTIONS[name].type, OPTIONS[name].setting)
+
+    episodes, seed = parsed("episodes", episodes), parsed("seed", seed)
+    film = None if video is None else video_path(parsed("video", video))
+    (config, agent, env), state, which, step = read_saved_policy(run, policy, network)
+    likeliest = parsed("greedy", config.eval.greedy if greedy is None else greedy)
+    *seeds, spare = env_seeds(config.seed, Stream.TEST, seed, episodes + 1)
+    filmed = {}
+    if film:
+        score = record(film, agent, env, state, likeliest, spare, config.eval.max_steps)
+        filmed = {"video": str(film), "video_return": score}
+    returns = Evaluator(agent, env, likeliest, config.eval.max_steps).returns(
+        state, np.array(seeds)
     )
     return {
         "mean_return": float(returns.mean()),
         "std_return": float(returns.std()),
         "returns": returns.tolist(),
-        "policy": "best" if best else "last",
-        "step": record.best_step if best else record.steps,
-        "greedy": options["greedy"],
+        "policy": which,
+        "step": step,
+        "greedy": likeliest,
+        **filmed,
     }

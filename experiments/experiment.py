@@ -10,7 +10,7 @@ from ..agents import Agent, AgentState
 from ..configs import RunConfig
 from ..configs.imports import find_algorithm, is_importable, with_module
 from ..configs.run_config import to_settings
-from ..envs import InputError, make_env
+from ..envs import DeviceEnv, InputError, make_env
 from ..envs.errors import describe
 from ..envs.interface import Env
 from ..envs.registry import find_env, other_processes_find
@@ -47,6 +47,13 @@ class Experiment(NamedTuple):
     def window(self) -> int:
         """The number of episodes whose mean is the return that is reported."""
         return 20 if find_env(self.config.env.name, self.config.env.backend)[1] == "atari" else 100
+
+    @property
+    def can_vmap(self) -> bool:
+        """Whether each update is the one program, on one device, that a sweep can batch."""
+        config, fused = self.config, isinstance(self.env, DeviceEnv) and self.agent.replay is None
+        special = config.schedule == "hogwild" or config.adaptive or config.profile
+        return fused and not special and config.devices == config.processes == 1
 
     def schedule(
         self, mesh: Mesh, group: Group, steps_done: int, stop: Stop, trace: str | None = None

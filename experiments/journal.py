@@ -3,10 +3,13 @@
 import traceback
 from typing import Any
 
-from . import checkpoints
+from ..envs import RunError
+from ..envs.errors import describe
+from . import checkpoints, ledger
 from .curve import draw_curve
+from .experiment import Experiment
 from .files import write_atomically, write_json
-from .metrics import MetricsLog, Row
+from .metrics import Callback, MetricsLog, Row
 from .run_folder import RunFolder
 from .snapshot import Snapshot
 
@@ -14,8 +17,10 @@ from .snapshot import Snapshot
 class Journal:
     """Opens with a checkpoint of `first`. Without a folder, as past rank 0, it writes nothing."""
 
-    def __init__(self, folder: RunFolder | None, first: Snapshot) -> None:
-        self._folder, self._log = folder, None
+    def __init__(
+        self, folder: RunFolder | None, first: Snapshot, callback: Callback | None
+    ) -> None:
+        self._folder, self._log, self._callback = folder, None, callback
         if folder:
             checkpoints.save(folder.checkpoints, first)
             self._log = MetricsLog(folder, first.record)
@@ -23,6 +28,8 @@ class Journal:
     def write(self, row: Row) -> None:
         if self._log:
             self._log.write(row)
+            if self._callback:
+                self._callback(dict(row))
 
     def save(self, snapshot: Snapshot) -> None:
         if self._folder and self._log:
@@ -30,13 +37,23 @@ class Journal:
             checkpoints.save(self._folder.checkpoints, snapshot)
 
     def conclude(
-        self, summary: dict[str, Any], title: str, window: int, failure: Exception | None
-    ) -> None:
-        if self._folder:
-            draw_curve(self._folder, title, window)
-            write_json(self._folder.summary, summary)
-            if failure:
-                write_atomically(self._folder.error, "".join(traceback.format_exception(failure)))
+        self, experiment: Experiment, snapshot: Snapshot, failure: Exception | None
+    ) -> dict[str, Any]:
+        """Write the summary of a snapshot that has been saved. Return it, or raise the failure."""
+        config, folder = experiment.config, self._folder
+        summary = ledger.summary_of(snapshot, config.steps, failed=failure is not None)
+        if folder:
+            title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
+            draw_curve(folder, title, experiment.window)
+            write_json(folder.summary, summary)
+        if folder and failure:
+            write_atomically(folder.error, "".join(traceback.format_exception(failure)))
+            cause = failure if isinstance(failure, RunError) else describe(failure)
+            raise RunError(
+                f"{cause}. The run stopped, and its last good state, at step "
+                f"{snapshot.record.steps:,}, is saved in {folder.path}; see error.txt there."
+            ) from failure
+        return summary
 
     def close(self) -> None:
         if self._log:

@@ -1,11 +1,12 @@
 """Keeping a run's record, and what is reported of it."""
 
 import dataclasses
+import statistics
 from typing import Any
 
-import numpy as np
-
 from ..agents.parts.noise import NOISE, SIGNAL
+from ..configs import RunConfig
+from ..launch.episodes import Tally
 from ..launch.schedule import Iteration
 from ..launch.stopwatch import Profile
 from .metrics import Row
@@ -13,11 +14,6 @@ from .snapshot import Record, Snapshot, named_arrays, sha256
 
 PHASE_PREFIX = "seconds/"
 _NOISE_DECAY = 0.98
-
-
-def add(record: Record, **amounts: float) -> Record:
-    sums = {name: getattr(record, name) + amount for name, amount in amounts.items()}
-    return dataclasses.replace(record, **sums)
 
 
 def spend(record: Record, profile: Profile, **clocks: float) -> Record:
@@ -28,16 +24,25 @@ def spend(record: Record, profile: Profile, **clocks: float) -> Record:
     return dataclasses.replace(record, profile=profile, **sums)
 
 
-def remember(
-    record: Record, returns: np.ndarray, window: int, diagnostics: dict[str, float]
-) -> Record:
-    """Take an update's episodes and its gradient's noise into the running means."""
+def count(record: Record, tally: Tally, window: int, diagnostics: dict[str, float]) -> Record:
+    """Count an update, and take its episodes and its gradient's noise into the running means."""
+    recent = (*record.recent_returns, *tally.returns[-window:].tolist())[-window:]
     return dataclasses.replace(
         record,
-        recent_returns=(*record.recent_returns, *returns[-window:].tolist())[-window:],
+        area=record.area + tally.steps * statistics.fmean(recent or [0]),
+        area_steps=record.area_steps + tally.steps * bool(recent),
+        steps=record.steps + tally.steps,
+        updates=record.updates + tally.updates,
+        episodes=record.episodes + tally.episodes,
+        recent_returns=recent,
         signal=_NOISE_DECAY * record.signal + diagnostics.get(SIGNAL, 0),
         noise=_NOISE_DECAY * record.noise + diagnostics.get(NOISE, 0),
     )
+
+
+def row_due(config: RunConfig, before: Record, after: Record) -> bool:
+    every = config.log_every
+    return after.steps >= config.steps or after.updates // every > before.updates // every
 
 
 def row_of(record: Record, logged: Record, result: Iteration, speed: float) -> Row:
@@ -73,6 +78,7 @@ def summary_of(snapshot: Snapshot, total_steps: int, failed: bool) -> dict[str, 
         "phase_seconds": dict(sorted(record.profile.items(), key=lambda item: -item[1])),
         "steps_per_second": record.steps_per_second,
         "final_return": record.episode_return,
+        "average_return": record.average_return,
         "best_eval_return": record.best_return,
         "best_step": record.best_step,
         "noise_scale": record.noise_scale,

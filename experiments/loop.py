@@ -1,7 +1,6 @@
 """The training loop: advance, log, checkpoint, and end with nothing lost."""
 
 import contextlib
-import dataclasses
 import time
 from typing import Any
 
@@ -10,26 +9,24 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ..agents import AgentState
-from ..envs import RunError
-from ..envs.errors import describe
-from ..envs.registry import find_env
 from ..launch.cluster.consensus import Consensus, require_same_replicas
 from ..launch.cluster.group import Group
 from ..launch.devices import own_range, place, replicate
 from ..launch.rollout import Stop, Stopped
 from ..launch.schedule import Resizable
 from ..launch.seeds import Stream, env_seeds, key_for
-from ..launch.stopwatch import Stopwatch, carve
+from ..launch.stopwatch import carve
 from ..launch.tracing import Trace
 from . import ledger, pacing
 from .checkpoints import Checkpoint
+from .clock import Clock
 from .experiment import Experiment
 from .journal import Journal
-from .metrics import Row
+from .metrics import Callback, Row
 from .progress import ProgressDisplay
 from .run_folder import RunFolder
 from .snapshot import Record, Snapshot, named_arrays, sha256
-from .validation import Validation
+from .validation import Validation, evaluation_due, take_scores
 
 _OUTSIDE_UPDATE = {"environment", "inference", "transfer", "waiting", "logging", "profiling"}
 
@@ -53,17 +50,15 @@ class Loop:
         self._experiment, config = experiment, experiment.config
         self._config, self._mesh, self._folder, self._stop = config, mesh, folder, stop
         self._opened = contextlib.ExitStack()
-        self._window = 20 if find_env(config.env.name, config.env.backend)[1] == "atari" else 100
+        self._window = experiment.window
         self._group, self._consensus = group, Consensus(group, stop, self._window)
-        self._clock, self._watch = began, Stopwatch()
+        self._clock = Clock(began)
 
     def start(self, checkpoint: Checkpoint | None) -> Snapshot:
         """Open the environments and compile."""
-        config, setup = self._config, self._lap()
-        record = ledger.spend(
-            checkpoint.record if checkpoint else Record(), {"setup": setup}, seconds=setup
-        )
-        self._watch.switch("compile")
+        config = self._config
+        record = self._clock.charge_to("setup", checkpoint.record if checkpoint else Record())
+        self._clock.switch("compile")
         state = best = self._experiment.initial_state()
         if checkpoint:
             state, best = (checkpoint.restore(name, state) for name in ("state", "best"))
@@ -85,16 +80,18 @@ class Loop:
             running = checkpoint.restore("running_returns", running)
         running = running[own_range(self._mesh, len(running))]
         self._group.meet()
-        record, _ = self._charge(record, "compile_seconds")
-        self._watch.switch("checkpoints")
+        record, _ = self._clock.charge(record, "compile_seconds")
+        self._clock.switch("checkpoints")
         return Snapshot(state, best, actors, running, record)
 
-    def run(self, snapshot: Snapshot, display: ProgressDisplay) -> dict[str, Any]:
+    def run(
+        self, snapshot: Snapshot, display: ProgressDisplay, callback: Callback | None
+    ) -> dict[str, Any]:
         """Train until the last step, a signal or a failure, and return the summary."""
         config, consensus, failure = self._config, self._consensus, None
         folder = None if self._group.rank else self._folder
-        with contextlib.closing(Journal(folder, self._whole(snapshot))) as journal:
-            snapshot = snapshot._replace(record=self._charge(snapshot.record)[0])
+        with contextlib.closing(Journal(folder, self._whole(snapshot), callback)) as journal:
+            snapshot = snapshot._replace(record=self._clock.charge(snapshot.record)[0])
             self._logged, saved_at = snapshot.record, time.monotonic()
             try:
                 while snapshot.record.steps < config.steps and not consensus.stop():
@@ -117,16 +114,7 @@ class Loop:
             if self._schedule.asynchronous:  # What workers did from now on would be lost.
                 self._schedule.close()
             journal.save(self._whole(snapshot))
-        summary = ledger.summary_of(snapshot, config.steps, failed=failure is not None)
-        title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
-        journal.conclude(summary, title, self._window, failure)
-        if failure:
-            cause = failure if isinstance(failure, RunError) else describe(failure)
-            raise RunError(
-                f"{cause}. The run stopped, and its last good state, at step "
-                f"{snapshot.record.steps:,}, is saved in {self._folder.path}; see error.txt there."
-            ) from failure
-        return summary
+        return journal.conclude(self._experiment, snapshot, failure)
 
     def close(self) -> None:
         self._opened.close()
@@ -136,36 +124,33 @@ class Loop:
         config, consensus = self._config, self._consensus
         state, record, notes = self._prepare(before)
         key = key_for(config.seed, Stream.TRAINING, record.updates)
-        self._watch.switch(None)
+        self._clock.switch(None)
         result = self._schedule.iterate(state, before.actors, key, consensus.stop)
         self._own("communication" if self._group.size > 1 else "logging")
-        running, (steps, updates, episodes, returns) = consensus.pool(
+        running, counts = consensus.pool(
             *(before.running_returns, result.scores, time.monotonic() >= save_at),
             result.seconds.get("learner_wait", 0),
         )
         self._own("logging")
         # A rank whose rollout ends early spends the difference in its update's first all-reduce.
         in_update = result.profile.keys() - _OUTSIDE_UPDATE
-        self._watch.add(carve(result.profile, "waiting", consensus.waited, in_update))
-        record = ledger.add(record, steps=steps, updates=updates, episodes=episodes)
-        record = ledger.remember(record, returns, self._window, result.diagnostics)
+        self._clock.add(carve(result.profile, "waiting", consensus.waited, in_update))
+        record = ledger.count(record, counts, self._window, result.diagnostics)
         if config.adaptive:
-            record = pacing.adapted(config, record, returns)
-        every, last = config.eval.every, record.steps >= config.steps
-        due = every > 0 and (last or record.steps // every > before.record.steps // every)
+            record = pacing.adapted(config, record, counts.returns)
+        due = evaluation_due(config, before.record, record)
         if due:  # Actors must not work on the evaluation's clock, or beside its simulators.
             self._own("waiting")
             self._schedule.settle(consensus.stop)
             self._own("logging")
-        record, seconds = self._charge(record, "training_seconds")
+        record, seconds = self._clock.charge(record, "training_seconds")
         after = Snapshot(result.state, before.best, result.actors, running, record)
 
-        after, evaluation = self._evaluate(after, due, last)
-        log_due = record.updates // config.log_every > before.record.updates // config.log_every
-        if not (last or evaluation or log_due):
+        after, evaluation = self._evaluate(after, due)
+        if not (evaluation or ledger.row_due(config, before.record, record)):
             return after, None
         result = result._replace(diagnostics=consensus.traffic(result.diagnostics))
-        row = ledger.row_of(after.record, self._logged, result, steps / seconds)
+        row = ledger.row_of(after.record, self._logged, result, counts.steps / seconds)
         self._logged = after.record
         return after, row | notes | evaluation
 
@@ -181,35 +166,24 @@ class Loop:
             return state, record, {}
         assert isinstance(self._schedule, Resizable)
         pace, num_envs = pacing.pace_of(config, record), config.env.num_envs
-        record, _ = self._charge(record, "training_seconds")
+        record, _ = self._clock.charge(record, "training_seconds")
         if self._schedule.resize(pace.length(num_envs)):
             self._group.meet()
-            self._watch.finish()
-            seconds = self._lap()
-            record = ledger.spend(
-                record, {"compile": seconds}, seconds=seconds, compile_seconds=seconds
-            )
+            record = self._clock.charge_to("compile", record, "compile_seconds")
         notes = {"batch": num_envs * pace.length(num_envs)}
         return pacing.at_pace(state, pace, self._mesh), record, notes
 
-    def _evaluate(self, snapshot: Snapshot, due: bool, last: bool) -> tuple[Snapshot, Row]:
+    def _evaluate(self, snapshot: Snapshot, due: bool) -> tuple[Snapshot, Row]:
         """Take in the evaluations that have ended. Workers go on through all but the last."""
-        record, row = snapshot.record, {}
-        if self._schedule.asynchronous and not last:
-            results = self._validation.beside(snapshot, due)
-        elif due:
-            self._watch.switch("evaluation")
-            results = self._validation.now(snapshot)
-            record, _ = self._charge(record, "evaluation_seconds")
-            self._own("logging")
-        else:
-            return snapshot, row
-        for state, step, score in results:
-            row = {"eval_return": score, "eval_step": step}
-            if record.best_return is None or score >= record.best_return:
-                snapshot = snapshot._replace(best=state)
-                record = dataclasses.replace(record, best_return=score, best_step=step)
-        return snapshot._replace(record=record), row
+        if self._schedule.asynchronous and snapshot.record.steps < self._config.steps:
+            return take_scores(snapshot, self._validation.beside(snapshot, due))
+        if not due:
+            return snapshot, {}
+        self._clock.switch("evaluation")
+        results = self._validation.now(snapshot)
+        record, _ = self._clock.charge(snapshot.record, "evaluation_seconds")
+        self._own("logging")
+        return take_scores(snapshot._replace(record=record), results)
 
     def _whole(self, snapshot: Snapshot) -> Snapshot:
         """The snapshot to save: with every rank's environments, and only if the replicas agree."""
@@ -222,15 +196,4 @@ class Loop:
 
     def _own(self, phase: str) -> None:
         """Begin a phase of the loop's own, which costs nothing while workers go on beside it."""
-        self._watch.switch(None if self._schedule.asynchronous else phase)
-
-    def _charge(self, record: Record, *clocks: str) -> tuple[Record, float]:
-        """Add the time since the last call to `seconds`, to these clocks and to the profile."""
-        seconds = self._lap()
-        amounts = dict.fromkeys(("seconds", *clocks), seconds)
-        return ledger.spend(record, self._watch.drain(), **amounts), seconds
-
-    def _lap(self) -> float:
-        """Seconds since the last call."""
-        before, self._clock = self._clock, time.monotonic()
-        return self._clock - before
+        self._clock.switch(None if self._schedule.asynchronous else phase)

@@ -3,19 +3,23 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import FileWriter
-from tensorboardX.proto import event_pb2, summary_pb2
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto import event_pb2
 
 from .files import write_atomically
 from .run_folder import RunFolder
 from .snapshot import Record
 
 Row = dict[str, Any]
+Callback = Callable[[Row], object]
 _TAIL_BYTES = 16_384
+_FLUSH_SECONDS = 10
+_EVENTS: Any = event_pb2
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -31,6 +35,29 @@ def last_row(path: Path) -> Row | None:
         file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         return next(_whole_rows(reversed(file.readlines())), None)
     return None
+
+
+class Follower:
+    """Passes on the rows that another process adds to a file from now on, each update's once."""
+
+    def __init__(self, path: Path, callback: Callback) -> None:
+        self._path, self._callback = path, callback
+        self._update = (last_row(path) or {}).get("update", -1)
+        self._offset, self._last_line = 0, b""
+
+    def catch_up(self) -> None:
+        lines = []
+        with contextlib.suppress(OSError), self._path.open("rb") as file:
+            file.seek(self._offset - len(self._last_line))
+            if file.read(len(self._last_line)) != self._last_line:  # A restart has rewritten it.
+                self._offset, self._last_line = file.seek(0), b""
+            lines = [line for line in file if line.endswith(b"\n")]
+        if lines:
+            self._offset, self._last_line = self._offset + sum(map(len, lines)), lines[-1]
+        for row in _whole_rows(lines):
+            if row["update"] > self._update:
+                self._update = row["update"]
+                self._callback(row)
 
 
 def _whole_rows(lines: Iterable[bytes]) -> Iterator[Row]:
@@ -51,21 +78,24 @@ class MetricsLog:
         kept = (row for row in read_rows(folder.metrics) if row["update"] <= record.updates)
         write_atomically(folder.metrics, "".join(map(_line, kept)))
         self._file = folder.metrics.open("a", encoding="utf-8", buffering=1)
-        self._events = FileWriter(str(folder.tensorboard), filename_suffix=f".{record.updates}")
+        folder.tensorboard.mkdir(exist_ok=True)
+        # tensorboardX's own writers each take a thread and a pipe, and a sweep has hundreds.
+        prefix = folder.tensorboard.absolute() / "events"
+        self._events, self._flushed_at = (
+            EventsWriter(str(prefix), f".{record.updates}"),
+            time.monotonic(),
+        )
         # TensorBoard discards earlier events from the step of a restart on.
-        events: Any = event_pb2
-        restart = events.Event(session_log=events.SessionLog(status=events.SessionLog.START))
-        self._events.add_event(restart, record.steps + 1)
+        self._add_event(record.steps + 1, session_log={"status": _EVENTS.SessionLog.START})
 
     def write(self, row: Row) -> None:
         self._file.write(_line(row))
-        summary: Any = summary_pb2.Summary  # pyright: ignore[reportAttributeAccessIssue]
         values = [
-            summary.Value(tag=name, simple_value=value)
+            {"tag": name, "simple_value": value}
             for name, value in row.items()
             if value is not None and name != "step"
         ]
-        self._events.add_summary(summary(value=values), row["step"])
+        self._add_event(row["step"], summary={"value": values})
 
     def sync(self) -> None:
         """Put every row on the disk, so that no checkpoint is ahead of its metrics."""
@@ -75,3 +105,9 @@ class MetricsLog:
     def close(self) -> None:
         self._file.close()
         self._events.close()
+
+    def _add_event(self, step: int, **content: Any) -> None:
+        self._events.write_event(_EVENTS.Event(wall_time=time.time(), step=step, **content))
+        if time.monotonic() > self._flushed_at + _FLUSH_SECONDS:
+            self._events.flush()
+            self._flushed_at = time.monotonic()

@@ -18,7 +18,7 @@ class ProgressDisplay:
 
     def __init__(self, total: int, quiet: bool, log: Callable[[str], None] | None = None) -> None:
         """`log` gets the plain lines in any case."""
-        self._log, self._shown = log, None
+        self._log, self._shown, self._ended = log, None, False
         self._total, self._quiet, self._printed = total, quiet, -math.inf
         console = Console(stderr=True)
         columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
@@ -35,16 +35,24 @@ class ProgressDisplay:
         if self._live:
             self._bar.stop()
 
+    def set_total(self, total: int) -> None:
+        self._total = total
+        self._bar.update(self._task, total=total)
+
     def show(self, steps: int, score: float | None, speed: float | None) -> None:
         if steps == self._shown:
             return
         self._shown, speed, left = steps, speed or 0, max(self._total - steps, 0)
         text = (
             f"{steps:,}/{self._total:,} steps  "
-            f"return {'-' if score is None else f'{score:,.1f}'}  {speed:,.0f} steps/s  "
+            f"return {'-' if score is None else f'{score:,.1f}'}  "
+            f"{f'{speed:,.0f}' if speed else '-'} steps/s  "
             f"{datetime.timedelta(seconds=round(min(left / speed, 1e12))) if speed else '-'} left"
         )
-        due = not left or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
+        due = (
+            not left and not self._ended
+        ) or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
+        self._ended = not left
         if self._live:
             self._bar.update(self._task, completed=steps, description=text)
         elif due and not self._quiet:

@@ -62,10 +62,10 @@ class RunFolder:
         return RunFolder(next(path for path in paths if not path.exists()))
 
     @staticmethod
-    def default(config: RunConfig) -> "RunFolder":
+    def default(config: RunConfig, prefix: str = "") -> "RunFolder":
         """The first free folder, which is made at once to reserve it."""
         while True:
-            if (folder := RunFolder.first_free(config))._make(exist_ok=False):
+            if (folder := RunFolder.first_free(config, prefix))._make(exist_ok=False):
                 return folder
 
     @contextlib.contextmanager
@@ -104,19 +104,28 @@ class RunFolder:
             raise InputError(f"a run would overwrite {found}. Choose another --out.")
 
     def read_config(self) -> RunConfig:
+        self.require_run()
+        return read_saved(self.config)
+
+    def require_run(self) -> None:
         if not (self.manifest.is_file() and self.config.is_file()):
             raise InputError(
                 f"{self.path} is not a run folder: it lacks run.json or config.yaml. "
                 "Give the folder that `shoal train --out` wrote."
             )
         self._read_manifest()
-        return read_saved(self.config)
 
     def create(self, config: RunConfig) -> None:
         """Write a new run that has yet to be launched."""
         self._write(config, [])
 
-    def record_launch(self, config: RunConfig, step: int | None) -> None:
+    def relaunch(self, config: RunConfig, step: int, vmapped: int = 1) -> None:
+        """Record a launch from `step`, and drop how the last one ended."""
+        self.summary.unlink(missing_ok=True)
+        self.error.unlink(missing_ok=True)
+        self.record_launch(config, step, vmapped)
+
+    def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
         """Write the config and what it runs on, for a new run or for one resumed at `step`."""
         launches = [] if step is None else self._read_manifest()["launches"]
         launch = {
@@ -124,6 +133,7 @@ class RunFolder:
             "from_step": step or 0,
             "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
             "processes": config.processes,
+            "vmapped": vmapped,
             "processor": _processor(),
             "cores": available_cores(),
             "platform": platform.platform(),

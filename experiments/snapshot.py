@@ -33,10 +33,17 @@ class Record:
     """With `signal`, decaying sums of the gradient's."""
     pace: tuple[Any, ...] = ()
     """The fields of an adaptive rule's `Pace`."""
+    area: float = 0.0
+    area_steps: int = 0
+    """With `area`: `episode_return` summed over the steps that had one."""
 
     @property
     def episode_return(self) -> float | None:
         return float(np.mean(self.recent_returns)) if self.recent_returns else None
+
+    @property
+    def average_return(self) -> float | None:
+        return self.area / self.area_steps if self.area_steps else None
 
     @property
     def steps_per_second(self) -> float | None:

@@ -17,13 +17,14 @@ from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..envs.errors import ERROR_PREFIX
 from ..launch.children import describe_status
+from ..launch.cluster.config import ClusterConfig
 from ..launch.cluster.jobs import Ending, Job, Orders, log_path
 from ..launch.cluster.local import LocalJob
 from ..launch.devices import share_gpus
 from ..launch.rollout import Stop
 from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
-from .metrics import last_row
+from .metrics import Callback, Follower, Row
 from .progress import ProgressDisplay
 from .request import Request, resumed_from, summary_if_finished
 from .run_folder import RunFolder
@@ -34,13 +35,13 @@ _log = logging.getLogger("shoal")
 
 
 def supervise(
-    request: Request, config: RunConfig, quiet: bool, stop: Stop
+    request: Request, config: RunConfig, quiet: bool, callback: Callback | None, stop: Stop
 ) -> tuple[RunFolder, dict[str, Any]]:
     """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
     share_gpus()
     Experiment.build(config)  # Mistakes are better found before any wait in a queue.
     require_other_processes_can_build(config)
-    launch, folder = _launcher(config, stop), request.folder(config)
+    launch, folder = launcher(config.cluster, stop), request.folder(config)
     with folder.locked():
         if request.resume is None:
             folder.require_unused()
@@ -55,9 +56,16 @@ def supervise(
         launches = folder.manifest.read_bytes()
 
     with ProgressDisplay(config.steps, quiet) as display:
+
+        def see(row: Row) -> None:
+            display.show(row["step"], row["episode_return"], row["steps_per_second"])
+            if callback:
+                callback(row)
+
+        rows = Follower(folder.metrics, see)
         for restarts in itertools.count():
             try:
-                cause = _attempt(launch, folder, config.processes, display, stop)
+                cause = _attempt(launch, folder, config.processes, rows, stop)
             except InputError:
                 if folder.manifest.read_bytes() == launches:  # No rank has begun to train.
                     undo()
@@ -87,16 +95,17 @@ def job_script(request: Request) -> str:
     return slurm_job.job_script(_orders(folder, config.processes), config.cluster)
 
 
-def _launcher(config: RunConfig, stop: Stop) -> Callable[[Orders], Job]:
+def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
+    """Raises `InputError` if the cluster's library is not installed."""
     with _needing_extras():
-        if config.cluster.name == "slurm":
+        if cluster.name == "slurm":
             from ..launch.cluster.slurm_job import SlurmJob
 
-            return lambda orders: SlurmJob(orders, config.cluster)
-        if config.cluster.name == "ray":
+            return lambda orders: SlurmJob(orders, cluster)
+        if cluster.name == "ray":
             from ..launch.cluster.ray_job import RayJob
 
-            return lambda orders: RayJob(orders, config.cluster, stop)
+            return lambda orders: RayJob(orders, cluster, stop)
     return LocalJob
 
 
@@ -141,7 +150,7 @@ def _attempt(
     launch: Callable[[Orders], Job],
     folder: RunFolder,
     size: int,
-    display: ProgressDisplay,
+    rows: Follower,
     stop: Stop,
 ) -> str | None:
     """Run one job to its end. Returns why it failed, or raises if a rank refused its input."""
@@ -155,8 +164,7 @@ def _attempt(
                 job.interrupt()
                 interrupted = True
             ending = job.poll()
-            if row := last_row(folder.metrics):
-                display.show(row["step"], row["episode_return"], row["steps_per_second"])
+            rows.catch_up()
     if not ending.failed:
         return None
     cause = _cause(ending, logs[ending.rank], starts[ending.rank])

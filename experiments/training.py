@@ -20,11 +20,11 @@ from ..launch.memory import require_batch_fits
 from ..launch.replayed import require_replay_can_run
 from ..launch.rollout import Stop
 from ..launch.schedule import capacity
-from . import checkpoints
 from .checkpoints import Checkpoint
 from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
 from .loop import Loop
+from .metrics import Callback, Row, read_rows
 from .progress import ProgressDisplay
 from .ranks import RankLog, as_rank
 from .request import Request, resumed_from, summary_if_finished
@@ -39,6 +39,11 @@ class TrainResult(NamedTuple):
     summary: dict[str, Any]
     """What summary.json holds."""
 
+    @property
+    def metrics(self) -> list[Row]:
+        """The logged rows, which `pandas.DataFrame` takes as they are."""
+        return list(read_rows(RunFolder(self.folder).metrics))
+
 
 def train(
     *,
@@ -49,12 +54,14 @@ def train(
     quiet: bool = False,
     coordinator: str | None = None,
     rank: int | None = None,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> TrainResult:
     """Train an agent, as `shoal train` does.
 
     Settings have their flags' names, and a section is a dict:
     `train(agent={"name": "trpo", "max_kl": 0.02}, env="CartPole-v1", steps="200k")`.
+    `network` may be a Flax module. `callback` gets each row that is logged.
 
     Ctrl-C and SIGTERM save the run, and then have their usual effect.
 
@@ -67,18 +74,29 @@ def train(
     """
     began, request = time.monotonic(), Request(settings, out, config, preset, resume)
     with StopRequest(pass_on=True) as stop:
-        if coordinator is not None or rank is not None:
-            with as_rank(request, coordinator, rank, stop) as (resolved, group):
-                return _run(request, resolved, group, quiet, stop, began)
-        resolved = request.resolve()
-        if resolved.needs_launcher:
-            folder, summary = supervise(request, resolved, quiet, stop)
-            return TrainResult(folder.path, summary)
-        return _run(request, resolved, Group(), quiet, stop, began)
+        if coordinator is None and rank is None:
+            return fulfil(request, quiet, callback, stop)
+        with as_rank(request, coordinator, rank, stop) as (resolved, group):
+            return _run(request, resolved, group, quiet, callback, stop, began)
+
+
+def fulfil(request: Request, quiet: bool, callback: Callback | None, stop: Stop) -> TrainResult:
+    """A whole run: in this process, or in those that it launches."""
+    began, config = time.monotonic(), request.resolve()
+    if not config.needs_launcher:
+        return _run(request, config, Group(), quiet, callback, stop, began)
+    folder, summary = supervise(request, config, quiet, callback, stop)
+    return TrainResult(folder.path, summary)
 
 
 def _run(
-    request: Request, config: RunConfig, group: Group, quiet: bool, stop: Stop, began: float
+    request: Request,
+    config: RunConfig,
+    group: Group,
+    quiet: bool,
+    callback: Callback | None,
+    stop: Stop,
+    began: float,
 ) -> TrainResult:
     """This process's part of a run. Rank 0 alone writes the folder, but for each rank's log."""
     experiment, mesh = _prepare(config, group)
@@ -108,7 +126,7 @@ def _run(
             snapshot = _begin(loop, None, stop, undo=folder.withdraw)
         else:
             snapshot = _resume(loop, checkpoint, folder, config, stop)
-        return TrainResult(folder.path, loop.run(snapshot, display))
+        return TrainResult(folder.path, loop.run(snapshot, display, callback))
 
 
 def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
@@ -155,9 +173,7 @@ def _resume(
     undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
     write_atomically(folder.config, to_yaml(config))
     snapshot = _begin(loop, checkpoint, stop, undo)
-    folder.summary.unlink(missing_ok=True)
-    folder.error.unlink(missing_ok=True)
-    folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
+    folder.relaunch(config, checkpoint.record.steps if checkpoint else 0)
     if checkpoint:
-        checkpoints.set_aside_newer(checkpoint)
+        checkpoint.set_aside_newer()
     return snapshot

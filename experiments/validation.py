@@ -1,25 +1,50 @@
 """Scoring a run's policy as it trains."""
 
 import contextlib
+import dataclasses
 from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from ..agents import AgentState
+from ..configs import RunConfig
 from ..launch.cluster.group import Group
 from ..launch.evaluation import Evaluator
 from ..launch.rollout import Stop, Stopped
 from ..launch.seeds import Stream, env_seeds
 from ..launch.threads import ActorThreads
 from .experiment import Experiment
-from .snapshot import Snapshot
+from .metrics import Row
+from .snapshot import Record, Snapshot
 
 
 class Scored(NamedTuple):
     state: AgentState
     step: int
     mean_return: float
+
+
+def evaluation_due(config: RunConfig, before: Record, after: Record) -> bool:
+    every = config.eval.every
+    return every > 0 and (
+        after.steps >= config.steps or after.steps // every > before.steps // every
+    )
+
+
+def validation_seeds(config: RunConfig, record: Record) -> np.ndarray:
+    return env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
+
+
+def take_scores(snapshot: Snapshot, results: list[Scored]) -> tuple[Snapshot, Row]:
+    """The snapshot with the best policy so far, and what to log of the last result."""
+    record, row = snapshot.record, {}
+    for state, step, score in results:
+        row = {"eval_return": score, "eval_step": step}
+        if record.best_return is None or score >= record.best_return:
+            snapshot = snapshot._replace(best=state)
+            record = dataclasses.replace(record, best_return=score, best_step=step)
+    return snapshot._replace(record=record), row
 
 
 class Validation:
@@ -55,12 +80,10 @@ class Validation:
         return self._thread.gather(futures, self._stop)
 
     def _score(self, snapshot: Snapshot, stop: Stop) -> Scored:
-        config, record = self._config, snapshot.record
-        seeds = env_seeds(config.seed, Stream.VALIDATION, record.updates, config.eval.episodes)
-        score = np.full(1, np.nan)
+        seeds, score = validation_seeds(self._config, snapshot.record), np.full(1, np.nan)
         if self._group.rank == 0:
             with contextlib.suppress(Stopped):
                 score[0] = self._evaluator.returns(snapshot.state, seeds, stop).mean()
         if np.isnan(mean := self._group.gather(score)[0, 0]):
             raise Stopped
-        return Scored(snapshot.state, record.steps, float(mean))
+        return Scored(snapshot.state, snapshot.record.steps, float(mean))

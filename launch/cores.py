@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _TOPOLOGY = Path("/sys/devices/system/cpu")
@@ -56,6 +56,20 @@ def keep_to_share(shard: int, shards: int, leave_spare: bool = False) -> None:
     each, spare = divmod(len(cpus), shards)
     if hasattr(os, "sched_setaffinity") and each and (leave_spare or not spare):
         os.sched_setaffinity(0, cpus[shard * each : (shard + 1) * each])
+
+
+@contextlib.contextmanager
+def on_cores(cores: Sequence[int]) -> Iterator[None]:
+    """Pin this thread, and so the processes that it starts, where the system allows it."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 @contextlib.contextmanager

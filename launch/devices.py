@@ -35,6 +35,14 @@ def share_gpus() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+def visible_gpus() -> list[str]:
+    """CUDA's names for the GPUs that JAX has."""
+    if jax.default_backend() != "gpu":
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",") if visible else [str(i) for i in range(jax.local_device_count())]
+
+
 def make_mesh(count: int, processes: int = 1) -> Mesh:
     """A mesh of the first `count` devices of each process, on one axis."""
     configure_cpu(count)
@@ -92,9 +100,9 @@ def own_range(mesh: Mesh, num_envs: int) -> slice:
     return slice(first * each, (first + len(mesh.local_devices)) * each)
 
 
-def own_part(array: jax.Array, axis: int) -> np.ndarray:
+def own_part(array: jax.Array | np.ndarray, axis: int) -> np.ndarray:
     """This process's shards of an array that is split along `axis`."""
-    if array.is_fully_addressable:
+    if isinstance(array, np.ndarray) or array.is_fully_addressable:
         return np.asarray(array)
     shards = sorted(array.addressable_shards, key=lambda shard: shard.index[axis].start)
     return np.concatenate([shard.data for shard in shards], axis)

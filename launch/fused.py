@@ -16,7 +16,7 @@ from . import device_rollout
 from .compilation import light_jit
 from .devices import along, own_part, replicate, split
 from .memory import require_program_fits
-from .rollout import Stop, acting_part
+from .rollout import Scores, Stop, acting_part
 from .schedule import (
     REPLICATED,
     Iteration,
@@ -44,6 +44,67 @@ class Position(NamedTuple):
     """The last `lag` states, oldest first, stacked; empty without lag."""
 
 
+class Stepped(NamedTuple):
+    """What a `FusedStep` gives."""
+
+    state: AgentState
+    position: Position
+    scores: Scores
+    finite: dict[str, Any]
+    """For each of the environment's outputs, a flag from each shard."""
+    report: Any
+    lag: Any
+
+
+class FusedStep:
+    """A rollout and the update on it, as one pure function."""
+
+    def __init__(self, agent: Agent, env: DeviceEnv, length: int, lag: int) -> None:
+        self._agent, self._env, self._length, self._lag = agent, env, length, lag
+        self.learn = Learn(agent)
+
+    def first_position(self, state: AgentState, seeds: jax.Array) -> Position:
+        past = acting_part(state) if self._lag else ()
+        past = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self._lag, axis=0), past)
+        return Position(*device_rollout.reset(self._agent, self._env, seeds), past)
+
+    def __call__(
+        self,
+        state: AgentState,
+        position: Position,
+        key: Any,
+        sizes: jax.Array | None = None,
+        rows: int = 0,
+        axis_name: str | None = None,
+    ) -> Stepped:
+        """`sizes` are the update's stages and, in a rollout padded to `rows`, its steps."""
+        rollout_key, update_key = jax.random.split(key)
+        stages, live = (None, None) if sizes is None else sizes
+        acting, past = acting_part(state), position.past
+        if self._lag:
+            queue = jax.tree.map(lambda old, new: jnp.concatenate([old, new[None]]), past, acting)
+            acting, past = (
+                jax.tree.map(operator.itemgetter(i), queue) for i in (0, slice(1, None))
+            )
+        with jax.named_scope("rollout"):
+            actors, trajectory, scores = device_rollout.collect(
+                *(self._agent, self._env, rows or self._length, acting),
+                *(device_rollout.Actors(*position[:-1]), rollout_key, axis_name),
+                live=live if rows else None,
+            )
+        lag = state.version - acting.version
+        finite = {name: all_finite(getattr(trajectory, name))[None] for name in _FROM_ENV}
+        state, report = self.learn(state, trajectory, update_key, stages, axis_name)
+        return Stepped(state, Position(*actors, past), scores, finite, report, lag)
+
+    def diagnostics(self, stepped: Stepped) -> dict[str, float]:
+        """Raises `RunError` if anything is not finite."""
+        for name in _FROM_ENV:
+            if not own_part(stepped.finite[name], 0).all():
+                raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
+        return read_report(stepped.report) | {"lag": float(stepped.lag)}
+
+
 class Fused:
     """Rollout and update in one compiled program.
 
@@ -53,49 +114,19 @@ class Fused:
     asynchronous = False
 
     def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int, lag: int) -> None:
-        self._agent, self._env, self._mesh, self._lag = agent, env, mesh, lag
-        self._learn, self._split = Learn(agent), Split(mesh)
+        self._agent, self._mesh = agent, mesh
+        self._step, self._split = FusedStep(agent, env, length, lag), Split(mesh)
         self._length = self._first_length = length
         self._programs: dict[int, Any] = {}
         self._inference_share = 0.0
-
-    def _step(
-        self,
-        rows: int,
-        state: AgentState,
-        position: Position,
-        key: Any,
-        sizes: jax.Array,
-        axis_name: str | None,
-    ) -> Any:
-        """`sizes` are the update's stages and the rollout's steps. With no `rows`, it is fixed."""
-        rollout_key, update_key = jax.random.split(key)
-        acting, past = acting_part(state), position.past
-        if self._lag:
-            queue = jax.tree.map(lambda old, new: jnp.concatenate([old, new[None]]), past, acting)
-            acting, past = (
-                jax.tree.map(operator.itemgetter(i), queue) for i in (0, slice(1, None))
-            )
-        with jax.named_scope("rollout"):
-            actors, trajectory, scores = device_rollout.collect(
-                *(self._agent, self._env, rows or self._first_length, acting),
-                *(device_rollout.Actors(*position[:-1]), rollout_key, axis_name),
-                live=sizes[1] if rows else None,
-            )
-        lag = state.version - acting.version
-        finite = {name: all_finite(getattr(trajectory, name))[None] for name in _FROM_ENV}
-        state, report = self._learn(state, trajectory, update_key, sizes[0], axis_name)
-        return state, Position(*actors, past), scores, finite, report, lag
 
     def _act(self, state: Any, observation: Any, carry: Any, key: Any, axis_name: Any) -> Any:
         actors = device_rollout.Actors(None, observation, carry)
         return device_rollout.act_alone(self._agent, self._first_length, state, actors, key)
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
-        reset = light_jit(functools.partial(device_rollout.reset, self._agent, self._env))
-        past = jax.device_get(acting_part(state)) if self._lag else ()
-        past = jax.tree.map(lambda leaf: np.repeat(leaf[None], self._lag, axis=0), past)
-        env, observation, carry = split(reset(seeds), self._mesh)
+        *own, past = light_jit(self._step.first_position)(jax.device_get(state), seeds)
+        env, observation, carry = split(own, self._mesh)
         actors = Position(env, observation, carry, replicate(past, self._mesh))
         self._like = state, actors, np.zeros(2, np.uint32)
         self._select(0)
@@ -114,8 +145,8 @@ class Fused:
         if new:
             position = Position(along(0), along(0), along(0), REPLICATED)
             inputs = (REPLICATED, position, REPLICATED, REPLICATED)
-            outputs = (REPLICATED, position, along(1), along(0), REPLICATED, REPLICATED)
-            program = sharded(functools.partial(self._step, rows), self._mesh, inputs, outputs)
+            outputs = Stepped._make((REPLICATED, position, along(1), along(0), *[REPLICATED] * 2))
+            program = sharded(functools.partial(self._step, rows=rows), self._mesh, inputs, outputs)
             self._programs[rows] = program.lower(*self._like, self._sizes).compile()
             require_program_fits(self._programs[rows], self._mesh)
         self._program, self._rows = self._programs[rows], rows or self._first_length
@@ -127,32 +158,28 @@ class Fused:
     def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
         arguments, watch = (state, actors, key), Stopwatch()
         with TraceAnnotation("rollout and update"):
-            (state, actors, scores, finite, report, lag), seconds = timed(
-                self._program, *arguments, self._sizes
-            )
+            stepped, seconds = timed(self._program, *arguments, self._sizes)
         if self._split.due():
             watch.switch("profiling")
             self._measure(*arguments)
         watch.switch("logging")
-        for name in _FROM_ENV:
-            if not own_part(finite[name], 0).all():
-                raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
-        profile = self._split.of(seconds)
+        diagnostics, profile = self._step.diagnostics(stepped), self._split.of(seconds)
         rollout = profile["environment"]
         inference = rollout * self._inference_share
         watch.add(profile | {"environment": rollout - inference, "inference": inference})
         phases = {"rollout": rollout, "update": seconds - rollout}
         phases |= {"learner_wait": rollout, "actor_wait": seconds - rollout}
-        diagnostics = read_report(report) | {"lag": float(lag)}
-        scores = jax.tree.map(lambda leaf: own_part(leaf, 1), scores)
-        return Iteration(state, actors, scores, diagnostics, phases, watch.finish())
+        scores = jax.tree.map(lambda leaf: own_part(leaf, 1), stepped.scores)
+        return Iteration(
+            stepped.state, stepped.position, scores, diagnostics, phases, watch.finish()
+        )
 
     def _measure(self, state: AgentState, position: Position, key: np.ndarray) -> None:
         def up_to(count: int) -> Any:
             outputs = self._program(state, position, key, self._up_to(count))
-            return jax.block_until_ready(outputs)[4][0]
+            return jax.block_until_ready(outputs).report[0]
 
-        rollout = self._split.measure(["environment", *self._learn.stages], up_to)
+        rollout = self._split.measure(["environment", *self._step.learn.stages], up_to)
         arguments = (state, position.observation, position.carry, key)
         alone = min(timed(self._act_alone, *arguments)[1] for _ in range(2))
         self._inference_share = min(alone * self._rows / self._first_length / rollout, 1)

@@ -63,10 +63,19 @@ def require_workers_fit(workers: int, held: int, state: Any) -> None:
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:
     """Check XLA's own account of a compiled program's buffers."""
-    if (use := program.memory_analysis()) is not None:
-        each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
-        fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
-        _require(each * mesh.local_mesh.size, _mesh_memory(mesh.local_mesh), "one update", fix)
+    fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
+    _require(_program_bytes(program, mesh), _mesh_memory(mesh.local_mesh), "one update", fix)
+
+
+def share_of_memory(program: Any, mesh: Mesh) -> float:
+    return _program_bytes(program, mesh) / _mesh_memory(mesh.local_mesh)
+
+
+def _program_bytes(program: Any, mesh: Mesh) -> int:
+    if (use := program.memory_analysis()) is None:
+        return 0
+    each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+    return each * mesh.local_mesh.size
 
 
 def _require(needed: int, available: int, what: str, fix: str) -> None:

@@ -87,7 +87,7 @@ def all_finite(tree: Any) -> jax.Array:
 
 
 class Learn:
-    """The agent's update up to one of its `stages`, and a report on it for `read_report`."""
+    """The agent's update up to one of its `stages` or, with no `count`, whole; and its report."""
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
@@ -99,6 +99,8 @@ class Learn:
     ) -> tuple[AgentState, Any]:
         def update() -> tuple[AgentState, Any]:
             whole = functools.partial(self._agent.update, state, trajectory, key, axis_name)
+            if count is None:
+                return whole()
             result, self.stages = first_stages(whole, count)
             return result
 

@@ -3,7 +3,9 @@
 import functools
 
 import gymnax
+import jax
 import jax.numpy as jnp
+from flax import struct
 from gymnax.environments import environment, spaces
 
 
@@ -57,7 +59,24 @@ class Gate(Probe):
         return spaces.Dict({"action_mask": spaces.Box(0, 1, (3,)), "time": time})
 
 
+@struct.dataclass
+class KeyedState(environment.EnvState):
+    key: jax.Array
+
+
+class Keyed(Probe):
+    """Pays a random amount, drawn with a key that it keeps in its state."""
+
+    def reset_env(self, key, params):
+        return jnp.ones(1), KeyedState(time=0, key=key)
+
+    def step_env(self, key, state, action, params):
+        key, later = jax.random.split(state.key)
+        return jnp.ones(1), KeyedState(state.time + 1, later), jax.random.uniform(key), False, {}
+
+
 gymnax.register("Gate-device", Gate)
+gymnax.register("Keyed-device", Keyed)
 for name, kwargs in {
     "Endless": {},
     "OneStep": {"length": 1},

@@ -69,7 +69,7 @@ def estimate_advantages(
     if net.recurrent:
         inputs = Windows.whole(trajectory)
         policy, value, carry = _remember(net, state.params, inputs, length // windows)
-        observation = Windows(*as_rows((trajectory.observation, inputs.continues.T)), carry)
+        observation = Windows(as_rows(trajectory.observation), as_rows(inputs.continues.T), carry)
     else:
         policy, value = _look(net, state.params, trajectory)
         observation = as_rows(trajectory.observation)

@@ -25,7 +25,7 @@ class Windows(NamedTuple):
     def whole(trajectory: Trajectory) -> "Windows":
         """A row for each environment, of all its time + 1 observations."""
         continues = jnp.insert(jnp.asarray(trajectory.valid), 0, True, axis=0)
-        return Windows(*swap_axes((trajectory.observation, continues)), trajectory.first_carry)
+        return Windows(swap_axes(trajectory.observation), continues.T, trajectory.first_carry)
 
     @staticmethod
     def of_one_step(observation: Any, carry: Any) -> "Windows":

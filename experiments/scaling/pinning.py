@@ -13,12 +13,15 @@ import psutil
 from ...envs import InputError
 from ...launch.children import end_session
 from ...launch.cluster.jobs import LAUNCHER_VARIABLE
+from ...launch.cores import on_cores
 
 
 @contextlib.contextmanager
 def pinned(arguments: list[str], cores: list[int], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     """`python ARGUMENTS` on these cores. On leaving, it and all that it started have ended."""
-    with log.open("ab") as output, _inheriting(cores):
+    if not hasattr(os, "sched_setaffinity"):
+        raise InputError("scale pins its trials to cores, which only Linux allows. Run it there.")
+    with log.open("ab") as output, on_cores(cores):
         process = subprocess.Popen(
             [sys.executable, *arguments],
             stdin=subprocess.DEVNULL,
@@ -35,19 +38,6 @@ def pinned(arguments: list[str], cores: list[int], log: Path) -> Iterator[subpro
         deadline = time.monotonic() + 5
         while any(map(_is_alive, family)) and time.monotonic() < deadline:
             time.sleep(0.02)
-
-
-@contextlib.contextmanager
-def _inheriting(cores: list[int]) -> Iterator[None]:
-    """Pin this thread, and so the processes that it starts."""
-    if not hasattr(os, "sched_setaffinity"):
-        raise InputError("scale pins its trials to cores, which only Linux allows. Run it there.")
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
 
 
 def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:

@@ -1,17 +1,13 @@
 """A report's tables, as text for the terminal and the page alike."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
+from ..pages import Table
 
 
 def tables(report: dict[str, Any]) -> list[Table]:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -22,6 +22,8 @@ class Orders(NamedTuple):
     logs: str
     """A folder that all machines see."""
     directory: str
+    seated: bool = True
+    """Without it, the process is alone, and gets neither flag."""
 
 
 class Ending(NamedTuple):
@@ -57,8 +59,14 @@ def log_path(logs: str | Path, rank: int) -> Path:
 class RankProcess:
     """In a session of its own, so that Ctrl-C is for the launcher."""
 
-    def __init__(self, orders: Orders, rank: int, coordinator: str) -> None:
-        seat = [f"--coordinator={coordinator}", f"--rank={rank}"]
+    def __init__(
+        self,
+        orders: Orders,
+        rank: int,
+        coordinator: str,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        seat = [f"--coordinator={coordinator}", f"--rank={rank}"] * orders.seated
         with log_path(orders.logs, rank).open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, *orders.arguments, *seat],
@@ -66,7 +74,7 @@ class RankProcess:
                 stdout=log,
                 stderr=log,
                 cwd=orders.directory if Path(orders.directory).is_dir() else None,
-                env=os.environ | {LAUNCHER_VARIABLE: str(os.getpid())},
+                env={**os.environ, **(variables or {}), LAUNCHER_VARIABLE: str(os.getpid())},
                 start_new_session=True,
             )
 

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,50 @@ class _Keeper:
         self._rank.close()
 
 
+@contextlib.contextmanager
+def connected() -> Iterator[None]:
+    """To the running cluster, unless this process is already."""
+    if ray.is_initialized():
+        yield
+        return
+    # Ray itself tries an address that does not answer for many minutes.
+    named = os.environ.get("RAY_ADDRESS", "").rpartition(":")
+    if named[2].isdecimal() and not Address(named[0].split("/")[-1], int(named[2])).answers():
+        raise InputError(f"no Ray cluster answers at {''.join(named)}. {_START_ONE}")
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
+    except RayError as error:
+        reason = describe(error).partition(". ")[0]
+        raise InputError(
+            f"Ray refused the connection ({reason}). "
+            "If the cluster asks for a token, give it in RAY_AUTH_TOKEN."
+        ) from error
+    except ConnectionError as error:
+        raise InputError(f"no Ray cluster is running. {_START_ONE}") from error
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)  # Ray's would exit without saving.
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def room(config: ClusterConfig) -> int:
+    """How many processes the free resources of its nodes hold, and at least one."""
+    free, asked = ray.available_resources(), {"CPU": config.cores, "GPU": config.gpus}
+
+    def fit(resources: dict[str, float]) -> int:
+        return int(min(resources.get(name, 0) // each for name, each in asked.items() if each))
+
+    return max(min(fit(free), sum(fit(node["Resources"]) for node in ray.nodes())), 1)
+
+
 class RayJob:
     def __init__(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
         self._opened, self._keepers = contextlib.ExitStack(), []
         try:
-            self._connect()
+            self._opened.enter_context(connected())
             self._place(orders, config, stop)
             if not all(ray.get([keeper.sees.remote(orders.logs) for keeper in self._keepers])):
                 raise InputError(
@@ -85,28 +125,6 @@ class RayJob:
         if closings := [keeper.close.remote() for keeper in reversed(self._keepers)]:
             ray.wait(closings, num_returns=len(closings), timeout=10)
         self._opened.close()
-
-    def _connect(self) -> None:
-        if ray.is_initialized():
-            return
-        # Ray itself tries an address that does not answer for many minutes.
-        named = os.environ.get("RAY_ADDRESS", "").rpartition(":")
-        if named[2].isdecimal() and not Address(named[0].split("/")[-1], int(named[2])).answers():
-            raise InputError(f"no Ray cluster answers at {''.join(named)}. {_START_ONE}")
-        handler = signal.getsignal(signal.SIGTERM)
-        try:
-            ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
-        except RayError as error:
-            reason = describe(error).partition(". ")[0]
-            raise InputError(
-                f"Ray refused the connection ({reason}). "
-                "If the cluster asks for a token, give it in RAY_AUTH_TOKEN."
-            ) from error
-        except ConnectionError as error:
-            raise InputError(f"no Ray cluster is running. {_START_ONE}") from error
-        self._opened.callback(ray.shutdown)
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)  # Ray's would exit without saving.
 
     def _place(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
         bundle: dict[str, float] = {"CPU": config.cores, "GPU": config.gpus}

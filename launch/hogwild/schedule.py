@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from ...agents import AgentState
 from ...envs import InputError, RunError
 from ..cores import physical_cores
+from ..devices import visible_gpus
 from ..episodes import Tally
 from ..memory import require_workers_fit
 from ..rollout import Stop, Stopped
@@ -139,7 +139,6 @@ def _gpus(config: HogwildConfig) -> list[str]:
     """CUDA's names for the GPUs that workers are to use."""
     if config.device == "cpu":
         return []
-    if jax.default_backend() != "gpu":
+    if not (gpus := visible_gpus()):
         raise InputError("hogwild.device=gpu, but JAX has no GPU. Use --hogwild.device=cpu.")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(i) for i in range(jax.local_device_count())]
+    return gpus

@@ -1,10 +1,13 @@
+import json
+
 import pytest
 
 from shoal.configs import resolve
 from shoal.configs.merging import amend, read_saved
 from shoal.configs.preset_files import describe_presets
-from shoal.configs.run_config import to_yaml
+from shoal.configs.run_config import schema, to_yaml
 from shoal.envs import InputError
+from shoal.experiments.flags import parse_flags
 
 PLAIN = """\
 steps: 200000
@@ -110,3 +113,31 @@ def test_a_resumed_run_may_change_where_it_runs_but_not_what_it_learns():
     assert amend(saved, {"steps": "1M", "devices": "2", "seed": "0"}).steps == 10**6
     with pytest.raises(InputError, match="seed is 0 in this run"):
         amend(saved, {"seed": "1"})
+
+
+KEYWORDS = {"size": 5, "rate": 1e-3, "slippery": False, "code": "1e-3", "map": ["SF", {"a": None}]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n  kwargs:\n    size: 5\n    rate: 1e-3\n    slippery: no\n    code: '1e-3'\n"
+        "    map:\n    - SF\n    - a:\n",
+        "env.kwargs: {size: 05, rate: .001, slippery: False, code: '1e-3', map: [SF, {a: None}]}",
+        json.dumps({"env": {"kwargs": KEYWORDS}}),
+    ],
+)
+def test_keywords_keep_their_types_from_any_source_and_when_saved(tmp_path, text):
+    config = read(tmp_path, text, env="CartPole-v1")
+    assert json.dumps(config.env.kwargs, sort_keys=True) == json.dumps(KEYWORDS, sort_keys=True)
+    assert config == resolve({"env": {"name": "CartPole-v1", "kwargs": KEYWORDS}})
+    assert read(tmp_path, to_yaml(config)) == config
+    flags = ["--env.kwargs.size", "5", "--env.kwargs.rate=1e-3", "--env.kwargs.slippery=false"]
+    flags += ["--env.kwargs={code: '1e-3', map: [SF, {a: null}]}", "--env.name=CartPole-v1"]
+    assert resolve(parse_flags("train", schema(), flags)[0]) == config
+
+
+def test_a_keyword_that_aliases_blow_up_is_refused(tmp_path):
+    lines = [f"env.kwargs.k{n}: &k{n} [{f'*k{n - 1}, ' * 50}]" for n in range(1, 5)]
+    with pytest.raises(InputError, match="over 10,000 values"):
+        read(tmp_path, "\n".join(["env.kwargs.k0: &k0 [1]", *lines]))

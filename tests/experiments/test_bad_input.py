@@ -3,6 +3,7 @@ import pytest
 from shoal.experiments.cli import run
 
 CARTPOLE = "train --env=CartPole-v1"
+SWEEP = "sweep --env=CartPole-v1"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,39 @@ CARTPOLE = "train --env=CartPole-v1"
         (f"{CARTPOLE} --network.hidden=", "[] for none"),
         (f"{CARTPOLE} --network.hidden=1,024", "such as 1024,64"),
         (f"{CARTPOLE} --out=~runs/a", "names no home folder"),
+        (f"{CARTPOLE} --env.kwargs.gravty=1", "Did you mean 'gravity'"),
+        ("train --env=Hopper-v5 --env.kwargs.frameskip=1", "Did you mean 'frame_skip'"),
+        ("train --env=probes:Aim-v0 --env.kwargs.size=1", "unexpected keyword argument 'size'"),
+        (f"{CARTPOLE} --env.kwargs=5", "takes names and values"),
+        (f"{CARTPOLE} --env.kwargs.gravity=nan", "a finite number"),
+        (f"{CARTPOLE} --env.action_mask", "applies only to Gymnasium"),
+        ("train --env=probes:Locks-v0 --agent=sarsa", "are MultiDiscrete"),
+        (f"{CARTPOLE} --agent=dqn --network.memory=gru", "Use --agent=n_step_q"),
+        (f"{CARTPOLE} --network=nowhere:Net", "cannot import the network"),
+        (f"{CARTPOLE} --network=os:getpid", "not a flax.linen.Module"),
+        (f"{CARTPOLE} --network=flax.linen:Dense", "Check network.kwargs"),
+        (f"{CARTPOLE} --network=flax.linen:BatchNorm", "no batch statistics"),
+        (f"{CARTPOLE} --network.kwargs.width=1", "needs --network"),
+        (f"{CARTPOLE} --agent=probes:Aim", "Name an Algorithm"),
+        (f"{SWEEP} --vary=agent.max_kl", "a setting and its values"),
+        (f"{SWEEP} --vary=max_kl=1,2", "Did you mean 'agent.max_kl'"),
+        (f"{SWEEP} --vary=agent.max_kl=.1,0", "must be above 0"),
+        (f"{SWEEP} --vary=agent.max_kl=.1,1e-1", "one value twice"),
+        (f"{SWEEP} --vary=agent.max_kl=uniform:1", "needs two ends"),
+        (f"{SWEEP} --vary=agent.gamma=uniform:1:0", "the lower first"),
+        (f"{SWEEP} --vary=agent.gamma=loguniform:0:1", "must lie above 0"),
+        (f"{SWEEP} --vary=agent.gamma=0,1 --agent.gamma=1", "both set and varied"),
+        (f"{SWEEP} --vary=agent.rollout_length=64,65", "rollout_length=65: agent.critic_mini"),
+        (f"{SWEEP} --vary=agent.gamma=0,.5,1 --seeds=4000", "12,000 trials"),
+        (f"{SWEEP} --seeds=2000M", "2,000,000,000 trials"),
+        (f"{SWEEP} --samples=4", "needs a range"),
+        (f"{SWEEP} --search=optuna", "nothing to choose"),
+        (f"{SWEEP} --env.num_envs=1000M", "GB of memory"),
+        ("sweep --resume=absent", "not a sweep folder"),
+        ("report", "give the folders"),
+        ("report .", "holds no run"),
+        ("report . --out=a.pdf", "an .html file"),
+        ("evaluate absent --video=a.txt", ".mp4 or a .gif"),
         ("train --resume=absent", "not a run folder"),
         ("train --resume=a --out=b", "Leave out --out"),
         ("evaluate absent", "not a run folder"),

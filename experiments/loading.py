@@ -1,0 +1,111 @@
+"""`load` and `read_metrics`: what a run has left, for use in Python."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ..agents import AgentState
+from ..configs.values import parse_value
+from ..envs import InputError, Setting
+from ..envs.spaces import Space, as_env_action, from_zero, map_parts
+from ..launch.rollout import acting_part
+from . import checkpoints
+from .experiment import Experiment
+from .metrics import Row, read_rows
+from .run_folder import RunFolder
+from .sweeping.folder import SweepFolder
+from .sweeping.results import run_or_best
+from .sweeping.watching import labelled
+
+Which = Literal["best", "last"]
+
+
+class Saved(NamedTuple):
+    experiment: Experiment
+    state: AgentState
+    which: Which
+    step: int
+
+
+def read_saved_policy(run: str | Path, which: Which, network: nn.Module | None) -> Saved:
+    """A run that has had no evaluation has only its last policy."""
+    which = parse_value("policy", which, Which, Setting(""))
+    folder = RunFolder(run_or_best(run))
+    config = folder.read_config()
+    if network is not None:
+        if not isinstance(network, nn.Module):
+            raise InputError(f"network must be a Flax module, as in MyNet(), not {network!r:.60}.")
+        own = dataclasses.replace(config.network, module=network)
+        config = dataclasses.replace(config, network=own)
+    checkpoint = checkpoints.load_latest(folder.checkpoints)
+    if checkpoint is None:
+        raise InputError(f"{folder.path} has no checkpoint yet. Train it further with --resume.")
+    experiment, record = Experiment.build(config), checkpoint.record
+    like = experiment.initial_state()
+    if which == "best" and record.best_step is not None:
+        return Saved(experiment, checkpoint.restore("best", like), "best", record.best_step)
+    return Saved(experiment, checkpoint.restore("state", like), "last", record.steps)
+
+
+class Policy:
+    """A trained policy behind its frozen normaliser: a pure function, for `jit` and `vmap`."""
+
+    def __init__(self, saved: Saved) -> None:
+        self.config, self.agent, self._env = saved.experiment
+        self.state: AgentState = jax.device_put(saved.state)
+        """Has the `params`, and the normaliser's `statistics`."""
+        self.step = saved.step
+        self.initial_carry = jax.tree.map(jnp.asarray, self.agent.initial_carry)
+        """The memory at the start of an episode; empty if the network has none."""
+        self._compiled = jax.jit(self._act)
+
+    def __call__(self, observation: Any, carry: Any = None, key: Any = None) -> tuple[Any, Any]:
+        """From one observation, as the environment gives it, to (an action for it, the next carry).
+
+        No `carry` begins an episode. With a `key` the action is sampled, and else the likeliest.
+        """
+        rows = map_parts(_as_row, self._env.observation_space, observation)
+        carry = self.initial_carry if carry is None else carry
+        return self._compiled(acting_part(self.state), rows, carry, key)
+
+    def _act(self, state: AgentState, rows: Any, carry: Any, key: Any) -> tuple[Any, Any]:
+        keys = jax.random.key(0) if key is None else key
+        carry, keys = jax.tree.map(lambda leaf: leaf[None], (carry, keys))
+        action, _, carry = self.agent.act(state, carry, rows, keys, key is None)
+        action, carry = jax.tree.map(lambda leaf: leaf[0], (action, carry))
+        return as_env_action(self._env.action_space, action), carry
+
+
+def _as_row(space: Space, observation: Any) -> jax.Array:
+    array = jnp.asarray(observation, space.dtype)
+    if array.shape != space.shape and (array.size, math.prod(space.shape)) != (1, 1):
+        raise InputError(
+            f"the policy takes one observation of shape {space.shape}, not {array.shape}. "
+            "For a batch, use jax.vmap(policy)."
+        )
+    return from_zero(space, array.reshape(1, *space.shape))
+
+
+def load(run: str | Path, *, policy: Which = "best", network: nn.Module | None = None) -> Policy:
+    """A run's policy, or that of a sweep's best trial: `action, carry = load(run)(observation)`.
+
+    `network` is for a run whose Flax module was passed in Python and cannot be imported.
+    """
+    return Policy(read_saved_policy(run, policy, network))
+
+
+def read_metrics(folder: str | Path) -> list[Row]:
+    """A run's logged rows, or all of a sweep's, which `pandas.DataFrame` takes as they are.
+
+    A sweep's rows also have their trial's name, seed and varied settings.
+    """
+    if (sweep := SweepFolder(folder)).manifest.is_file():
+        trials = sweep.trials(*sweep.read())
+        return [labelled(trial, row) for trial in trials for row in read_rows(trial.folder.metrics)]
+    (run := RunFolder(folder)).require_run()
+    return list(read_rows(run.metrics))

@@ -1,0 +1,1 @@
+"""`shoal report`: runs and sweeps, compared on one page."""

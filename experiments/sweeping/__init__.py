@@ -1,0 +1,1 @@
+"""`shoal sweep`: many runs that differ in a few settings."""

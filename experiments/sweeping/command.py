@@ -1,0 +1,160 @@
+"""`sweep`: plan the trials, run those that are left, and rank them."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...configs import RunConfig
+from ...configs.values import parse_value
+from ...envs import InputError, Setting
+from ...launch.cores import available_cores
+from ...launch.devices import configure_cpu, share_gpus
+from ...launch.rollout import Stop
+from ..metrics import Callback, last_row
+from ..progress import ProgressDisplay
+from ..run_folder import RunFolder
+from ..signals import StopRequest
+from ..supervision import launcher
+from . import axes, search
+from .axes import Point, Range
+from .folder import SweepFolder, Trial
+from .groups import Groups
+from .plan import Plan
+from .results import SweepResult, rank, write_results
+from .running import Runner
+from .watching import Watch
+
+_ROUND = 4  # Configs that a search tries at once, unless `parallel` says.
+
+
+def sweep(
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    preset: str | None = None,
+    resume: str | Path | None = None,
+    quiet: bool = False,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> SweepResult:
+    """Train many variants of a run and rank them, as `shoal sweep` does.
+
+    It takes `train`'s settings, and its own flags by their names:
+    `sweep(env="CartPole-v1", seeds=4, vary={"agent.max_kl": "loguniform:1e-3:1e-1"})`.
+    `callback` gets each logged row, with its trial's name, seed and varied settings.
+
+    A trial that fails is marked in the result. Ctrl-C and SIGTERM save every trial, and then have
+    their usual effect.
+
+    Raises:
+        InputError: A setting or file is wrong.
+    """
+    with StopRequest(pass_on=True) as stop:
+        if resume is None:
+            plan, points = Plan.read(settings, config, preset), []
+        elif any(given is not None for given in (out, config, preset)):
+            raise InputError(
+                "--resume goes on as it began. Leave out --out, --config and --preset."
+            )
+        else:
+            saved, points = SweepFolder(resume).read()
+            plan = saved.amended(settings)
+        groups, configs = _prepare(plan, points, stop)
+        if (named := out if resume is None else resume) is None:
+            named = RunFolder.default(configs[0], "sweep-").path
+        folder, lock = SweepFolder(named), RunFolder(named)
+        with lock.locked(), ProgressDisplay(1, quiet) as display:
+            if resume is None:
+                folder.require_unused()
+            watch = Watch(display, callback)
+            return _conduct(folder, plan, points, configs, groups, watch, stop)
+
+
+def run_only(resume: str | Path, only: str, stop: Stop) -> None:
+    """What a pool's or a cluster's process does: run these trials of a sweep, here."""
+    folder = SweepFolder(resume)
+    plan, points = folder.read()
+    trials = folder.trials(plan, points)
+    among = Setting("", 0, at_most=len(trials) - 1)
+    numbers = sorted({parse_value("only", number, int, among) for number in only.split(",")})
+    left = [trials[n] for n in numbers if trials[n].outcome()["status"] != "finished"]
+    configure_cpu(plan.settings.get("devices", min(available_cores(), len(left))))
+    watch = Watch(ProgressDisplay(1, quiet=True), None)
+    Runner(folder, plan, Groups(), watch, stop).run_here(left)
+
+
+def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[RunConfig]]:
+    """Refuse what can be refused before anything is written. A new grid's `points` are added."""
+    share_gpus()
+    # Importing an environment may start JAX, after which the CPU cannot be split.
+    configure_cpu(
+        plan.settings.get("devices", min(available_cores(), plan.configs * len(plan.seeds)))
+    )
+    if plan.options["search"] == "optuna":
+        search.require_optuna()
+    elif not points:
+        points += axes.points(plan.axes, plan.samples, plan.seeds[0])
+    groups = Groups()
+    checked = _extremes(plan) if plan.options["search"] == "optuna" else points
+    configs = [plan.config(point, groups) for point in checked]
+    if plan.options["rank_by"] == "best_eval_return" and not all(c.eval.every for c in configs):
+        raise InputError("--rank_by=best_eval_return needs evaluations. Set --eval.every above 0.")
+    launcher(plan.cluster, stop)
+    return groups, configs
+
+
+def _extremes(plan: Plan) -> Iterator[Point]:
+    """Points that have, between them, every listed value and both ends of every range."""
+    values = {k: [a.low, a.high] if isinstance(a, Range) else a for k, a in plan.axes.items()}
+    for index in range(max(map(len, values.values()))):
+        yield {key: options[min(index, len(options) - 1)] for key, options in values.items()}
+
+
+def _conduct(
+    folder: SweepFolder,
+    plan: Plan,
+    points: list[Point],
+    configs: list[RunConfig],
+    groups: Groups,
+    watch: Watch,
+    stop: Stop,
+) -> SweepResult:
+    """Run what is left of the `points` and, in a search, further rounds of them."""
+    runner, seen = Runner(folder, plan, groups, watch, stop), 0
+    each = sum(config.steps for config in configs) / len(configs)
+    while True:
+        folder.write(plan, points)
+        trials = folder.trials(plan, points)
+        new, seen = trials[seen:], len(trials)
+        steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
+        watch.expect(steps, round(each * plan.configs * len(plan.seeds)))
+        runner.run(_made_ready(plan, groups, new, watch))
+        result = rank(folder, plan, trials)
+        if trials:
+            write_results(folder, result, trials)
+        if stop() or not (left := plan.configs - len(points)):
+            return result
+        points += search.suggest(
+            plan, result.ranking, min(plan.options["parallel"] or _ROUND, left)
+        )
+
+
+def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -> list[Trial]:
+    """The trials that have yet to finish, each with a run folder. Failed ones get another try."""
+    ready = []
+    for _, seeds in itertools.groupby(trials, lambda trial: trial.config):
+        config = None
+        for trial in (trial for trial in seeds if trial.outcome()["status"] != "finished"):
+            try:
+                with trial.folder.locked():
+                    trial.folder.error.unlink(missing_ok=True)
+                    if not trial.folder.config.exists():
+                        config = config or plan.config(trial.point, groups)
+                        trial.folder.create(dataclasses.replace(config, seed=trial.seed))
+                ready.append(trial)
+            except InputError as error:
+                trial.fail(str(error))
+                watch.ended(trial)
+    return ready

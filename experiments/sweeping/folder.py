@@ -1,0 +1,106 @@
+"""The sweep folder: sweep.json, a run folder for each trial, and the results."""
+
+import contextlib
+import json
+import logging
+import re
+import shlex
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...configs.imports import PASSED
+from ...configs.layers import user_path
+from ...envs import InputError
+from ..files import write_atomically, write_json
+from ..run_folder import RunFolder
+from .axes import Point, Range, read_axes
+from .plan import Plan
+
+FORMAT = 1
+_log = logging.getLogger("shoal")
+
+
+class Trial(NamedTuple):
+    number: int
+    config: int
+    """The number of its point, which its other seeds share."""
+    point: Point
+    seed: int
+    folder: RunFolder
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.name
+
+    def outcome(self) -> dict[str, Any]:
+        """Its summary, if it has one, with a `status` in any case, and any `error`."""
+        summary: dict[str, Any] = {"status": "waiting"}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            summary |= json.loads(self.folder.summary.read_bytes())
+        if summary["status"] != "finished" and self.folder.error.is_file():
+            lines = self.folder.error.read_text(errors="replace").strip().splitlines() or [""]
+            summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
+        return summary
+
+    def fail(self, cause: str) -> None:
+        """Mark it as failed, unless it has said so itself or another process is running it."""
+        try:
+            with self.folder.locked():
+                if not self.folder.error.exists():
+                    write_atomically(self.folder.error, f"{cause}\n")
+        except InputError as error:
+            _log.warning("%s", error)
+
+
+class SweepFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = user_path(path)
+        self.manifest = self.path / "sweep.json"
+        self.results = self.path / "results.csv"
+        self.ranking = self.path / "ranking.json"
+        self.best = self.path / "best.yaml"
+        self.logs = self.path / "logs"
+
+    def require_unused(self) -> None:
+        if self.manifest.exists():
+            raise InputError(
+                f"{self.path} already holds a sweep. "
+                f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
+            )
+        taken = [self.results, self.ranking, self.best, RunFolder(self.path).manifest]
+        if found := next((p for p in (*taken, *self.path.glob("trial-*")) if p.exists()), None):
+            raise InputError(f"{self.path} already holds {found.name}. Choose another --out.")
+
+    def write(self, plan: Plan, points: list[Point]) -> None:
+        vary = {key: str(a) if isinstance(a, Range) else a for key, a in plan.vary.items()}
+        saved = plan._replace(
+            settings=plan.settings | dict.fromkeys(plan.passed, PASSED), vary=vary
+        )
+        write_json(self.manifest, {"format": FORMAT, **saved._asdict(), "points": points})
+
+    def read(self) -> tuple[Plan, list[Point]]:
+        """The plan as it was saved, unchecked, so that reading it imports nothing."""
+        if not self.manifest.is_file():
+            raise InputError(
+                f"{self.path} is not a sweep folder: it lacks sweep.json. "
+                "Give the folder that `shoal sweep --out` wrote."
+            )
+        try:
+            saved = json.loads(self.manifest.read_bytes())
+            if saved["format"] <= FORMAT:
+                parts = dict(saved["settings"]), saved["preset"], read_axes(saved["vary"])
+                plan = Plan(*parts, dict(saved["options"]))
+                return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from error
+        raise InputError(
+            f"{self.path} has format {saved['format']}, and this Shoal reads up to {FORMAT}. "
+            "Upgrade Shoal."
+        )
+
+    def trials(self, plan: Plan, points: list[Point]) -> list[Trial]:
+        rows = ((index, point, seed) for index, point in enumerate(points) for seed in plan.seeds)
+        return [
+            Trial(number, *row, RunFolder(self.path / f"trial-{number:04}"))
+            for number, row in enumerate(rows)
+        ]

@@ -1,0 +1,137 @@
+"""A sweep as it was asked for, and the config of each of its trials."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...configs import RunConfig, resolve
+from ...configs.imports import PASSED
+from ...configs.layers import flatten, naming, read_document
+from ...configs.run_config import DEFAULT_AGENT, parse_settings
+from ...envs import InputError
+from ...launch.cluster.config import ONLY_FOR, ClusterConfig
+from ..experiment import require_other_processes_can_build
+from . import axes
+from .axes import Axis, Point, Range
+from .groups import Groups
+from .options import FIELDS, MAX_TRIALS, parse_options
+
+_LAUNCHER = ("cluster.name", *ONLY_FOR)
+CHANGEABLE_ON_RESUME = ("parallel", "width", "devices", *_LAUNCHER)
+
+
+class Plan(NamedTuple):
+    settings: dict[str, Any]
+    """Those that all trials share, over their preset."""
+    preset: str | None
+    vary: dict[str, Axis]
+    options: dict[str, Any]
+
+    @staticmethod
+    def read(settings: Mapping[str, Any], config: str | Path | None, preset: str | None) -> "Plan":
+        """`settings`, and `sweep`'s own options among them, win over the `config` file's."""
+        options, shared, vary = {}, {}, {}
+        for source in ({} if config is None else read_document(config), settings):
+            own = {name: source[name] for name in FIELDS if source.get(name) is not None}
+            layer = flatten({key: source[key] for key in source if key not in FIELDS})
+            varied = axes.read_axes(own.pop("vary", None))
+            if source is settings and (both := sorted(layer.keys() & varied)):
+                raise InputError(f"{both[0]} is both set and varied. Keep one.")
+            vary = {key: axis for key, axis in vary.items() if key not in layer} | varied
+            options, shared = options | own, shared | layer
+        shared = {key: value for key, value in shared.items() if key not in vary}
+        plan = Plan.parse(shared, preset, vary, options)
+        if "seed" in vary and ("seeds" in options or isinstance(vary["seed"], Range)):
+            raise InputError("give either --seeds=N or a list, as in --vary=seed=3,4.")
+        if "samples" in options and not plan.samples:
+            raise InputError(
+                "--samples needs a range, such as --vary=KEY=uniform:0:1, to draw from."
+            )
+        return plan
+
+    @staticmethod
+    def parse(
+        settings: Mapping[str, Any], preset: str | None, vary: dict[str, Axis], options: Any
+    ) -> "Plan":
+        agents = vary.get("agent.name") or [settings.get("agent.name", DEFAULT_AGENT)]
+        agent = {"agent.name": agents[0]}
+        for key, axis in vary.items():
+            if key.startswith("cluster.") or key.endswith(".kwargs"):
+                raise InputError(f"{key} cannot be varied. Set it, or vary a setting of a run.")
+            if key == "network.module" and not all(isinstance(value, str) for value in axis):
+                raise InputError("networks are varied by import path, as in my_file:MyNet.")
+        vary = {
+            key: axes.typed(key, axis, lambda v, key=key: parse_settings(agent | {key: v})[key])
+            for key, axis in vary.items()
+        }
+        settings = parse_settings({**settings, **agent})
+        settings = {key: value for key, value in settings.items() if key not in vary}
+        plan = Plan(settings, preset, vary, parse_options(options))
+        if (count := plan.configs * len(plan.seeds)) > MAX_TRIALS:
+            raise InputError(
+                f"this sweep has {count:,} trials ({plan.configs:,} configs x {len(plan.seeds):,} "
+                f"seeds), and the most is {MAX_TRIALS:,}. Give fewer values, or draw --samples "
+                "from ranges."
+            )
+        if plan.options["search"] == "optuna" and not plan.axes:
+            raise InputError("--search=optuna has nothing to choose. Add --vary=KEY=uniform:0:1.")
+        return plan
+
+    def amended(self, settings: Mapping[str, Any]) -> "Plan":
+        """The plan with which a saved sweep goes on."""
+        given = flatten({key: value for key, value in settings.items() if value is not None})
+        passed = self.settings.get("network.module") == PASSED
+        for key in given.keys() - {*CHANGEABLE_ON_RESUME, *["network.module"] * passed}:
+            raise InputError(
+                f"{key} cannot change on resume; only {', '.join(CHANGEABLE_ON_RESUME)} can. "
+                "Leave it out, or start a new sweep."
+            )
+        options = {name: given.pop(name) for name in FIELDS if name in given}
+        dropped = _LAUNCHER if "cluster.name" in given else ()
+        kept = {key: value for key, value in self.settings.items() if key not in dropped}
+        return Plan.parse(kept | given, self.preset, self.vary, self.options | options)
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        """What tells one config from another."""
+        return {key: axis for key, axis in self.vary.items() if key != "seed"}
+
+    @property
+    def seeds(self) -> Any:
+        first = self.settings.get("seed", 0)
+        return self.vary.get("seed") or range(first, first + self.options["seeds"])
+
+    @property
+    def samples(self) -> int:
+        drawn = any(isinstance(axis, Range) for axis in self.vary.values())
+        return self.options["samples"] if drawn or self.options["search"] == "optuna" else 0
+
+    @property
+    def configs(self) -> int:
+        grid = 1 if self.options["search"] == "optuna" else axes.grid_size(self.axes)
+        return grid * (self.samples or 1)
+
+    @property
+    def cluster(self) -> ClusterConfig:
+        own = {key: value for key, value in self.settings.items() if key.startswith("cluster.")}
+        return ClusterConfig(**{key.removeprefix("cluster."): value for key, value in own.items()})
+
+    @property
+    def passed(self) -> dict[str, Any]:
+        """The setting, if any, that a trial's config.yaml cannot hold."""
+        module = self.settings.get("network.module", "")
+        return {} if isinstance(module, str) else {"network.module": module}
+
+    def config(self, point: Point, groups: Groups) -> RunConfig:
+        """A point's config, once it is known to build. The cluster is the sweep's alone."""
+        with naming(", ".join(f"{key}={value}" for key, value in point.items()) or None):
+            config = resolve(self.settings | {"devices": 1} | point, preset=self.preset)
+            if self.cluster.name != "local":
+                require_other_processes_can_build(config)
+            own = {key: value for key, value in self.settings.items() if key not in _LAUNCHER}
+            config = dataclasses.replace(config, cluster=ClusterConfig())
+            experiment = groups.experiment(config)
+            # In a vmapped group, the devices share out the trials.
+            alone = {"devices": 1} if experiment.can_vmap else {}
+            return resolve(own | alone | point, preset=self.preset)

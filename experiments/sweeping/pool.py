@@ -1,0 +1,113 @@
+"""Handing trials to other processes: pinned ones on this machine, or a cluster's jobs."""
+
+import collections
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...envs import RunError
+from ...launch.children import describe_status
+from ...launch.cluster.jobs import Ending, Job, Orders, RankProcess, ending_of, log_path
+from ...launch.cores import on_cores
+from ...launch.rollout import Stop
+from ..metrics import Follower
+from ..supervision import last_error, tied_entry
+from .folder import SweepFolder, Trial
+from .watching import Watch
+
+_POLL_SECONDS = 0.2
+Launch = Callable[[Orders, int], Job]
+"""(what to run, which of the slots is free) -> the job"""
+
+
+class PinnedJob:
+    """One process on some of this machine's cores and, if it is given any, GPUs."""
+
+    def __init__(self, orders: Orders, cores: Sequence[int], gpus: Sequence[str]) -> None:
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
+        with on_cores(cores):
+            self._process = RankProcess(orders, 0, "", variables)
+        self.interrupt, self.close = self._process.interrupt, self._process.close
+
+    def poll(self) -> Ending | None:
+        return ending_of([self._process.status()])
+
+
+class _Running(NamedTuple):
+    job: Job
+    trials: list[Trial]
+    followers: list[Follower]
+    log: Path
+    log_start: int
+
+
+def run_elsewhere(
+    folder: SweepFolder,
+    tasks: list[list[Trial]],
+    slots: int,
+    launch: Launch,
+    watch: Watch,
+    stop: Stop,
+) -> None:
+    """Each task is a job, which runs `shoal sweep --only` on its trials."""
+    waiting, interrupted = collections.deque(tasks), False
+    running: dict[int, _Running] = {}
+    try:
+        while running or (waiting and not stop()):
+            for slot in range(slots):
+                if slot not in running and waiting and not stop():
+                    running[slot] = _start(folder, waiting.popleft(), slot, launch, watch)
+            time.sleep(_POLL_SECONDS)
+            if stop() and not interrupted:
+                interrupted = True
+                for task in running.values():
+                    task.job.interrupt()
+            for slot, task in list(running.items()):
+                if _has_ended(task, watch, stop):
+                    del running[slot]
+    finally:
+        with contextlib.ExitStack() as each:
+            for task in running.values():
+                each.callback(task.job.close)
+
+
+def _start(
+    folder: SweepFolder, trials: list[Trial], slot: int, launch: Launch, watch: Watch
+) -> _Running:
+    logs = (folder.logs / trials[0].name).absolute()
+    logs.mkdir(parents=True, exist_ok=True)
+    only = ",".join(str(trial.number) for trial in trials)
+    command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
+    orders = Orders([*tied_entry(), *command], 1, str(logs), str(Path.cwd()), seated=False)
+    followers = [Follower(trial.folder.metrics, watch.rows(trial)) for trial in trials]
+    log = log_path(logs, 0)
+    start = log.stat().st_size if log.exists() else 0
+    return _Running(launch(orders, slot), trials, followers, log, start)
+
+
+def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
+    """Pass on a job's new rows. If it has died, mark the trials that it had not finished."""
+    try:
+        ending, cause = task.job.poll(), None
+    except RunError as error:
+        ending, cause = Ending(0, None), str(error)
+    for follower in task.followers:
+        follower.catch_up()
+    if ending is None:
+        return False
+    task.job.close()
+    if ending.failed and not stop():
+        how = (
+            "was lost" if ending.status is None else f"ended with {describe_status(ending.status)}"
+        )
+        cause = (
+            cause or last_error(task.log, task.log_start) or f"its process {how}; see {task.log}"
+        )
+        for trial in task.trials:
+            if trial.outcome()["status"] != "finished":
+                trial.fail(cause)
+    for trial in task.trials:
+        watch.ended(trial)
+    return True

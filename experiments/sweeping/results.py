@@ -1,0 +1,162 @@
+"""Ranking a sweep's configs, and writing the outcome."""
+
+import csv
+import io
+import json
+import shlex
+import statistics
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ...envs import InputError
+from ..estimates import interquartile_mean
+from ..files import write_atomically, write_json
+from ..metrics import Row
+from .folder import SweepFolder, Trial
+from .plan import Plan
+
+_REPORTED = (
+    "status",
+    "final_return",
+    "average_return",
+    "best_eval_return",
+    "steps",
+    "seconds",
+    "error",
+)
+_SCORES = ("score", "deviation", "average")
+_SHOWN = 20
+
+
+class SweepResult(NamedTuple):
+    folder: Path
+    ranking: list[Row]
+    """A row for each config, the best first."""
+    trials: list[Row]
+    """A row for each trial, as in results.csv."""
+    best: Path | None
+    """The run folder of the best config's best seed; None if no trial has a score."""
+
+    def having(self, status: str) -> int:
+        """The number of trials that are `finished`, `failed`, `stopped` or `waiting`."""
+        return sum(trial["status"] == status for trial in self.trials)
+
+
+def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
+    """By the seeds' interquartile mean, and at a tie by how soon they learnt.
+
+    Configs with a seed that has no score come after those with none.
+    """
+    outcomes, seeds = {trial.name: trial.outcome() for trial in trials}, len(plan.seeds)
+    configs = [
+        _config_row(trials[first : first + seeds], outcomes, plan.options["rank_by"])
+        for first in range(0, len(trials), seeds)
+    ]
+
+    def merit(row: Row) -> tuple[Any, ...]:
+        return row["scored"] == seeds, row["scored"] > 0, row["score"] or 0, row["average"] or 0
+
+    ordered = enumerate(sorted(configs, key=merit, reverse=True), 1)
+    ranking = [{"rank": place} | row for place, row in ordered]
+    rows = [
+        {"rank": row["rank"], "score": row["score"], "trial": trial.name, **trial.point}
+        | {"seed": trial.seed}
+        | {key: outcomes[trial.name].get(key) for key in _REPORTED}
+        for row in ranking
+        for trial in trials[row["config"] * seeds : (row["config"] + 1) * seeds]
+    ]
+    best = ranking[0]["best_trial"] if ranking else None
+    return SweepResult(folder.path, ranking, rows, folder.path / best if best else None)
+
+
+def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str) -> Row:
+    own = {trial.name: outcomes[trial.name] for trial in trials}
+    scored = {
+        name: (outcome[metric], outcome.get("average_return") or 0)
+        for name, outcome in own.items()
+        if outcome["status"] == "finished" and outcome.get(metric) is not None
+    }
+    score, average = interquartile_mean([*scored.values()]).tolist() if scored else (None, None)
+    return {
+        "config": trials[0].config,
+        **trials[0].point,
+        "score": score,
+        "deviation": statistics.stdev(s for s, _ in scored.values()) if len(scored) > 1 else None,
+        "average": average,
+        "scored": len(scored),
+        "failed": sum(outcome["status"] == "failed" for outcome in own.values()),
+        "best_trial": max(scored, key=scored.__getitem__, default=None),
+    }
+
+
+def write_results(folder: SweepFolder, result: SweepResult, trials: list[Trial]) -> None:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerows([result.trials[0], *(map(_cell, row.values()) for row in result.trials)])
+    write_atomically(folder.results, text.getvalue())
+    write_json(folder.ranking, result.ranking)
+    if result.best:  # With the first seed: the luckiest is no part of what was found.
+        first = next(trial for trial in trials if trial.config == result.ranking[0]["config"])
+        write_atomically(folder.best, first.folder.config.read_bytes())
+
+
+def run_or_best(path: str | Path) -> Path:
+    """A run folder as it is, or a sweep's best trial."""
+    if not (folder := SweepFolder(path)).manifest.is_file():
+        return folder.path
+    plan, points = folder.read()
+    if (best := rank(folder, plan, folder.trials(plan, points)).best) is None:
+        raise InputError(f"no trial of {folder.path} has a score yet. Name a trial's folder.")
+    return best
+
+
+def print_outcome(result: SweepResult) -> None:
+    folder, path = SweepFolder(result.folder), shlex.quote(str(result.folder))
+    if result.ranking:
+        _print_ranking(result)
+    finished, failed = result.having("finished"), result.having("failed")
+    print(
+        f"{finished:,} of {len(result.trials):,} trials finished; {folder.results} lists them all."
+    )
+    if failed:
+        print(f"{failed:,} failed; see error.txt in their folders.")
+    if finished + failed < len(result.trials):
+        print(f"Go on with: shoal sweep --resume={path}")
+    if result.best:
+        print(f"The best config is {folder.best}. Compare them with: shoal report {path}")
+
+
+def _print_ranking(result: SweepResult) -> None:
+    table, rows = Table(box=None, pad_edge=False), result.ranking[:_SHOWN]
+    names = [name for name in rows[0] if name != "config"]
+    for name in names:
+        table.add_column(Text(name), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(_shown(name, row[name])) for name in names))
+    Console(width=1000).print(table)
+    if len(result.ranking) > _SHOWN:
+        print(f"... and {len(result.ranking) - _SHOWN:,} more configs.")
+
+
+def _shown(name: str, value: Any) -> str:
+    if name in (*_SCORES, "best_trial") and value is None:
+        return "-"
+    return f"{value:,.5g}" if name in _SCORES else _text(value)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    if value is None or type(value) in (int, float):
+        return value
+    text = _text(value)
+    return (
+        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1].isspace() else text
+    )

@@ -1,0 +1,52 @@
+"""Having Optuna choose a sweep's next points."""
+
+import logging
+from typing import Any
+
+from ...envs import InputError
+from ..metrics import Row
+from .axes import Point, Range
+from .plan import Plan
+
+
+def require_optuna() -> Any:
+    try:
+        import optuna
+    except ModuleNotFoundError as error:
+        raise InputError(
+            "--search=optuna needs optuna. Install Shoal with its [search] extra."
+        ) from error
+    return optuna
+
+
+def suggest(plan: Plan, ranking: list[Row], count: int) -> list[Point]:
+    """The study is made anew from the folder's scores, so it needs no storage and resumes alike."""
+    optuna = require_optuna()
+    kinds, axes = optuna.distributions, plan.axes
+    space = {
+        key: (kinds.IntDistribution if axis.whole else kinds.FloatDistribution)(*axis)
+        if isinstance(axis, Range)
+        else kinds.CategoricalDistribution(range(len(axis)))  # By index, as values may be lists.
+        for key, axis in axes.items()
+    }
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(logging.ERROR)
+    try:
+        seed = (plan.seeds[0] + len(ranking)) % 2**32
+        sampler = optuna.samplers.TPESampler(n_startup_trials=8, constant_liar=True, seed=seed)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        # A config that failed counts as the worst, or the search would keep going back to it.
+        worst = min((row["score"] for row in ranking if row["score"] is not None), default=0) - 1
+        for row in sorted(ranking, key=lambda row: row["config"]):
+            chosen = {
+                k: row[k] if isinstance(a, Range) else a.index(row[k]) for k, a in axes.items()
+            }
+            score = worst if row["failed"] or row["score"] is None else row["score"]
+            study.add_trial(optuna.create_trial(params=chosen, distributions=space, value=score))
+        asked = [study.ask(space).params for _ in range(count)]
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    return [
+        {k: a.tidy(chosen[k]) if isinstance(a, Range) else a[chosen[k]] for k, a in axes.items()}
+        for chosen in asked
+    ]

@@ -1,0 +1,55 @@
+"""Following a sweep's trials, wherever they run."""
+
+import logging
+import time
+
+from ..metrics import Callback, Row
+from ..progress import ProgressDisplay
+from .folder import Trial
+
+_SETTLING_SECONDS = 1
+_log = logging.getLogger("shoal")
+
+
+class Watch:
+    """Shows the steps of all trials together, and the best return that any has now."""
+
+    def __init__(self, display: ProgressDisplay, callback: Callback | None) -> None:
+        self._display, self._callback, self._began = display, callback, None
+        self._steps: dict[int, int] = {}
+        self._returns: dict[int, float] = {}
+        self._total = self._earlier = 0
+
+    def expect(self, steps: dict[int, int], total: int) -> None:
+        """Some trials begin with so many steps, and all will have taken `total` in the end."""
+        new = sum(done for number, done in steps.items() if number not in self._steps)
+        self._steps = steps | self._steps
+        self._total, self._earlier = self._total + new, self._earlier + new
+        self._display.set_total(total)
+
+    def rows(self, trial: Trial) -> Callback:
+        def see(row: Row) -> None:
+            self._total += row["step"] - self._steps.get(trial.number, 0)
+            self._steps[trial.number] = row["step"]
+            if row["episode_return"] is not None:
+                self._returns[trial.number] = row["episode_return"]
+            self._show()
+            if self._callback:
+                self._callback(labelled(trial, row))
+
+        return see
+
+    def _show(self) -> None:
+        """The speed is that since the first row, so that compiling does not count."""
+        self._began = self._began or time.monotonic()
+        seconds = time.monotonic() - self._began
+        speed = (self._total - self._earlier) / seconds if seconds > _SETTLING_SECONDS else None
+        self._display.show(self._total, max(self._returns.values(), default=None), speed)
+
+    def ended(self, trial: Trial) -> None:
+        if (outcome := trial.outcome())["status"] == "failed":
+            _log.warning("%s failed, and the others go on: %s", trial.name, outcome["error"])
+
+
+def labelled(trial: Trial, row: Row) -> Row:
+    return {"trial": trial.name, "seed": trial.seed, **trial.point, **row}

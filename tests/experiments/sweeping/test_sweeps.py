@@ -1,0 +1,133 @@
+import signal
+
+import jax
+import numpy as np
+import pytest
+from running import SMALL, rows_of, untimed
+
+from shoal.experiments import checkpoints, evaluate, load, read_metrics, sweep, train
+from shoal.experiments.cli import run
+from shoal.launch import cohort, memory
+
+# A2C compiles in a fraction of TRPO's time.
+QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key} | {"agent": "a2c", "quiet": True}
+
+
+def count_compilations(monkeypatch):
+    widths, compiled = [], cohort.Cohort._compiled
+
+    def counted(self, width):
+        widths.append(width)
+        return compiled(self, width)
+
+    monkeypatch.setattr(cohort.Cohort, "_compiled", counted)
+    return widths
+
+
+def assert_same_run(folder, other, tolerance):
+    for row, twin in zip(*(untimed(rows_of(each)) for each in (folder, other)), strict=True):
+        assert row == pytest.approx(twin, rel=tolerance, abs=tolerance)
+    saved, twin = (checkpoints.load_latest(each / "checkpoints").arrays for each in (folder, other))
+    assert saved.keys() == twin.keys()
+    for name in saved:
+        np.testing.assert_allclose(saved[name], twin[name], tolerance, tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"agent.max_kl": 0.03},
+        pytest.param(
+            {"agent": "ppo", "agent.clip": 0.1, "network.memory": "gru", "schedule": "pipelined"},
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
+    x64, tmp_path, monkeypatch, settings
+):
+    shared = {key: SMALL[key] for key in SMALL if "critic" not in key or "agent" not in settings}
+    shared |= {"env": "CartPole-v1", "steps": 250, "quiet": True} | settings
+    key = "agent.clip" if "agent" in settings else "agent.max_kl"
+    value, widths, seen = shared.pop(key), count_compilations(monkeypatch), []
+    result = sweep(
+        **shared,
+        out=tmp_path / "s",
+        vary={key: [0.2, value]},
+        seeds=3,
+        devices=2,
+        width=4,
+        callback=seen.append,
+    )
+    assert widths == [4] and result.having("finished") == 6
+    assert sorted(seen, key=lambda row: row["trial"]) == read_metrics(result.folder)
+
+    member = result.folder / "trial-0005"  # It waited for a lane.
+    alone = train(**shared, **{key: value}, seed=2, out=tmp_path / "alone")
+    assert len(alone.metrics) > 3
+    assert_same_run(member, alone.folder, 1e-6)
+    for folder in (member, alone.folder):
+        train(resume=folder, steps=400, quiet=True)
+    assert_same_run(member, alone.folder, 1e-5)
+
+
+def test_a_nan_harms_no_other_trial_and_an_interrupted_sweep_resumes(tmp_path, capsys):
+    settings = QUICK | {"env": "CartPole-v1", "steps": 500, "eval.every": 300, "devices": 1}
+    vary = {"agent.learning_rate": [1e-3, 1e30, 1e-2]}
+    whole = sweep(**settings, out=tmp_path / "whole", vary=vary)
+    statuses = {row["trial"]: (row["status"], row["rank"]) for row in whole.trials}
+    assert statuses["trial-0001"] == ("failed", 3) and whole.having("finished") == 2
+    assert "non-finite" in whole.trials[-1]["error"]
+    best = rows_of(whole.best)[-1]["episode_return"]
+    assert best == max(row["final_return"] for row in whole.trials[:2])
+    assert evaluate(whole.folder, episodes=4)["step"] == load(whole.best).step
+    assert (whole.folder / "best.yaml").read_text() == (whole.best / "config.yaml").read_text()
+
+    def interrupt(row):
+        if (row["update"], row["trial"]) == (3, "trial-0000"):
+            signal.raise_signal(signal.SIGINT)
+
+    vary["agent.learning_rate"][1] = 1e-4
+    with pytest.raises(KeyboardInterrupt):
+        sweep(**settings, out=tmp_path / "cut", vary=vary, callback=interrupt)
+    assert len(rows_of(tmp_path / "cut" / "trial-0002")) == 3
+    assert run(["sweep", f"--resume={tmp_path / 'cut'}"]) == 0
+    assert "3 of 3 trials finished" in capsys.readouterr().out
+    for name in ("trial-0000", "trial-0002"):
+        assert_same_run(tmp_path / "cut" / name, whole.folder / name, 0)
+
+
+def test_a_group_is_cut_to_fit_memory_and_keys_in_a_state_are_kept(tmp_path, monkeypatch):
+    widths = count_compilations(monkeypatch)
+    monkeypatch.setattr(cohort, "share_of_memory", lambda *_: widths[-1] / 6.5)
+    result = sweep(
+        **QUICK, env="device_probes:Keyed-device", steps=60, seeds=5, devices=1, out=tmp_path
+    )
+    assert widths == [5, 3] and result.having("finished") == 5
+    assert len({row["final_return"] for row in result.trials}) == 5
+
+
+def test_a_programs_share_of_memory_is_xlas_account(monkeypatch):
+    monkeypatch.setattr(memory, "host_memory", lambda: 80_000)
+    program = jax.jit(lambda x: x + 1).lower(np.zeros(1000, np.float32)).compile()
+    assert memory.share_of_memory(program, jax.make_mesh((1,), ("shards",))) == 0.1
+
+
+def test_other_back_ends_run_in_a_pool_that_outlives_a_crash(tmp_path):
+    seen, vary = [], {"env.kwargs.fault": [None, "die"]}
+    settings = QUICK | {"env": "probes:Endless-v0", "steps": 300, "env.subprocesses": "never"}
+    result = sweep(**settings, vary=vary, out=tmp_path, callback=seen.append)
+    good, dead = result.trials
+    assert (good["status"], good["final_return"]) == ("finished", 5)
+    assert dead["status"] == "failed" and "ended with status 1" in dead["error"]
+    assert sorted(seen, key=lambda row: row["trial"]) == read_metrics(tmp_path)
+    assert '"cores": 1,' in (result.best / "run.json").read_text()
+
+
+@pytest.mark.slow
+def test_a_search_runs_in_rounds_on_one_program(tmp_path, monkeypatch):
+    widths, vary = count_compilations(monkeypatch), {"agent.learning_rate": "loguniform:1e-5:1e-2"}
+    settings = QUICK | {"env": "CartPole-v1", "steps": 200, "search": "optuna", "samples": 10}
+    result = sweep(**settings, vary=vary, out=tmp_path)
+    assert widths == [4] and result.having("finished") == 10
+    assert sweep(resume=tmp_path) == result

@@ -1,0 +1,73 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from shoal.envs import InputError
+from shoal.experiments import report
+from shoal.experiments.estimates import estimate, interquartile_mean
+
+HOSTILE = "<script>$\\alert(1$</script>"
+
+
+def write_run(folder, returns, status="finished", **settings):
+    """A row for every 100 steps, and every 2 seconds."""
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text('{"format": 1, "launches": []}')
+    (folder / "config.yaml").write_text(
+        json.dumps({"env": "absent:Task-v0", "steps": 400} | settings)
+    )
+    (folder / "summary.json").write_text(json.dumps({"status": status}))
+    if status == "failed":
+        (folder / "error.txt").write_text("NaN")
+    rows = [
+        {"update": update, "step": 100 * update, "seconds": 2 * update, "episode_return": score}
+        for update, score in enumerate(returns, 1)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("seeds", [2, 5, 8, 11])
+def test_the_interquartile_mean_is_scipys(seeds):
+    scores = np.random.default_rng(seeds).lognormal(size=(seeds, 3))
+    np.testing.assert_allclose(interquartile_mean(scores), stats.trim_mean(scores, 0.25))
+
+
+def test_the_interval_is_scipys():
+    scores = np.random.default_rng(0).normal(size=30)
+    expected = stats.bootstrap(
+        (scores,), lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=1
+    )
+    np.testing.assert_allclose(estimate(scores)[1:], expected.confidence_interval, atol=0.03)
+    assert estimate([3.0]) == (3, None, None)
+
+
+def test_a_report_has_the_numbers_worked_out_by_hand(tmp_path):
+    runs = tmp_path / "runs"
+    for seed, returns in enumerate([[0, 10, 4, 10], [None, 2, 8, 12], [0, 2]]):
+        status = "failed" if seed == 2 else "finished"
+        write_run(runs / f"a{seed}", returns, status, seed=seed, log_every=seed + 1)
+    write_run(runs / "sweep" / "b", [0, 1, 1, 1], **{"agent.max_kl": 0.5})
+    write_run(runs / "c", [None], agent="absent:AGENT", **{"agent.note": HOSTILE})
+    result = report(runs, runs / "a0", out=tmp_path / "out" / "r.html", threshold=8)
+
+    measured = result.report["environments"]["absent:Task-v0"]
+    best, other, empty = measured["configs"]
+    assert (best["label"], other["label"]) == ("trpo, max_kl=0.01", "trpo, max_kl=0.5")
+    assert (best["finals"], best["failed"], empty["unscored"]) == ([10, 12, 2], 1, 1)
+    assert (best["reached"], best["steps_to"], best["seconds_to"]) == (2, 300, 6)
+    assert (other["reached"], other["steps_to"]) == (0, None)
+    assert best["average"]["value"] == pytest.approx((19 + 19 + 5) / 4 / 3)
+    assert (best["largest_fall"], best["seed_spread"]) == (2, 5)
+    assert best["curves"]["steps"]["value"][-1] == best["final"]["value"] == 8
+    (sensitivity,) = measured["sensitivity"]
+    assert (sensitivity["setting"], sensitivity["effect"]["final"]) == ("agent.max_kl", 7)
+
+    page = result.page.read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<svg") == 4
+    assert "src=" not in page and "<link" not in page
+    assert len([*result.figures.glob("*.pdf"), *result.figures.glob("*.png")]) == 8
+    result.page.write_text("my notes")
+    with pytest.raises(InputError, match="is not a report"):
+        report(runs, out=result.page)
