@@ -47,14 +47,14 @@ def make(config: EnvConfig) -> DeviceEnv:
         return map_parts(_conform, observations, observation)
 
     def reset(key: jax.Array) -> tuple[_State, Any]:
-        observation, inner = env.reset(key, params)
+        observation, inner = env.reset(_typed(key), params)
         # Weak types would change at the first step, and the program would compile twice.
         inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), inner)
         return _State(inner, observe(observation), jnp.array(False)), observe(observation)
 
     def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
         observation, inner, reward, terminated, truncated, info = env.step(
-            key, state.inner, as_env_action(actions, action), params
+            _typed(key), state.inner, as_env_action(actions, action), params
         )
         # gymnax resets within the step that ends an episode. Its new state is held for one
         # step, so that the last observation has a row of its own, as on the other back ends.
@@ -79,6 +79,11 @@ def make(config: EnvConfig) -> DeviceEnv:
     paint = painter(env, params)
     render = paint and (lambda state: paint(state.inner, state.observation))
     return DeviceEnv(config.name, observations, actions, reset, step, render)
+
+
+def _typed(key: jax.Array) -> jax.Array:
+    """An environment that keeps a key in its state needs one kind, from every caller."""
+    return key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
 
 
 def _conform(space: Space, observation: Any) -> jax.Array:

@@ -90,6 +90,8 @@ def _writing(path: Path, shape: tuple[int, ...], rate: float) -> Iterator[Any]:
     """Frames are streamed to ffmpeg, and the file appears only when it is whole."""
     import imageio_ffmpeg
 
+    # Or it would run Python in a fork of this process, which JAX's threads can deadlock.
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
     partial = path.absolute().with_name(f".partial-{os.getpid()}{path.suffix.lower()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

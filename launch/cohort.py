@@ -49,6 +49,8 @@ class Cohort:
 
     def compile(self, runs: int, most: int) -> None:
         """For `runs` in waves of one width: the widest that memory and `most` allow."""
+        if runs <= self.width:  # Idle lanes cost less than compiling again.
+            return
         shards = self._mesh.size
         each = math.ceil(runs / shards)
         while True:

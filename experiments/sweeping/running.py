@@ -92,7 +92,7 @@ class Runner:
         usual = min(jax.local_device_count(), available_cores() if on_cpu else width)
         mesh = make_mesh(min(self._plan.settings.get("devices", usual), len(work), width))
         try:
-            if (key := f"{mesh.size} {group_of(config)}") not in self._programs:
+            if (key := group_of(config)) not in self._programs:
                 self._programs = {key: Programs(self._groups.experiment(config), mesh)}
             run_together(self._programs[key], work, width, self._watch, self._stop)
         except InputError as error:

@@ -27,3 +27,12 @@ require_trained() {
     shoal evaluate "$1" --episodes=100 --json |
         python -c 'import json, sys; r = json.load(sys.stdin)["mean_return"]; print("return", r); sys.exit(r < 475)'
 }
+
+# Fails unless a cluster runs a sweep as two jobs, each of which vmaps its two trials.
+require_sweep() {
+    shoal sweep --agent=a2c --env=CartPole-v1 --steps=20k --seeds=2 --out=sweep \
+        --vary=agent.learning_rate=1e-3,3e-3 "$@"
+    [ "$(grep -c ,finished, sweep/results.csv)" = 4 ]
+    [ "$(ls sweep/logs | wc -l)" = 2 ]
+    [ "$(cat sweep/trial-*/run.json | grep -c '"vmapped": 2')" = 4 ]
+}

@@ -55,3 +55,4 @@ grep from_step "$run/run.json"
 [ "$(grep -c '"from_step": 0' "$run/run.json")" = 1 ]
 [ -z "$(squeue --noheader)" ]
 require_trained "$run"
+require_sweep --cluster=slurm --parallel=2

@@ -10,7 +10,8 @@ from shoal.experiments.cli import run
 from shoal.launch import cohort, memory
 
 # A2C compiles in a fraction of TRPO's time.
-QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key} | {"agent": "a2c", "quiet": True}
+QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key}
+QUICK |= {"agent": "a2c", "log_every": 1, "quiet": True}
 
 
 def count_compilations(monkeypatch):
@@ -26,7 +27,9 @@ def count_compilations(monkeypatch):
 
 def assert_same_run(folder, other, tolerance):
     for row, twin in zip(*(untimed(rows_of(each)) for each in (folder, other)), strict=True):
-        assert row == pytest.approx(twin, rel=tolerance, abs=tolerance)
+        assert row.keys() == twin.keys()
+        numbers = (np.array([each[key] for key in row], float) for each in (row, twin))
+        np.testing.assert_allclose(*numbers, tolerance, tolerance)
     saved, twin = (checkpoints.load_latest(each / "checkpoints").arrays for each in (folder, other))
     assert saved.keys() == twin.keys()
     for name in saved:
@@ -88,6 +91,7 @@ def test_a_nan_harms_no_other_trial_and_an_interrupted_sweep_resumes(tmp_path, c
             signal.raise_signal(signal.SIGINT)
 
     vary["agent.learning_rate"][1] = 1e-4
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         sweep(**settings, out=tmp_path / "cut", vary=vary, callback=interrupt)
     assert len(rows_of(tmp_path / "cut" / "trial-0002")) == 3
