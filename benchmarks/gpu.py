@@ -15,7 +15,7 @@ from harness import SHOAL, first_reaching, metrics, save, steady_speed
 
 HERE = Path(__file__).parent
 TESTS = ["agents/test_fisher.py", "agents/test_trpo.py", "agents/test_ppo.py"]
-TESTS += ["agents/test_unrolls.py", "launch/test_probes.py"]
+TESTS += ["agents/test_unrolls.py", "agents/test_memory.py", "launch/test_probes.py"]
 ENVS = ("CartPole-v1", "Breakout-MinAtar")
 PLACEMENTS = {
     "sync": [],
@@ -102,9 +102,13 @@ def main() -> None:
         short = length or ["--steps=60k"]
         record(f"Pong, ppo, {name}", pong(left(60), raw, "--agent=ppo", *flags, *short))
     record("scale", scaling(left(100)))
-    for frames in [256] if small else [4096, 65536]:
-        record(f"Nature CNN update, {frames} frames", case(left(60), "cnn_update", frames))
-    for runs, env, agent in itertools.product([2] if small else [1024, 1], ENVS, ("trpo", "ppo")):
+    for size in itertools.product([256] if small else [4096, 65536], ("float32", "bfloat16")):
+        record(
+            "Nature CNN update, {} frames, {}".format(*size), case(left(60), "cnn_update", *size)
+        )
+    for runs, env, agent in itertools.product(
+        [2] if small else [1024, 1, 32], ENVS, ("trpo", "ppo")
+    ):
         record(f"fused {agent}, {env}, {runs} runs", case(left(60), "fused", agent, env, runs))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import envpool
 import numpy as np
 from harness import json_of, save, steady_speed, trained
-from peers import HERE, peer_python
+from peer_race import python_for
 
 from shoal.launch.cores import physical_cores
 
@@ -38,14 +38,18 @@ def pong_speed(workers: int) -> float:
 
 def torch_speed(workers: int, python: Path) -> float:
     work = {"cores": (physical_cores() * workers)[:workers], "seconds": SECONDS}
-    return json_of(python, HERE / "peer_torch_a3c.py", json.dumps(work))["steps_per_second"]
+    return json_of(python, Path(__file__).parent / "peer_torch_a3c.py", json.dumps(work))[
+        "steps_per_second"
+    ]
 
 
 def waiting_speed(workers: int) -> float:
     settings = {"agent": "a3c", "env": "waiting_env:Waiting-v0", "preset": "none"}
     settings |= {"env.num_envs": 1, "env.subprocesses": "never", "workers": workers}
     settings["steps"] = round(workers * SECONDS / SLEEP)
-    return steady_speed(trained(settings, STEP_SECONDS=str(SLEEP), PYTHONPATH=str(HERE)))
+    return steady_speed(
+        trained(settings, STEP_SECONDS=str(SLEEP), PYTHONPATH=str(Path(__file__).parent))
+    )
 
 
 def main() -> None:
@@ -54,7 +58,7 @@ def main() -> None:
     parser.add_argument("--peer-envs", type=Path, default=Path(".venv-peers"), help="their folder")
     parser.add_argument("--out", type=Path, default=Path("runs/hogwild_speed.json"))
     options = parser.parse_args()
-    python, rounds = peer_python("sb3", options.peer_envs), []
+    python, rounds = python_for("sb3", options.peer_envs), []
     for _ in range(options.repeats):
         speeds = {"raw envpool": raw_speed()}
         speeds |= {f"Pong {count}": pong_speed(count) for count in (1, 2)}

@@ -1,123 +1,80 @@
-"""Run a peer and Shoal in turn on equal work, and print the ratio of steps/s."""
+"""Run Shoal and its peers in turn on equal work, and write JSON and the table in the manual."""
 
 import argparse
-import json
+import re
 import statistics
-import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from harness import json_of, output_of, save, steady_speed, trained
+from harness import save
+from limits import limit
+from peer_race import python_for, race
+from peer_work import RACES
 
-HERE = Path(__file__).parent
-
-
-class Work(NamedTuple):
-    """What both sides do, and how each is best placed on two cores."""
-
-    agent: str
-    env: str
-    num_envs: int
-    rollout_length: int
-    epochs: int
-    """TRPO's are the critic's."""
-    minibatch: int
-    updates: int
-    peer_updates: int
-    target: float
-    peer: str = "sb3"
-    cg_steps: int = 10
-    stride: int = 1
-    frames: bool = False
-    devices: int = 1
-    peer_threads: int = 1
-    peer_subprocesses: bool = False
+MANUAL = Path(__file__).parent.parent / "docs" / "performance.md"
+HEADER = """\
+| Work | Library | Steps/s | Shoal's lead | Target | Seconds to the score | Peak GB | Of the limit |
+|---|---|---|---|---|---|---|---|
+"""
 
 
-PONG = {"frames": True, "devices": 2, "peer_threads": 2, "peer_subprocesses": True}
-WORK = {
-    "trpo-CartPole": Work("trpo", "CartPole-v1", 16, 128, 10, 128, 150, 12, target=8),
-    "trpo-Hopper": Work("trpo", "Hopper-v5", 8, 256, 10, 128, 20, 5, target=3),
-    "trpo-Pong": Work("trpo", "Pong-v5", 8, 128, 3, 128, 2, 1, target=1.6, stride=5, **PONG),
-    "trpo-Pong-whole": Work("trpo", "Pong-v5", 8, 128, 3, 128, 1, 1, target=1.6, **PONG),
-    "ppo-CartPole": Work("ppo", "CartPole-v1", 16, 128, 4, 512, 400, 400, 1.2, "rejax", devices=2),
-    "ppo-Hopper": Work("ppo", "Hopper-v5", 8, 256, 10, 64, 20, 4, target=4),
-    "ppo-Pong": Work("ppo", "Pong-v5", 8, 128, 4, 256, 3, 2, target=1.4, **PONG),
-    "a2c-Pong": Work("a2c", "Pong-v5", 16, 5, 1, 80, 60, 40, target=1.8, **PONG),
-}
-
-
-def shoal_speed(work: Work) -> float:
-    batch = work.num_envs * work.rollout_length
-    own = {
-        "trpo": {
-            "critic_epochs": work.epochs,
-            "critic_minibatches": batch // work.minibatch,
-            "cg_steps": work.cg_steps,
-            "cg_tolerance": 0,  # No early exit: every product is paid for.
-            "fisher_stride": work.stride,
-        },
-        "ppo": {
-            "epochs": work.epochs,
-            "minibatches": batch // work.minibatch,
-            "shared_torso": work.frames,
-        },
-        "a2c": {"shared_torso": work.frames},
-    }[work.agent]
-    settings = {
-        "agent": work.agent,
-        "env": work.env,
-        "preset": "none",
-        "steps": batch * (work.updates + 1) - batch // 2,
-        "devices": work.devices,
-        "env.num_envs": work.num_envs,
-        "agent.rollout_length": work.rollout_length,
-        **{f"agent.{name}": value for name, value in own.items()},
-    }
-    if work.frames:
-        settings |= {"network.hidden": 512, "network.activation": "relu"}
-    return steady_speed(trained(settings))
-
-
-def peer_python(peer: str, folder: Path) -> Path:
-    """Install a peer in an environment of its own."""
-    python = folder / peer / "bin" / "python"
-    if not python.exists():
-        output_of(sys.executable, "-m", "venv", folder / peer)
-    output_of(python, "-m", "pip", "install", "-r", HERE / f"requirements-{peer}.txt")
-    return python
-
-
-def compare(work: Work, python: Path, repeats: int) -> dict[str, Any]:
-    ours, theirs, peer = [], [], {}
-    for _ in range(repeats):
-        peer = json_of(python, HERE / f"peer_{work.peer}.py", json.dumps(work._asdict()))
-        theirs.append(peer["steps_per_second"])
-        ours.append(shoal_speed(work))
-    # Each pair ran together, so its ratio is free of the machine's slow drift.
-    ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
-    return {"ratio": ratio, "ours": ours, "theirs": theirs, **peer["versions"], **work._asdict()}
+def table(results: dict[str, list[dict[str, Any]]]) -> str:
+    """Medians over the rounds. A ratio is taken within a round, where drift is least."""
+    lines = []
+    for name, rounds in results.items():
+        work, entries = RACES[name]
+        title = f"{work.agent.upper()} {work.env.partition('-')[0]}, {work.about}"
+        title += f"; to {work.score:g}" if work.score else ""
+        for index, entry in enumerate(entries):
+            runs = [each[entry.label] for each in rounds]
+            speeds = [run["steps_per_second"] for run in runs]
+            leads, shares = (
+                [
+                    each[other]["steps_per_second"] / speed
+                    for each, speed in zip(rounds, speeds, strict=True)
+                ]
+                for other in ("Shoal", "limit")
+            )
+            lead = statistics.median(leads)
+            to_score = statistics.median(run["seconds_to_score"] or float("inf") for run in runs)
+            cells = [
+                "" if index else title,
+                entry.label,
+                f"{statistics.median(speeds):,.0f}",
+                f"**{lead:.3g}x** ({min(leads):.3g} to {max(leads):.3g})" if index else "",
+                f"{entry.target:g}x{', missed' * (lead < entry.target)}" if entry.target else "",
+                "" if not work.score else f"{to_score:.0f}".replace("inf", "not reached"),
+                f"{max(run['peak_gb'] for run in runs):.1f}",
+                f"{1 / statistics.median(shares):.1%}",
+            ]
+            lines.append(f"| {' | '.join(cells)} |\n")
+    return HEADER + "".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=WORK, default=list(WORK))
+    parser.add_argument("--tasks", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=5, help="the least that is timed")
     parser.add_argument("--peer-envs", type=Path, default=Path(".venv-peers"), help="their folder")
     parser.add_argument("--out", type=Path, default=Path("runs/peers.json"))
     options = parser.parse_args()
-    peers = {WORK[task].peer for task in options.tasks}
-    pythons, results = {peer: peer_python(peer, options.peer_envs) for peer in peers}, {}
+    needed = {entry.environment for task in options.tasks for entry in RACES[task][1]}
+    pythons, results = {name: python_for(name, options.peer_envs) for name in needed}, {}
     for task in options.tasks:
-        work = WORK[task]
-        result = results[task] = compare(work, pythons[work.peer], options.repeats)
-        ours, theirs = (statistics.median(result[side]) for side in ("ours", "theirs"))
-        print(
-            f"{task}: Shoal {ours:,.0f} steps/s, {work.peer} {theirs:,.0f}: "
-            f"{result['ratio']:.2f}x (target {work.target}x)",
-            flush=True,
-        )
-        save(options.out, results)
+        work, entries = RACES[task]
+        for seed in range(options.repeats):
+            each = {"limit": limit(work)}
+            for entry in entries:
+                each[entry.label] = race(
+                    work, entry, pythons[entry.environment], seed, options.seconds
+                )
+            results.setdefault(task, []).append(each)
+            save(options.out, results)
+        print(table({task: results[task]}).removeprefix(HEADER), end="", flush=True)
+    if set(options.tasks) == set(RACES) and options.repeats >= 3:
+        old = re.escape(HEADER) + r"(\|.*\n)*"
+        MANUAL.write_text(re.sub(old, lambda _: table(results), MANUAL.read_text()))
 
 
 if __name__ == "__main__":

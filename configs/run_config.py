@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import flax.linen as nn
 import yaml
@@ -19,7 +19,7 @@ from ..launch.hogwild.config import HogwildConfig
 from . import keywords
 from .combinations import check_combination
 from .imports import PASSED, find_algorithm, module_settings
-from .values import parse_value
+from .values import Field, parse_value
 
 DEFAULT_AGENT = "trpo"
 _MOST_STEPS = 10**15
@@ -87,12 +87,6 @@ class RunConfig:
         return self.adapt.rule != "none"
 
 
-class Field(NamedTuple):
-    type: Any
-    default: Any
-    setting: Setting
-
-
 def _sections(agent: str) -> dict[str, type]:
     return {
         "env": EnvConfig,
@@ -145,9 +139,7 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
             )
         settings = {**settings, **module_settings(module)}
     return {
-        key: parse_value(key, value, fields[key].type, fields[key].setting)
-        if key in fields
-        else keywords.parse_keyword(key, value)
+        key: fields[key].parse(key, value) if key in fields else keywords.parse_keyword(key, value)
         for key, value in settings.items()
     }
 

@@ -3,7 +3,7 @@
 import operator
 import re
 from decimal import Decimal
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from ..envs import InputError, Setting
 
@@ -14,6 +14,15 @@ _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _LARGEST = {int: 2**31 - 1, float: 1e30}
 _LONGEST_LIST = 64
+
+
+class Field(NamedTuple):
+    type: Any
+    default: Any
+    setting: Setting
+
+    def parse(self, key: str, value: Any) -> Any:
+        return parse_value(key, value, self.type, self.setting)
 
 
 def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:

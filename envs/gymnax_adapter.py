@@ -4,14 +4,17 @@ import dataclasses
 import inspect
 from typing import Any, NamedTuple
 
-import gymnax
 import jax
 import jax.numpy as jnp
 
+from .deferred import deferring
 from .errors import InputError
 from .gymnax_frames import painter
 from .interface import DeviceEnv, EnvConfig, TimeStep
 from .spaces import Space, as_env_action, convert_spaces, from_zero, map_parts
+
+with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
+    import gymnax
 
 
 class _State(NamedTuple):

@@ -37,7 +37,7 @@ def run(arguments: Sequence[str]) -> int:
     if command == "--version":
         print(f"shoal {importlib.metadata.version('shoal-rl')}")
         return 0
-    from .commands import COMMANDS  # Imports JAX, which takes a moment.
+    from .commands import COMMANDS
 
     try:
         if command not in COMMANDS:

@@ -1,4 +1,7 @@
-"""Each command's flags and output. The work is done by the Python function of its name."""
+"""Each command's flags and output. The work is done by the Python function of its name.
+
+JAX is imported only once the flags have been read, so that help and mistakes are answered at once.
+"""
 
 import json
 import shlex
@@ -6,14 +9,11 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-
-from ..agents import ALGORITHMS
 from ..configs.layers import SHORT_FOR
-from ..configs.run_config import DEFAULT_AGENT, Field, schema
+from ..configs.values import Field
 from ..envs import InputError, Setting
-from ..launch.stopwatch import OUTSIDE_TRAINING
-from . import listing
+from . import flag_table
+from .evaluation_options import FIELDS as EVALUATE_FIELDS
 from .flags import format_help, parse_flags
 from .reporting.options import FIELDS as REPORT_FIELDS
 from .scaling.options import FIELDS as SCALE_FIELDS
@@ -27,7 +27,8 @@ def _settings_command(
     command: str, usage: str, about: str, own: dict[str, Field], arguments: Sequence[str]
 ) -> dict[str, Any] | None:
     """The flags of a command that takes a run's settings, or None once help has been printed."""
-    settings = {key: field for agent in ALGORITHMS for key, field in schema(agent).items()}
+    agents = flag_table.agents()
+    settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
     fields = {
         **{short: settings[key] for short, key in SHORT_FOR.items()},
         "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
@@ -38,10 +39,12 @@ def _settings_command(
     }
     given, positional = parse_flags(command, fields | settings | _HELP, arguments)
     if given.pop("help", False):
-        agent = given.get("agent", given.get("agent.name", DEFAULT_AGENT))
+        agent = given.get("agent", given.get("agent.name", agents[0]))
         about += f" The agent settings are {agent}'s; --agent=NAME --help shows another's."
         shown = {
-            key: field for key, field in schema(agent).items() if key not in SHORT_FOR.values()
+            key: field
+            for key, field in flag_table.fields_of(agent).items()
+            if key not in SHORT_FOR.values()
         }
         print(format_help(usage, about, fields | shown))
         return None
@@ -67,7 +70,9 @@ def train(arguments: Sequence[str]) -> int:
     )
     if (given := _settings_command("train", usage, about, own, arguments)) is None:
         return 0
-    from . import request, supervision, training  # Late, so that mistakes are answered quickly.
+    import jax
+
+    from . import request, supervision, training
 
     if given.pop("dry_run", False):
         given.pop("quiet", None)
@@ -93,6 +98,8 @@ def _farewell(summary: dict[str, Any], folder: str) -> str:
 
 
 def _where_time_went(profile: dict[str, float]) -> str:
+    from ..launch.stopwatch import OUTSIDE_TRAINING
+
     training = {name: seconds for name, seconds in profile.items() if name not in OUTSIDE_TRAINING}
     total, most = sum(training.values()), list(training.items())[:4]
     shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in most)
@@ -100,9 +107,7 @@ def _where_time_went(profile: dict[str, float]) -> str:
 
 
 def evaluate(arguments: Sequence[str]) -> int:
-    from . import evaluation
-
-    fields = evaluation.OPTIONS | {"json": Field(bool, None, Setting("Print one JSON object."))}
+    fields = EVALUATE_FIELDS | {"json": Field(bool, None, Setting("Print one JSON object."))}
     given, positional = parse_flags("evaluate", fields | _HELP, arguments)
     usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--video=play.mp4] [--json]"
     if given.pop("help", False):
@@ -110,6 +115,8 @@ def evaluate(arguments: Sequence[str]) -> int:
         return 0
     if len(positional) != 1:
         raise InputError(f"give one run folder: {usage}")
+    from . import evaluation
+
     as_json = given.pop("json", False)
     result = evaluation.evaluate(positional[0], **given)
     if as_json:
@@ -189,6 +196,8 @@ def list_names(arguments: Sequence[str]) -> int:
         return 0
     if len(positional) != 1:
         raise InputError(f"say what to list: {usage}")
+    from . import listing
+
     names = listing.list_names(positional[0])
     width = min(max(map(len, names)), 40)
     print("\n".join(f"{name:<{width}}  {about}" for name, about in names.items()))

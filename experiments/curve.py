@@ -2,9 +2,6 @@
 
 import io
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
-
 from .files import write_atomically
 from .metrics import read_rows
 from .run_folder import RunFolder
@@ -12,6 +9,9 @@ from .run_folder import RunFolder
 
 def draw_curve(folder: RunFolder, title: str, window: int) -> None:
     """Plot returns against steps and against time, as curve.png."""
+    from matplotlib.figure import Figure  # Late: of a run's ranks and workers, only one draws.
+    from matplotlib.ticker import EngFormatter
+
     wanted = ("step", "seconds", "episode_return", "eval_return", "eval_step")
     rows = [{key: row.get(key) for key in wanted} for row in read_rows(folder.metrics)]
     figure = Figure(figsize=(10, 4))

@@ -6,21 +6,11 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
-from ..configs.run_config import Field
-from ..configs.values import parse_value
-from ..envs import Setting
 from ..launch.evaluation import Evaluator
 from ..launch.seeds import Stream, env_seeds
-from .loading import Which, read_saved_policy
+from .evaluation_options import FIELDS, Which
+from .loading import read_saved_policy
 from .video import record, video_path
-
-OPTIONS = {
-    "episodes": Field(int, 10, Setting("Episodes to play.", 1, at_most=100_000)),
-    "policy": Field(Which, "best", Setting("The best in training's evaluations, or the last.")),
-    "greedy": Field(bool, None, Setting("Take the likeliest action; by default as in training.")),
-    "seed": Field(int, 0, Setting("Another value gives other episodes.", 0)),
-    "video": Field(str, None, Setting("Also film an episode, to this .mp4 or .gif file.")),
-}
 
 
 def evaluate(
@@ -38,14 +28,13 @@ def evaluate(
     The episodes come from a random stream that neither training nor its evaluations use. A sweep
     stands for its best trial. The folder is only read. `network` is as for `load`.
     """
-
-    def parsed(name: str, value: Any) -> Any:
-        return parse_value(name, value, OPTIONS[name].type, OPTIONS[name].setting)
-
-    episodes, seed = parsed("episodes", episodes), parsed("seed", seed)
-    film = None if video is None else video_path(parsed("video", video))
+    episodes, seed = (
+        FIELDS["episodes"].parse("episodes", episodes),
+        FIELDS["seed"].parse("seed", seed),
+    )
+    film = None if video is None else video_path(FIELDS["video"].parse("video", video))
     (config, agent, env), state, which, step = read_saved_policy(run, policy, network)
-    likeliest = parsed("greedy", config.eval.greedy if greedy is None else greedy)
+    likeliest = FIELDS["greedy"].parse("greedy", config.eval.greedy if greedy is None else greedy)
     *seeds, spare = env_seeds(config.seed, Stream.TEST, seed, episodes + 1)
     filmed = {}
     if film:

@@ -1,6 +1,7 @@
 """absl flags made from settings, and help that shows only those."""
 
 import itertools
+import re
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from absl import flags
 
 from ..configs import keywords
 from ..configs.layers import read_flag
-from ..configs.run_config import Field
+from ..configs.values import Field
 from ..envs import InputError, Setting
 
 _HELP_COLUMN = 38
@@ -48,13 +49,18 @@ def parse_flags(
 
 def _open_ended(fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Field]:
     """Keywords, and settings that only a user's own agent has. The config checks them."""
+    if "agent.name" not in fields:
+        return {}
     found = {}
+    own_agent = re.search(
+        r"--(config|resume|agent(\.name)?[= ]\S*:|vary[= ]agent=)", " ".join(arguments)
+    )
     for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue="--"):
         name, equals, _ = argument.removeprefix("--").partition("=")
-        if "agent.name" in fields and argument.startswith("--") and name not in fields:
+        is_open = keywords.is_keyword(name) or (own_agent and name.startswith("agent."))
+        if is_open and argument.startswith("--") and name not in fields:
             alone = not equals and following.startswith("--")
-            if keywords.is_keyword(name) or name.startswith("agent."):
-                found[name] = Field(bool if alone else str, None, Setting("Not in any schema."))
+            found[name] = Field(bool if alone else str, None, Setting("Not in any schema."))
     return found
 
 

@@ -3,26 +3,24 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from ..agents import AgentState
-from ..configs.values import parse_value
-from ..envs import InputError, Setting
+from ..envs import InputError
 from ..envs.spaces import Space, as_env_action, from_zero, map_parts
 from ..launch.rollout import acting_part
 from . import checkpoints
+from .evaluation_options import FIELDS, Which
 from .experiment import Experiment
 from .metrics import Row, read_rows
 from .run_folder import RunFolder
 from .sweeping.folder import SweepFolder
 from .sweeping.results import run_or_best
 from .sweeping.watching import labelled
-
-Which = Literal["best", "last"]
 
 
 class Saved(NamedTuple):
@@ -34,7 +32,7 @@ class Saved(NamedTuple):
 
 def read_saved_policy(run: str | Path, which: Which, network: nn.Module | None) -> Saved:
     """A run that has had no evaluation has only its last policy."""
-    which = parse_value("policy", which, Which, Setting(""))
+    which = FIELDS["policy"].parse("policy", which)
     folder = RunFolder(run_or_best(run))
     config = folder.read_config()
     if network is not None:

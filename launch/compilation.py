@@ -7,6 +7,8 @@ from typing import Any
 
 import jax
 
+_LEVEL = "xla_backend_optimization_level"
+
 
 def use_compilation_cache() -> None:
     """Cache in $XDG_CACHE_HOME/shoal, unless JAX has been given a folder or none can be made."""
@@ -22,9 +24,15 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+def usual_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
+    lighter = jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
+    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None)
+
+
 def light_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    return jax.jit(function, compiler_options={_LEVEL: 0})
 
 
 def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from ..envs import DeviceEnv, HostEnv
 from ..envs.errors import require_finite
 from ..envs.interface import Env
 from . import device_rollout
-from .compilation import light_jit
+from .compilation import light_jit, usual_jit
 from .cores import available_cores
 from .host_rollout import HostActor, step_policy
 from .rollout import Scores, Stop, Stopped
@@ -32,7 +32,7 @@ class Evaluator:
         if isinstance(env, DeviceEnv):
             self._reset = light_jit(functools.partial(device_rollout.reset, agent, env))
             collect = functools.partial(device_rollout.collect, agent, env, _STRETCH, greedy=greedy)
-            self._collect = jax.jit(collect)
+            self._collect = usual_jit(collect)
         else:
             self._act = step_policy(agent, greedy)
 

@@ -21,9 +21,9 @@ from .schedule import (
     REPLICATED,
     Iteration,
     Learn,
+    Report,
     all_finite,
     capacity,
-    read_report,
     sharded,
     timed,
 )
@@ -52,7 +52,7 @@ class Stepped(NamedTuple):
     scores: Scores
     finite: dict[str, Any]
     """For each of the environment's outputs, a flag from each shard."""
-    report: Any
+    report: Report
     lag: Any
 
 
@@ -102,7 +102,7 @@ class FusedStep:
         for name in _FROM_ENV:
             if not own_part(stepped.finite[name], 0).all():
                 raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
-        return read_report(stepped.report) | {"lag": float(stepped.lag)}
+        return stepped.report.read() | {"lag": float(stepped.lag)}
 
 
 class Fused:
@@ -177,7 +177,7 @@ class Fused:
     def _measure(self, state: AgentState, position: Position, key: np.ndarray) -> None:
         def up_to(count: int) -> Any:
             outputs = self._program(state, position, key, self._up_to(count))
-            return jax.block_until_ready(outputs).report[0]
+            return jax.block_until_ready(outputs).report.unchecked()
 
         rollout = self._split.measure(["environment", *self._step.learn.stages], up_to)
         arguments = (state, position.observation, position.carry, key)

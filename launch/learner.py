@@ -11,7 +11,7 @@ from ..agents import Agent, AgentState
 from ..envs import Trajectory
 from .devices import replicate
 from .memory import require_program_fits
-from .schedule import REPLICATED, TRAJECTORY, Learn, read_report, sharded, timed
+from .schedule import REPLICATED, TRAJECTORY, Learn, sharded, timed
 from .split import Split
 from .stages import ALL
 from .stopwatch import Stopwatch
@@ -49,7 +49,7 @@ class Learner:
 
         def up_to(count: int) -> Any:
             count = replicate(np.int32(count), self._mesh)
-            return jax.block_until_ready(program(*arguments, count))[1][0]
+            return jax.block_until_ready(program(*arguments, count))[1].unchecked()
 
         watch.switch(None)
         with TraceAnnotation("update"):
@@ -59,4 +59,4 @@ class Learner:
             self._split.measure(["transfer", *self._learn.stages], up_to)
         watch.switch("logging")
         watch.add(self._split.of(seconds))
-        return Learnt(new, read_report(report), seconds)
+        return Learnt(new, report.read(), seconds)

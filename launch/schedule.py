@@ -1,6 +1,7 @@
 """What a schedule is, and the pieces that schedules share."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -8,11 +9,14 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax.sharding import Mesh, PartitionSpec
 
 from ..agents import Agent, AgentState
+from ..agents.agent import Diagnostics
 from ..agents.parts.collectives import counted
 from ..envs import RunError, Trajectory
+from .compilation import usual_jit
 from .devices import AXIS, along
 from .episodes import Tally
 from .rollout import Scores, Stop
@@ -77,13 +81,45 @@ def sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any)
     """Compile `function(*arguments, axis_name)` to run on every device of the mesh."""
     local = functools.partial(function, axis_name=AXIS if mesh.size > 1 else None)
     # Unchecked, because users' environments do not say which of their values vary by shard.
-    return jax.jit(
+    return usual_jit(
         jax.shard_map(local, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
     )
 
 
 def all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+@struct.dataclass
+class Report:
+    """An update's diagnostics in one array, as each costs a transfer."""
+
+    numbers: jax.Array
+    """Ends with whether the new state is finite."""
+    types: tuple[tuple[str, type], ...] = struct.field(pytree_node=False)
+
+    @staticmethod
+    def of(diagnostics: Diagnostics, state: AgentState) -> "Report":
+        values = {name: jnp.reshape(diagnostics[name], ()) for name in sorted(diagnostics)}
+        types = tuple((name, type(value.dtype.type(0).item())) for name, value in values.items())
+        return Report(jnp.array([*values.values(), all_finite(state)], float), types)
+
+    def unchecked(self) -> dict[str, float]:
+        numbers = zip(self.types, np.asarray(self.numbers)[:-1].tolist(), strict=True)
+        return {name: kind(number) for (name, kind), number in numbers}
+
+    def read(self) -> dict[str, float]:
+        """The diagnostics as Python numbers, unless anything is not finite."""
+        diagnostics = self.unchecked()
+        broken = [] if np.asarray(self.numbers)[-1] else ["parameters or statistics"]
+        if broken := broken + [
+            name for name in diagnostics if not math.isfinite(diagnostics[name])
+        ]:
+            raise RunError(
+                f"the update gave non-finite {', '.join(broken)}. "
+                "Look for huge rewards or observations, or lower the learning rate"
+            )
+        return diagnostics
 
 
 class Learn:
@@ -96,7 +132,7 @@ class Learn:
 
     def __call__(
         self, state: AgentState, trajectory: Trajectory, key: Any, count: Any, axis_name: str | None
-    ) -> tuple[AgentState, Any]:
+    ) -> tuple[AgentState, Report]:
         def update() -> tuple[AgentState, Any]:
             whole = functools.partial(self._agent.update, state, trajectory, key, axis_name)
             if count is None:
@@ -105,20 +141,7 @@ class Learn:
             return result
 
         (new, diagnostics), traffic = counted(update) if axis_name else (update(), {})
-        return new, (diagnostics | traffic, all_finite(new))
-
-
-def read_report(report: Any) -> dict[str, float]:
-    """An update's diagnostics as Python numbers, unless anything is not finite."""
-    diagnostics, finite = jax.device_get(report)
-    broken = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    if broken or not finite:
-        causes = ([] if finite else ["parameters or statistics"]) + broken
-        raise RunError(
-            f"the update gave non-finite {', '.join(causes)}. "
-            "Look for huge rewards or observations, or lower the learning rate"
-        )
-    return {name: value.item() for name, value in diagnostics.items()}
+        return new, Report.of(diagnostics | traffic, new)
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from shoal.envs.deferred import deferring
+from shoal.experiments import flag_table
+
 ROOT = Path(__file__).parent.parent
 LAYERS = ["envs", "agents", "launch", "configs", "experiments"]
 
@@ -41,9 +44,25 @@ def test_agents_do_no_io_and_take_only_types_from_envs():
 
 
 def test_back_ends_and_jax_are_imported_only_when_used():
-    code = "import sys, shoal.envs, shoal.experiments.cli; print(*sys.modules)"
+    commands = ["train --help", "sweep --agent.maxkl=1", "evaluate --episode=1", "report --help"]
+    code = "import sys, shoal.envs; from shoal.experiments.cli import run\n"
+    code += "".join(f"run({command.split()})\n" for command in commands) + "print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"jax", "gymnax", "envpool", "gymnasium"} & set(loaded)
+
+
+def test_the_table_of_flags_is_current():
+    fix = "run: python -m shoal.experiments.flag_table"
+    assert flag_table.PATH.read_text() == flag_table.generated(), fix
+
+
+def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text("ANSWER = 7")
+    monkeypatch.syspath_prepend(tmp_path)
+    with deferring("slow_to_import"):
+        import slow_to_import
+    assert "slow_to_import" not in sys.modules
+    assert slow_to_import.ANSWER == 7
 
 
 @pytest.mark.parametrize("module", ["trpo", "parts.conjugate_gradient", "parts.fisher"])
@@ -52,10 +71,10 @@ def test_docstring_examples_run(module):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["solve.md", "usage.md"])
+@pytest.mark.parametrize("page", ["solve.md", pytest.param("python.md", marks=pytest.mark.slow)])
 def test_the_manuals_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     names = {"__name__": "__main__"}
     exec(code, names)
-    assert names["residual"] < 1e-3 if page == "solve.md" else names["run"].summary["steps"] > 0
+    assert names["residual"] < 1e-3 if page == "solve.md" else names["score"] > 200

@@ -46,9 +46,11 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     down = stride * np.arange(tall + bands - 1)[:, None] + np.arange(size // bands)
     across = stride * np.arange(wide)[:, None] + np.arange(size)
     pixels = down[:, None, :, None] * width + across[None, :, None, :]
-    kernel = kernel.reshape(bands, -1, features).swapaxes(0, 1).reshape(-1, bands * features)
+    # Transposed, so that its gradient is a matmul with the long side last, which is quicker.
+    kernel = kernel.reshape(bands, -1, features).swapaxes(1, 2).reshape(bands * features, -1)
     flat = images.reshape(rows, -1, channels)
     patches = flat.at[:, pixels.ravel()].get(mode="promise_in_bounds")
-    product = (patches.reshape(-1, len(kernel)) @ kernel).reshape(rows, len(down), wide, -1)
+    product = jnp.inner(patches.reshape(-1, kernel.shape[1]), kernel)
+    product = product.reshape(rows, len(down), wide, -1)
     parts = enumerate(jnp.split(product, bands, axis=-1))
     return functools.reduce(jnp.add, (part[:, band : band + tall] for band, part in parts))

@@ -48,6 +48,9 @@ class NetworkConfig:
         Literal["none", "lstm", "gru"], Setting("A recurrent layer after the torso.")
     ] = "none"
     memory_size: Annotated[int, Setting("Its width.", 1)] = 64
+    dtype: Annotated[
+        Literal["float32", "bfloat16"], Setting("What the built-in torso computes in.")
+    ] = "float32"
     module: Annotated[
         Any, Setting("A Flax module to be the torso, in place of the built-in one: my_file:MyNet.")
     ] = "none"
@@ -60,8 +63,8 @@ class NetworkConfig:
 Network = NetworkConfig | nn.Module
 
 
-def dense(features: int, gain: float) -> nn.Dense:
-    return nn.Dense(features, kernel_init=nn.initializers.orthogonal(gain))
+def dense(features: int, gain: float, dtype: Any = None) -> nn.Dense:
+    return nn.Dense(features, dtype=dtype, kernel_init=nn.initializers.orthogonal(gain))
 
 
 def _channels_first(shape: tuple[int, ...]) -> bool:
@@ -81,14 +84,19 @@ class Torso(nn.Module):
     kinds: tuple[str, ...]
     hidden: tuple[int, ...]
     activation: str
+    dtype: Any = None
+    """Of its sums and activations, if less than that of its parameters and its features."""
 
     @nn.compact
     def __call__(self, inputs: Any) -> jax.Array:
-        layers, parts = itertools.count(), zip(self.kinds, jax.tree.leaves(inputs), strict=True)
+        leaves, layers = jax.tree.leaves(inputs), itertools.count()
+        parts = zip(
+            self.kinds, (leaf.astype(self.dtype or leaf.dtype) for leaf in leaves), strict=True
+        )
         x = jnp.concatenate([self._convolve(kind, x, layers) for kind, x in parts], axis=1)
         for width in self.hidden:
-            x = getattr(nn, self.activation)(dense(width, 2**0.5)(x))
-        return x
+            x = getattr(nn, self.activation)(dense(width, 2**0.5, self.dtype)(x))
+        return x.astype(leaves[0].dtype)
 
     @nn.nowrap
     def _convolve(self, kind: str, x: jax.Array, layers: Iterator[int]) -> jax.Array:
@@ -99,7 +107,9 @@ class Torso(nn.Module):
             index, shape = next(layers), (size, size, x.shape[-1], features)
             kernel = self.param(f"kernel_{index}", nn.initializers.orthogonal(gain), shape)
             bias = self.param(f"bias_{index}", nn.initializers.zeros, (features,))
-            return convolve(x, kernel, stride) + bias[None, None, None]
+            return (
+                convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
+            )
 
         def same_size(x: jax.Array, features: int) -> jax.Array:
             return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
@@ -140,7 +150,8 @@ def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
         "mlp" if has_images and not is_image(part) else _convolutions(network.torso, part)
         for part in parts
     ]
-    return Torso(tuple(kinds), tuple(network.hidden), network.activation)
+    dtype = jnp.bfloat16 if network.dtype == "bfloat16" else None
+    return Torso(tuple(kinds), tuple(network.hidden), network.activation, dtype)
 
 
 def _convolutions(torso: str, space: Space) -> str:

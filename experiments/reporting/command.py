@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import matplotlib
 
 from ...configs.layers import user_path
-from ...configs.values import parse_value
 from ...envs import InputError
 from ..files import write_atomically, write_json
 from . import plots
@@ -38,14 +37,13 @@ def report(
     Raises:
         InputError: A folder holds no run, or `out` is a file that is not a report.
     """
-
-    def parsed(name: str, value: Any) -> Any:
-        return parse_value(name, value, FIELDS[name].type, FIELDS[name].setting)
-
     if not folders:
         raise InputError("give the folders to compare, as in: shoal report runs/a runs/b")
-    page, metric = user_path(parsed("out", out)), parsed("metric", metric)
-    threshold = None if threshold is None else parsed("threshold", threshold)
+    page, metric = (
+        user_path(FIELDS["out"].parse("out", out)),
+        FIELDS["metric"].parse("metric", metric),
+    )
+    threshold = None if threshold is None else FIELDS["threshold"].parse("threshold", threshold)
     _require_replaceable(page)
     groups = by_environment(read_runs(folders, metric))
     measured = {name: measure(configs, threshold) for name, configs in groups.items()}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ...configs.run_config import Field
+from ...configs.values import Field
 from ...envs import Setting
 
 FIELDS = {

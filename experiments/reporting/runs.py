@@ -14,7 +14,6 @@ from ...agents import ALGORITHMS
 from ...configs import keywords
 from ...configs.layers import read_layer, user_path
 from ...configs.run_config import DEFAULT_AGENT, schema
-from ...configs.values import parse_value
 from ...envs import InputError
 from ..metrics import read_rows
 from ..run_folder import RunFolder
@@ -148,7 +147,7 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
     return (
         {key: field.default for key, field in fields.items()}
         | {
-            key: parse_value(key, value, fields[key].type, fields[key].setting)
+            key: fields[key].parse(key, value)
             if key in fields
             else keywords.plain_value(key, value)
             for key, value in layer.items()

@@ -2,9 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
-from ...configs.run_config import Field
 from ...configs.units import parse_bandwidth, parse_seconds
-from ...configs.values import parse_value
+from ...configs.values import Field
 from ...envs import InputError, Setting
 
 _BUDGETS = 10, 86_400
@@ -39,7 +38,7 @@ class Options(NamedTuple):
         values = {name: field.default for name, field in FIELDS.items()}
         for name, value in given.items():
             if value is not None:
-                values[name] = parse_value(name, value, FIELDS[name].type, FIELDS[name].setting)
+                values[name] = FIELDS[name].parse(name, value)
         budget = values["budget"] = parse_seconds("budget", values["budget"], "60s or 5m")
         if not _BUDGETS[0] <= budget <= _BUDGETS[1]:
             raise InputError(f"budget must be from 10s to 24h, not {budget:g}s.")

@@ -2,8 +2,7 @@
 
 from typing import Any, Literal
 
-from ...configs.run_config import Field
-from ...configs.values import parse_value
+from ...configs.values import Field
 from ...envs import Setting
 
 MAX_TRIALS = 10_000
@@ -29,7 +28,7 @@ FIELDS = {
 def parse_options(given: dict[str, Any]) -> dict[str, Any]:
     """Every option but `vary`, checked, or at its default."""
     return {
-        name: parse_value(name, given.get(name, field.default), field.type, field.setting)
+        name: field.parse(name, given.get(name, field.default))
         for name, field in FIELDS.items()
         if name != "vary"
     }

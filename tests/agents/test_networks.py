@@ -72,3 +72,18 @@ def test_the_channel_axis_is_found_and_thin_arrays_get_no_convolution(shape, cha
     params = jax.eval_shape(trpo.make(Box(shape), Discrete(2)).init, jax.random.key(0)).params
     kernel = params["policy"]["torso"].get("kernel_0")
     assert (None if kernel is None else kernel.shape[2]) == channels
+
+
+def test_bfloat16_keeps_float32_parameters_and_nearly_the_same_policy():
+    space, policies = Box((2, 6, 6), frames=True), []
+    frames = np.random.default_rng(0).integers(256, size=(4, *space.shape), dtype=np.uint8)
+    for dtype in ("float32", "bfloat16"):
+        agent = trpo.make(space, Discrete(3), network=NetworkConfig(hidden=(8,), dtype=dtype))
+        state = jax.jit(agent.init)(jax.random.key(0))
+        policies.append(
+            jax.jit(agent.act, static_argnums=4)(state, (), frames, None, True)[1].logits
+        )
+        assert {leaf.dtype.name for leaf in jax.tree.leaves((state.params, policies))} == {
+            "float32"
+        }
+    assert 0 < abs(policies[0] - policies[1]).max() < 0.03 * abs(policies[0]).max()

@@ -1,0 +1,25 @@
+"""How peers.py talks to a contender: the work as JSON in, and a line for each update out.
+
+A contender trains until it is ended. It runs in its own environment, so nothing here needs Shoal.
+"""
+
+import json
+import sys
+import time
+from importlib.metadata import version
+from typing import Any
+
+PREFIX = "progress "
+
+
+def work() -> dict[str, Any]:
+    return json.loads(sys.argv[1])
+
+
+def announce(*packages: str) -> None:
+    print(PREFIX + json.dumps({"versions": {name: version(name) for name in packages}}), flush=True)
+
+
+def progress(steps: int, score: float | None) -> None:
+    """`score` is the mean return of the last 100 training episodes."""
+    print(PREFIX + json.dumps({"time": time.time(), "steps": steps, "score": score}), flush=True)

@@ -1,0 +1,45 @@
+"""Shoal, through `train`: it writes its whole run folder as it goes."""
+
+from typing import Any
+
+import protocol
+
+
+def settings(work: dict[str, Any]) -> dict[str, Any]:
+    minibatches = work["num_envs"] * work["rollout_length"] // work["minibatch"]
+    own = {
+        "trpo": {
+            "critic_epochs": work["epochs"],
+            "critic_minibatches": minibatches,
+            "cg_steps": work["cg_steps"],
+            "cg_tolerance": 0,  # No early exit: every product is paid for.
+            "fisher_stride": work["stride"],
+        },
+        "ppo": {
+            "epochs": work["epochs"],
+            "minibatches": minibatches,
+            "shared_torso": work["frames"],
+        },
+        "a2c": {"shared_torso": work["frames"]},
+    }[work["agent"]]
+    return {
+        "agent": {"name": work["agent"], "rollout_length": work["rollout_length"], **own},
+        "env": {"name": work["env"], "num_envs": work["num_envs"]},
+        "network": {"hidden": 512, "activation": "relu"} if work["frames"] else {},
+        "seed": work["seed"],
+        "eval.every": 0,
+        **work["setup"],
+    }
+
+
+if __name__ == "__main__":
+    from shoal.experiments import train
+
+    protocol.announce("shoal-rl", "jax", "envpool")
+    train(
+        **settings(protocol.work()),
+        preset="none",
+        steps="1000M",
+        quiet=True,
+        callback=lambda row: protocol.progress(row["step"], row["episode_return"]),
+    )

@@ -1,0 +1,80 @@
+"""What the hardware allows: the matmul rate, raw environment speed, and the sums in a step."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from peer_work import Work
+
+from shoal.agents.parts.networks import CONVOLUTIONS
+from shoal.envs import Discrete, EnvConfig, HostEnv, make_env
+from shoal.launch.cores import available_cores
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result and the mean seconds of calls, after compilation, over a second or more."""
+    program = jax.jit(function).lower(*arguments).compile()
+    start, calls, result = time.perf_counter(), 0, None
+    while not calls or time.perf_counter() - start < 1:
+        result, calls = jax.block_until_ready(program(*arguments)), calls + 1
+    return result, (time.perf_counter() - start) / calls
+
+
+def matmul_rate(dtype: str = "float32") -> float:
+    """Operations per second in a large product, on all cores or on the accelerator."""
+    matrix = jnp.ones((1024 if jax.default_backend() == "cpu" else 8192,) * 2, dtype)
+    return 2 * len(matrix) ** 3 / timed(jnp.matmul, matrix, matrix)[1]
+
+
+def raw_speed(config: EnvConfig, seconds: float = 2) -> float:
+    """Steps per second of envpool alone, on all cores, with random actions."""
+    env, rng = make_env(config), np.random.default_rng(0)
+    assert isinstance(env, HostEnv)
+    space, count = env.action_space, config.num_envs
+    with contextlib.closing(env.open(range(count), available_cores())) as batch:
+        batch.reset()
+        start, steps = time.perf_counter(), 0
+        while time.perf_counter() - start < seconds:
+            discrete = isinstance(space, Discrete)
+            action = (
+                rng.integers(space.n, size=count)
+                if discrete
+                else rng.uniform(-1, 1, (count, *space.shape))
+            )
+            steps += int(batch.step(action).valid.sum())
+        return steps / (time.perf_counter() - start)
+
+
+def nature_cnn() -> tuple[int, int]:
+    """Operations for one frame: forward, and in a derivative, which skips the first's inputs."""
+    side, channels, layers = 84, 4, []
+    for features, size, stride in CONVOLUTIONS["nature_cnn"]:
+        side = (side - size) // stride + 1
+        layers.append(2 * side**2 * size**2 * channels * features)
+        channels = features
+    forward = sum(layers) + 2 * side**2 * channels * 512
+    return forward, 2 * forward - layers[0]
+
+
+def operations(work: Work) -> float:
+    """The least that one step needs, with one line-search trial and no pass repeated."""
+    forward, derivative = nature_cnn() if work.frames else (2 * 64 * 64, 4 * 64 * 64)
+    gradient = forward + derivative
+    if work.agent == "trpo":
+        products = work.cg_steps * 2 * derivative / work.stride
+        return 3 * forward + (1 + work.epochs) * gradient + products
+    return (1 if work.frames else 2) * (forward + work.epochs * gradient)
+
+
+def limit(work: Work) -> dict[str, float]:
+    """Steps per second if nothing but the environment and matmuls at full rate took time."""
+    rate = matmul_rate()
+    measured, seconds = {"matmul_gflops": rate / 1e9}, operations(work) / rate
+    if work.env != "CartPole-v1":  # Compiled, its step is a few operations.
+        measured["raw_env"] = raw_speed(EnvConfig(work.env, num_envs=work.num_envs))
+        seconds += 1 / measured["raw_env"]
+    return measured | {"steps_per_second": 1 / seconds}

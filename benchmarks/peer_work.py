@@ -1,0 +1,97 @@
+"""The work on which Shoal and its peers are compared, and how each is placed on two cores."""
+
+from typing import Any, NamedTuple
+
+
+class Entry(NamedTuple):
+    """A library, set up one way."""
+
+    label: str
+    environment: str
+    """Names its requirements file."""
+    script: str
+    setup: dict[str, Any]
+    target: float | None = None
+    """The ratio of steps/s by which Shoal is meant to lead it."""
+
+
+class Work(NamedTuple):
+    about: str
+    agent: str
+    env: str
+    num_envs: int
+    rollout_length: int
+    epochs: int
+    """TRPO's are the critic's."""
+    minibatch: int
+    score: float | None = None
+    """The return to which a cold start is timed."""
+    cg_steps: int = 10
+    stride: int = 1
+
+    @property
+    def frames(self) -> bool:
+        return self.env == "Pong-v5"
+
+
+def shoal(**setup: Any) -> Entry:
+    return Entry("Shoal", "shoal", "with_shoal.py", setup)
+
+
+def sb3(label: str, target: float | None, envs: str = "own", **setup: Any) -> Entry:
+    label += ", fed by envpool" * (envs == "envpool")
+    return Entry(label, "sb3", "with_sb3.py", {"envs": envs, **setup}, target)
+
+
+def sbx(envs: str = "own") -> Entry:
+    return Entry("SBX", "sbx", "with_sb3.py", {"envs": envs, "jax": True})
+
+
+def rllib(**setup: Any) -> Entry:
+    return Entry("RLlib", "rllib", "with_rllib.py", setup, 3)
+
+
+def sb3_on_pong(label: str, target: float | None) -> list[Entry]:
+    return [sb3(label, target, "subprocesses", threads=2), sb3(label, 1, "envpool", threads=2)]
+
+
+CONTRIB = "sb3-contrib"
+RACES: dict[str, tuple[Work, list[Entry]]] = {
+    "trpo-CartPole": (
+        Work("16 x 128, 10 critic passes", "trpo", "CartPole-v1", 16, 128, 10, 128, 475),
+        [shoal(), sb3(CONTRIB, 20), sb3(CONTRIB, 1, "envpool", env_threads=1)],
+    ),
+    "trpo-Hopper": (
+        Work("8 x 256, 10 critic passes", "trpo", "Hopper-v5", 8, 256, 10, 128, 300),
+        [shoal(), sb3(CONTRIB, 5), sb3(CONTRIB, 1, "envpool")],
+    ),
+    "trpo-Pong": (
+        Work("8 x 128, subsampled by 5", "trpo", "Pong-v5", 8, 128, 3, 128, stride=5),
+        [shoal(devices=2), *sb3_on_pong(CONTRIB, 2.5)],
+    ),
+    "trpo-Pong-whole": (
+        Work("8 x 32, no subsample", "trpo", "Pong-v5", 8, 32, 3, 128),
+        [shoal(devices=2), sb3_on_pong(CONTRIB, 2.5)[0]],
+    ),
+    "ppo-CartPole": (
+        Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
+        [
+            shoal(devices=2),
+            Entry("rejax", "rejax", "with_rejax.py", {}, 1.5),
+            sbx(),
+            rllib(runners=0, threads=1),
+        ],
+    ),
+    "ppo-Pong": (
+        Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),
+        [shoal(devices=2), *sb3_on_pong("SB3", 2), rllib(runners=0, threads=2)],
+    ),
+    "ppo-Hopper": (
+        Work("8 x 256, 10 epochs of 64", "ppo", "Hopper-v5", 8, 256, 10, 64),
+        [shoal(), sb3("SB3", None), sbx()],
+    ),
+    "a2c-Pong": (
+        Work("16 x 5", "a2c", "Pong-v5", 16, 5, 1, 80),
+        [shoal(devices=2), sb3_on_pong("SB3", None)[0]],
+    ),
+}
