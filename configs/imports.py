@@ -63,6 +63,8 @@ def module_settings(module: nn.Module) -> dict[str, Any]:
         for field in dataclasses.fields(module):
             key, value = f"network.kwargs.{field.name}", getattr(module, field.name)
             if field.name not in ("parent", "name") and value is not field.default:
+                if not _is_plain(value):
+                    return {"network.module": module}
                 settings[key] = parse_keyword(key, value)
         if _imported("network", path) is type(module):
             return settings
@@ -91,6 +93,13 @@ def _imported(what: str, path: str) -> Any:
         if module == "__main__":
             fix = "A script or a notebook defined it. Define it here too, or pass it in Python."
         raise InputError(f"cannot import the {what} {path} ({describe(error)}). {fix}") from error
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a config gives it back with its type. Flax itself makes lists into tuples."""
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return type(value) in (str, int, float, bool, type(None))
 
 
 def _hashable(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Keyword arguments for users' own classes, whose types no schema gives."""
 
+import enum
 import itertools
 import math
 import re
@@ -48,6 +49,7 @@ def plain_value(key: str, value: Any) -> Any:
                 f"{key} nests over {MAX_DEPTH} deep or has over {MAX_VALUES:,} values. "
                 "Put it in a file, and pass that file's name."
             )
+        item = item.value if isinstance(item, enum.Enum) else item
         if isinstance(item, np.ndarray | np.generic):
             item = item.tolist()
         if isinstance(item, list | tuple):

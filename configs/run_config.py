@@ -19,10 +19,12 @@ from ..launch.hogwild.config import HogwildConfig
 from . import keywords
 from .combinations import check_combination
 from .imports import PASSED, find_algorithm, module_settings
+from .layers import MAX_BYTES
 from .values import Field, parse_value
 
 DEFAULT_AGENT = "trpo"
 _MOST_STEPS = 10**15
+_ROOM_TO_RESUME = 1024  # Bytes, for settings that change.
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,12 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     sections = {name: cls(**nested.pop(name, {})) for name, cls in _sections(agent).items()}
     config = RunConfig(agent, **sections, **nested)
     check_combination(config)
+    has_keywords = config.env.kwargs or config.network.kwargs
+    if has_keywords and len(to_yaml(config).encode()) > MAX_BYTES - _ROOM_TO_RESUME:
+        raise InputError(
+            f"the kwargs do not fit a config of {MAX_BYTES // 1024} KiB. "
+            "Put the large ones in a file, and pass that file's name."
+        )
     return config
 
 
@@ -180,7 +188,12 @@ class _Dumper(yaml.SafeDumper):
         plain = keywords.stays_text(data)
         return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else "'")
 
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
 
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(tuple, _Dumper.represent_list)
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import inspect
 import logging
 import statistics
 import time
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
+import gymnasium.envs
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv
 
@@ -51,7 +53,7 @@ def kind(name: str) -> str:
 
 
 def is_built_in(name: str) -> bool:
-    return str(gymnasium.spec(name).entry_point).startswith("gymnasium.")
+    return f'"{name}"' in inspect.getsource(gymnasium.envs)  # Where it registers its own.
 
 
 def make(config: EnvConfig) -> HostEnv:

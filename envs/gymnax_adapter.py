@@ -32,10 +32,7 @@ def kind(name: str) -> str:
 
 
 def is_built_in(name: str) -> bool:
-    try:
-        return type(gymnax.make(name)[0]).__module__.startswith("gymnax.")
-    except TypeError:
-        return False
+    return f'"{name}"' in inspect.getsource(inspect.getmodule(gymnax.make) or gymnax)
 
 
 def make(config: EnvConfig) -> DeviceEnv:

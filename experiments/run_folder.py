@@ -24,6 +24,7 @@ from ..launch.cores import available_cores
 from .files import write_atomically, write_json
 
 FORMAT = 1
+SWEEP_MANIFEST = "sweep.json"
 _PACKAGES = (
     "shoal-rl",
     "jax",
@@ -95,7 +96,7 @@ class RunFolder:
                 f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
             )
         taken = [self.config, self.metrics, self.summary, self.curve, self.error]
-        taken += [self.checkpoints, self.tensorboard]
+        taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST]
         try:
             self._read_manifest()  # Alone, it is left by a run that was killed as it began.
         except InputError:

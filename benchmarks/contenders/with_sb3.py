@@ -1,4 +1,4 @@
-"""Stable-Baselines3 and sb3-contrib or, with `jax` in the set-up, SBX, which has their interface."""
+"""Stable-Baselines3 and sb3-contrib or, with `jax` in the set-up, SBX, on the same interface."""
 
 import statistics
 from typing import Any

@@ -12,7 +12,7 @@ from ...configs.imports import PASSED
 from ...configs.layers import user_path
 from ...envs import InputError
 from ..files import write_atomically, write_json
-from ..run_folder import RunFolder
+from ..run_folder import SWEEP_MANIFEST, RunFolder
 from .axes import Point, Range, read_axes
 from .plan import Plan
 
@@ -42,6 +42,13 @@ class Trial(NamedTuple):
             summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
         return summary
 
+    def forget_failure(self) -> None:
+        """Make it one that is waiting. The cause is kept, under another name."""
+        if self.outcome()["status"] == "failed":
+            self.folder.summary.unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                self.folder.error.replace(self.folder.path / "error-earlier.txt")
+
     def fail(self, cause: str) -> None:
         """Mark it as failed, unless it has said so itself or another process is running it."""
         try:
@@ -55,7 +62,7 @@ class Trial(NamedTuple):
 class SweepFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path)
-        self.manifest = self.path / "sweep.json"
+        self.manifest = self.path / SWEEP_MANIFEST
         self.results = self.path / "results.csv"
         self.ranking = self.path / "ranking.json"
         self.best = self.path / "best.yaml"

@@ -14,7 +14,7 @@ _log = logging.getLogger("shoal")
 class Watch:
     """Shows the steps of all trials together, and the best return that any has now."""
 
-    def __init__(self, display: ProgressDisplay, callback: Callback | None) -> None:
+    def __init__(self, display: ProgressDisplay, callback: Callback) -> None:
         self._display, self._callback, self._began = display, callback, None
         self._steps: dict[int, int] = {}
         self._returns: dict[int, float] = {}
@@ -34,8 +34,7 @@ class Watch:
             if row["episode_return"] is not None:
                 self._returns[trial.number] = row["episode_return"]
             self._show()
-            if self._callback:
-                self._callback(labelled(trial, row))
+            self._callback(labelled(trial, row))
 
         return see
 
@@ -48,7 +47,7 @@ class Watch:
 
     def ended(self, trial: Trial) -> None:
         if (outcome := trial.outcome())["status"] == "failed":
-            _log.warning("%s failed, and the others go on: %s", trial.name, outcome["error"])
+            _log.warning("%s failed, and the others go on: %s", trial.name, outcome.get("error"))
 
 
 def labelled(trial: Trial, row: Row) -> Row:
