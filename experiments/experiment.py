@@ -14,11 +14,14 @@ from ..envs import DeviceEnv, InputError, make_env
 from ..envs.errors import describe
 from ..envs.interface import Env
 from ..envs.registry import find_env, other_processes_find
+from ..launch.actor_config import acting_devices
 from ..launch.cluster.group import Group
 from ..launch.compilation import light_jit, use_compilation_cache
-from ..launch.hogwild.schedule import Hogwild, Recipe
+from ..launch.hogwild.schedule import Hogwild, Recipe, require_workers_can_run
+from ..launch.memory import require_batch_fits
+from ..launch.replayed import require_replay_can_run
 from ..launch.rollout import Stop, first_carry
-from ..launch.schedule import Schedule
+from ..launch.schedule import Schedule, capacity
 from ..launch.seeds import Stream, key_for
 from ..launch.selection import make_schedule
 
@@ -54,6 +57,20 @@ class Experiment(NamedTuple):
         config, fused = self.config, isinstance(self.env, DeviceEnv) and self.agent.replay is None
         special = config.schedule == "hogwild" or config.adaptive or config.profile
         return fused and not special and config.devices == config.processes == 1
+
+    def require_room(self, mesh: Mesh) -> None:
+        """Check a process's part of the run against its memory and devices, from shapes alone."""
+        (config, agent, env), state = self, self.state_shapes()
+        length = config.agent.rollout_length
+        if config.adaptive:
+            length = capacity(-(-config.adapt.largest // config.env.num_envs), length)
+        sizes = config.env.num_envs // config.processes, length
+        require_batch_fits(env, *sizes, state, mesh.local_mesh, config.acting.lag)
+        acting_devices(config.actors, mesh)
+        if config.schedule == "hogwild":
+            require_workers_can_run(config.hogwild, config.workers, state)
+        if agent.replay is not None:
+            require_replay_can_run(agent.replay, env.observation_space, mesh)
 
     def schedule(
         self, mesh: Mesh, group: Group, steps_done: int, stop: Stop, trace: str | None = None

@@ -67,7 +67,15 @@ class Policy:
 
         No `carry` begins an episode. With a `key` the action is sampled, and else the likeliest.
         """
-        rows = map_parts(_as_row, self._env.observation_space, observation)
+        space = self._env.observation_space
+        try:
+            rows = map_parts(_as_row, space, observation)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            shapes = map_parts(lambda part: part.shape, space)
+            raise InputError(
+                f"the policy takes one observation, of the shape {shapes}. "
+                "For a batch, use jax.vmap(policy)."
+            ) from error
         carry = self.initial_carry if carry is None else carry
         return self._compiled(acting_part(self.state), rows, carry, key)
 
@@ -82,10 +90,7 @@ class Policy:
 def _as_row(space: Space, observation: Any) -> jax.Array:
     array = jnp.asarray(observation, space.dtype)
     if array.shape != space.shape and (array.size, math.prod(space.shape)) != (1, 1):
-        raise InputError(
-            f"the policy takes one observation of shape {space.shape}, not {array.shape}. "
-            "For a batch, use jax.vmap(policy)."
-        )
+        raise ValueError(f"a part has the shape {array.shape}")
     return from_zero(space, array.reshape(1, *space.shape))
 
 

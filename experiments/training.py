@@ -12,14 +12,10 @@ from jax.sharding import Mesh
 from ..configs import RunConfig
 from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
-from ..launch.actor_config import acting_devices
 from ..launch.cluster.group import Group
 from ..launch.devices import make_mesh, share_gpus
-from ..launch.hogwild.schedule import require_workers_can_run
-from ..launch.memory import require_batch_fits
-from ..launch.replayed import require_replay_can_run
 from ..launch.rollout import Stop
-from ..launch.schedule import capacity
+from .callbacks import Guard
 from .checkpoints import Checkpoint
 from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
@@ -73,11 +69,11 @@ def train(
         RunError: The run failed. Its last good state, or a group's last checkpoint, is saved.
     """
     began, request = time.monotonic(), Request(settings, out, config, preset, resume)
-    with StopRequest(pass_on=True) as stop:
+    with StopRequest(pass_on=True) as signalled, Guard(callback, signalled) as guard:
         if coordinator is None and rank is None:
-            return fulfil(request, quiet, callback, stop)
-        with as_rank(request, coordinator, rank, stop) as (resolved, group):
-            return _run(request, resolved, group, quiet, callback, stop, began)
+            return fulfil(request, quiet, guard.call, guard.stop)
+        with as_rank(request, coordinator, rank, guard.stop) as (resolved, group):
+            return _run(request, resolved, group, quiet, guard.call, guard.stop, began)
 
 
 def fulfil(request: Request, quiet: bool, callback: Callback | None, stop: Stop) -> TrainResult:
@@ -137,17 +133,7 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     mesh = make_mesh(config.devices, group.size)
     group.connect(mesh)
     experiment = Experiment.build(config)
-    length = config.agent.rollout_length
-    if config.adaptive:
-        length = capacity(-(-config.adapt.largest // config.env.num_envs), length)
-    sizes = config.env.num_envs // group.size, length
-    state = experiment.state_shapes()
-    require_batch_fits(experiment.env, *sizes, state, mesh.local_mesh, config.acting.lag)
-    acting_devices(config.actors, mesh)
-    if config.schedule == "hogwild":
-        require_workers_can_run(config.hogwild, config.workers, state)
-    if experiment.agent.replay is not None:
-        require_replay_can_run(experiment.agent.replay, experiment.env.observation_space, mesh)
+    experiment.require_room(mesh)
     return experiment, mesh
 
 

@@ -1,6 +1,7 @@
 """What a sweep varies, and the points that it visits."""
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,20 +15,19 @@ from ...envs import InputError
 
 Point = dict[str, Any]
 """A value for each setting that is varied."""
-_RANGE = re.compile(r"(log[-_]?)?uniform *[(:] *([^:,]+?) *[:,] *([^:,]+?) *\)?", re.IGNORECASE)
+_RANGE = re.compile(
+    r"(log[-_]?)?(uniform|randint) *[(:] *([^:,]+?) *[:,] *([^:,]+?) *\)?", re.IGNORECASE
+)
 _EXAMPLE = "--vary=agent.max_kl=0.01,0.03 or --vary=agent.max_kl=loguniform:1e-3:1e-1"
 
 
 class Range(NamedTuple):
-    """Both ends are included. If both are integers, so are its values."""
+    """Both ends are included."""
 
     low: Any
     high: Any
     log: bool
-
-    @property
-    def whole(self) -> bool:
-        return isinstance(self.low, int) and isinstance(self.high, int)
+    whole: bool = False
 
     def at(self, share: float) -> float:
         """The value that this `share` of draws are below."""
@@ -43,7 +43,9 @@ class Range(NamedTuple):
         return min(max(value, self.low), self.high)
 
     def __str__(self) -> str:
-        return f"{'log' * self.log}uniform:{self.low!r}:{self.high!r}"
+        return (
+            f"{'log' * self.log}{'randint' if self.whole else 'uniform'}:{self.low!r}:{self.high!r}"
+        )
 
     def _relative_span(self) -> float:
         return (self.high - self.low) / max(abs(self.low), abs(self.high))
@@ -74,7 +76,12 @@ def typed(key: str, axis: Axis, parse: Callable[[Any], Any]) -> Axis:
         raise InputError(f"{key}'s range needs two numbers, the lower first. Or list its values.")
     if axis.log and low <= 0:
         raise InputError(f"{key}'s log-uniform range must lie above 0. Raise it, or use uniform.")
-    return Range(low, high, axis.log)
+    # A keyword has no type, and `uniform:0:1` must not mean just 0 and 1.
+    whole = axis.whole or (isinstance(low, int) and not keywords.is_keyword(key))
+    if whole and (low % 1 or high % 1):
+        raise InputError(f"{key}'s randint needs whole ends. Give those, or use uniform.")
+    kind = int if whole else float
+    return Range(kind(low), kind(high), axis.log, whole)
 
 
 def grid_size(axes: Mapping[str, Axis]) -> int:
@@ -90,6 +97,15 @@ def points(axes: Mapping[str, Axis], samples: int, seed: int) -> Iterator[Point]
         point = dict(zip(lists, values, strict=True))
         point |= {key: ranges[key].at(share) for key, share in zip(ranges, draw, strict=True)}
         yield {key: point[key] for key in axes}
+
+
+def unseen(candidates: Iterable[Point], seen: Iterable[Point] = ()) -> Iterator[Point]:
+    """Without repeats, which would be the same runs and pass for further seeds."""
+    known = {json.dumps(point) for point in seen}
+    for point in candidates:
+        if (text := json.dumps(point)) not in known:
+            known.add(text)
+            yield point
 
 
 def _entries(vary: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -110,8 +126,9 @@ def _entries(vary: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _axis(key: str, values: Any) -> Axis:
     if isinstance(values, str):
         if match := _RANGE.fullmatch(values.strip()):
-            return Range(*map(keywords.Untyped, match.group(2, 3)), log=bool(match[1]))
-        if re.match(r"\s*(log[-_]?)?uniform *[(:]", values, re.IGNORECASE):
+            low, high = map(keywords.Untyped, match.group(3, 4))
+            return Range(low, high, bool(match[1]), match[2].lower() == "randint")
+        if re.match(r"\s*(log[-_]?)?(uniform|randint) *[(:]", values, re.IGNORECASE):
             raise InputError(f"{key}'s range needs two ends, as in loguniform:1e-3:1e-1.")
         # A colon within a name would otherwise begin a mapping.
         simple = not re.search(r"[\[{\"']", values)
@@ -128,6 +145,8 @@ def _axis(key: str, values: Any) -> Axis:
 
 
 def _listed(key: str, text: str) -> list[Any]:
-    """`[1,2],[3]` is two values, and so is `[1,2]`."""
+    """`[1,2],[3]` is two values. So is `[1,2]`, for a setting that cannot take a list."""
     values = read_flag(f"vary={key}", f"[{text}]")
-    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    takes_lists = keywords.is_keyword(key) or key == "network.hidden"
+    bracketed = len(values) == 1 and isinstance(values[0], list)
+    return values[0] if bracketed and not takes_lists else values

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from ...configs import RunConfig
 from ...configs.values import parse_value
 from ...envs import InputError, Setting
 from ...launch.cores import available_cores
-from ...launch.devices import configure_cpu, share_gpus
+from ...launch.devices import configure_cpu, make_mesh, share_gpus
 from ...launch.rollout import Stop
+from ..callbacks import Guard
 from ..metrics import Callback, last_row
 from ..progress import ProgressDisplay
 from ..run_folder import RunFolder
@@ -51,7 +53,7 @@ def sweep(
     Raises:
         InputError: A setting or file is wrong.
     """
-    with StopRequest(pass_on=True) as stop:
+    with StopRequest(pass_on=True) as signalled, Guard(callback, signalled) as guard:
         if resume is None:
             plan, points = Plan.read(settings, config, preset), []
         elif any(given is not None for given in (out, config, preset)):
@@ -61,15 +63,15 @@ def sweep(
         else:
             saved, points = SweepFolder(resume).read()
             plan = saved.amended(settings)
-        groups, configs = _prepare(plan, points, stop)
+        groups, configs = _prepare(plan, points, guard.stop)
         if (named := out if resume is None else resume) is None:
             named = RunFolder.default(configs[0], "sweep-").path
         folder, lock = SweepFolder(named), RunFolder(named)
         with lock.locked(), ProgressDisplay(1, quiet) as display:
             if resume is None:
                 folder.require_unused()
-            watch = Watch(display, callback)
-            return _conduct(folder, plan, points, configs, groups, watch, stop)
+            watch = Watch(display, guard.call)
+            return _conduct(folder, plan, points, configs, groups, watch, guard.stop)
 
 
 def run_only(resume: str | Path, only: str, stop: Stop) -> None:
@@ -81,7 +83,7 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     numbers = sorted({parse_value("only", number, int, among) for number in only.split(",")})
     left = [trials[n] for n in numbers if trials[n].outcome()["status"] != "finished"]
     configure_cpu(plan.settings.get("devices", min(available_cores(), len(left))))
-    watch = Watch(ProgressDisplay(1, quiet=True), None)
+    watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
     Runner(folder, plan, Groups(), watch, stop).run_here(left)
 
 
@@ -95,8 +97,11 @@ def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[
     if plan.options["search"] == "optuna":
         search.require_optuna()
     elif not points:
-        points += axes.points(plan.axes, plan.samples, plan.seeds[0])
-    groups = Groups()
+        points += axes.unseen(axes.points(plan.axes, plan.samples, plan.seeds[0]))
+    local = plan.cluster.name == "local"
+    if local:
+        make_mesh(plan.settings.get("devices", 1))
+    groups = Groups(runs_here=local)
     checked = _extremes(plan) if plan.options["search"] == "optuna" else points
     configs = [plan.config(point, groups) for point in checked]
     if plan.options["rank_by"] == "best_eval_return" and not all(c.eval.every for c in configs):
@@ -123,22 +128,22 @@ def _conduct(
 ) -> SweepResult:
     """Run what is left of the `points` and, in a search, further rounds of them."""
     runner, seen = Runner(folder, plan, groups, watch, stop), 0
-    each = sum(config.steps for config in configs) / len(configs)
+    wanted = plan.configs if plan.options["search"] == "optuna" else len(points)
+    total = round(statistics.fmean(config.steps for config in configs) * wanted * len(plan.seeds))
     while True:
         folder.write(plan, points)
         trials = folder.trials(plan, points)
         new, seen = trials[seen:], len(trials)
         steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
-        watch.expect(steps, round(each * plan.configs * len(plan.seeds)))
+        watch.expect(steps, total)
         runner.run(_made_ready(plan, groups, new, watch))
         result = rank(folder, plan, trials)
         if trials:
             write_results(folder, result, trials)
-        if stop() or not (left := plan.configs - len(points)):
+        count = 0 if stop() else min(plan.options["parallel"] or _ROUND, wanted - len(points))
+        if not (more := search.suggest(plan, result.ranking, count) if count else []):
             return result
-        points += search.suggest(
-            plan, result.ranking, min(plan.options["parallel"] or _ROUND, left)
-        )
+        points += more
 
 
 def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -> list[Trial]:
@@ -149,7 +154,7 @@ def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -
         for trial in (trial for trial in seeds if trial.outcome()["status"] != "finished"):
             try:
                 with trial.folder.locked():
-                    trial.folder.error.unlink(missing_ok=True)
+                    trial.forget_failure()
                     if not trial.folder.config.exists():
                         config = config or plan.config(trial.point, groups)
                         trial.folder.create(dataclasses.replace(config, seed=trial.seed))

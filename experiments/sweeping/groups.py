@@ -8,7 +8,6 @@ import jax
 from ...configs import RunConfig
 from ...configs.run_config import to_settings
 from ...launch.devices import make_mesh
-from ...launch.memory import require_batch_fits
 from ..experiment import Experiment
 
 
@@ -19,16 +18,17 @@ def group_of(config: RunConfig) -> str:
 
 
 class Groups:
-    """Builds an agent and an environment once for each group, and checks that a trial fits."""
+    """Builds an agent and an environment once for each group, and checks that it fits here."""
 
-    def __init__(self) -> None:
+    def __init__(self, runs_here: bool = True) -> None:
+        self._runs_here = runs_here
         self._built: dict[str, Experiment] = {}
 
     def experiment(self, config: RunConfig) -> Experiment:
         """Its agent's `init` gives the hyperparameters of the group's first config."""
         if (group := group_of(config)) not in self._built:
             built = Experiment.build(config)
-            sizes, lag = (config.env.num_envs, config.agent.rollout_length), config.acting.lag
-            require_batch_fits(built.env, *sizes, built.state_shapes(), make_mesh(1), lag)
+            if self._runs_here:
+                built.require_room(make_mesh(1))
             self._built[group] = built
         return self._built[group]._replace(config=config)

@@ -24,7 +24,6 @@ _REPORTED = (
     "final_return",
     "average_return",
     "best_eval_return",
-    "steps",
     "seconds",
     "error",
 )
@@ -66,6 +65,7 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
         {"rank": row["rank"], "score": row["score"], "trial": trial.name, **trial.point}
         | {"seed": trial.seed}
         | {key: outcomes[trial.name].get(key) for key in _REPORTED}
+        | {"steps_taken": outcomes[trial.name].get("steps")}
         for row in ranking
         for trial in trials[row["config"] * seeds : (row["config"] + 1) * seeds]
     ]

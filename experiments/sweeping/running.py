@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import traceback
 from collections.abc import Sequence
 
 import jax
@@ -10,6 +11,7 @@ import jax
 from ...configs import RunConfig
 from ...configs.merging import amend
 from ...envs import InputError, RunError
+from ...envs.errors import describe
 from ...launch.cluster.jobs import Orders
 from ...launch.cores import available_cores, physical_cores
 from ...launch.devices import make_mesh, visible_gpus
@@ -83,7 +85,7 @@ class Runner:
             request = Request(self._plan.passed, resume=trial.folder.path)
             try:
                 fulfil(request, True, self._watch.rows(trial), self._stop)
-            except (InputError, RunError) as error:
+            except Exception as error:
                 self._fail(trial, error)
 
     def _vmapped(self, work: Work) -> None:
@@ -95,9 +97,10 @@ class Runner:
             if (key := group_of(config)) not in self._programs:
                 self._programs = {key: Programs(self._groups.experiment(config), mesh)}
             run_together(self._programs[key], work, width, self._watch, self._stop)
-        except InputError as error:
+        except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.
             for trial, _ in work:
-                self._fail(trial, error)
+                if trial.outcome()["status"] != "finished":
+                    self._fail(trial, error)
 
     def _in_pool(self, work: Work) -> None:
         if not work:
@@ -141,7 +144,12 @@ class Runner:
             )
 
     def _fail(self, trial: Trial, error: Exception) -> None:
-        trial.fail(str(error))
+        explained = isinstance(error, InputError | RunError)
+        trial.fail(
+            str(error)
+            if explained
+            else "".join([*traceback.format_exception(error), describe(error)])
+        )
         self._watch.ended(trial)
 
 

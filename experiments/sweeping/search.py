@@ -1,12 +1,15 @@
 """Having Optuna choose a sweep's next points."""
 
+import itertools
 import logging
 from typing import Any
 
 from ...envs import InputError
 from ..metrics import Row
-from .axes import Point, Range
+from .axes import Point, Range, unseen
 from .plan import Plan
+
+_TRIES = 50
 
 
 def require_optuna() -> Any:
@@ -20,11 +23,16 @@ def require_optuna() -> Any:
 
 
 def suggest(plan: Plan, ranking: list[Row], count: int) -> list[Point]:
-    """The study is made anew from the folder's scores, so it needs no storage and resumes alike."""
+    """The study is made anew from the folder's scores, so it needs no storage and resumes alike.
+
+    There are fewer than `count` if it finds no more that are new.
+    """
     optuna = require_optuna()
     kinds, axes = optuna.distributions, plan.axes
     space = {
-        key: (kinds.IntDistribution if axis.whole else kinds.FloatDistribution)(*axis)
+        key: (kinds.IntDistribution if axis.whole else kinds.FloatDistribution)(
+            axis.low, axis.high, axis.log
+        )
         if isinstance(axis, Range)
         else kinds.CategoricalDistribution(range(len(axis)))  # By index, as values may be lists.
         for key, axis in axes.items()
@@ -43,10 +51,15 @@ def suggest(plan: Plan, ranking: list[Row], count: int) -> list[Point]:
             }
             score = worst if row["failed"] or row["score"] is None else row["score"]
             study.add_trial(optuna.create_trial(params=chosen, distributions=space, value=score))
-        asked = [study.ask(space).params for _ in range(count)]
+        asked = (_point(plan, study.ask(space).params) for _ in range(_TRIES * count))
+        tried = ({key: row[key] for key in axes} for row in ranking)
+        return list(itertools.islice(unseen(asked, tried), count))
     finally:
         optuna.logging.set_verbosity(verbosity)
-    return [
-        {k: a.tidy(chosen[k]) if isinstance(a, Range) else a[chosen[k]] for k, a in axes.items()}
-        for chosen in asked
-    ]
+
+
+def _point(plan: Plan, chosen: dict[str, Any]) -> Point:
+    return {
+        key: axis.tidy(chosen[key]) if isinstance(axis, Range) else axis[chosen[key]]
+        for key, axis in plan.axes.items()
+    }

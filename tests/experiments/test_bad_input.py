@@ -89,6 +89,8 @@ SWEEP = "sweep --env=CartPole-v1"
         (f"{SWEEP} --samples=4", "needs a range"),
         (f"{SWEEP} --search=optuna", "nothing to choose"),
         (f"{SWEEP} --env.num_envs=1000M", "GB of memory"),
+        (f"{SWEEP} --agent=dqn --agent.replay_size=2G", "Lower --agent.replay_size"),
+        (f"{SWEEP} --devices=8 --seeds=8", "JAX has 4"),
         ("sweep --resume=absent", "not a sweep folder"),
         ("report", "give the folders"),
         ("report .", "holds no run"),

@@ -7,8 +7,10 @@ import numpy as np
 import probes
 import pytest
 
+from shoal.configs import resolve
 from shoal.envs import InputError
 from shoal.experiments import evaluate, load, sweep, train
+from shoal.experiments.experiment import known_only_here
 
 QUICK = {"agent": "a2c", "agent.learning_rate": 0.03, "eval.every": 0, "quiet": True}
 
@@ -20,6 +22,9 @@ def test_a_passed_network_and_environment_are_swept_resumed_and_loaded(tmp_path)
     seen = []
     resumed = train(resume=best, network=network, steps=3500, callback=seen.append, quiet=True)
     assert seen and seen == resumed.metrics[-len(seen) :]
+    with pytest.raises(ZeroDivisionError):
+        train(resume=best, network=network, steps="1M", callback=lambda _: 1 / 0, quiet=True)
+    assert '"stopped"' in (best / "summary.json").read_text()
     with pytest.raises(InputError, match="Pass it again"):
         evaluate(best)
     with pytest.raises(InputError, match="network is defined only in this one"):
@@ -31,6 +36,20 @@ def test_a_passed_network_and_environment_are_swept_resumed_and_loaded(tmp_path)
     assert policy(observations[0], key=jax.random.key(0))[0] == -1
     with pytest.raises(InputError, match="vmap"):
         policy(observations)
+
+
+def test_only_what_a_config_gives_back_unchanged_goes_into_one():
+    def recorded(module):
+        return resolve({"env": "CartPole-v1", "network": module}).network.module
+
+    assert recorded(nn.Dense(3)) == "flax.linen.linear:Dense"
+    assert isinstance(recorded(nn.Dense(np.array(3))), nn.Dense)
+    gymnasium.register("Short-v0", gymnasium.spec("CartPole-v1").entry_point)
+    assert known_only_here(resolve({"env": "Short-v0"})) == "environment"
+    for backend in ("gymnax", "envpool", "gymnasium"):
+        assert not known_only_here(resolve({"env": "CartPole-v1", "env.backend": backend}))
+    with pytest.raises(InputError, match="do not fit a config"):
+        resolve({"env": "CartPole-v1", "env.kwargs.grid": np.full((90, 90), np.pi)})
 
 
 @pytest.mark.slow

@@ -69,6 +69,30 @@ def test_draws_follow_their_distributions():
     assert values.tolist() == [2, 3, 4] and stats.chisquare(counts).pvalue > 0.01
 
 
+@pytest.mark.parametrize(
+    ("flag", "values"),
+    [
+        ("agent.cg_steps=uniform:1:3", {1, 2, 3}),
+        ("env.kwargs.size=randint:0:1", {0, 1}),
+        ("network.hidden=[64,64]", {(64, 64)}),
+        ("agent.gamma=[0.5,1]", {0.5, 1}),
+    ],
+)
+def test_no_config_is_run_twice(flag, values):
+    plan = plan_of(vary=flag)
+    drawn = [
+        value for point in axes.unseen(axes.points(plan.axes, 16, 0)) for value in point.values()
+    ]
+    assert sorted(drawn) == sorted(values)
+    rows = [{"config": 0, "score": 0, "failed": 0, flag.split("=")[0]: value} for value in drawn]
+    assert search.suggest(plan, rows, 1) == []
+
+
+def test_a_keywords_range_is_not_whole_unless_it_says_so():
+    points = axes.points(plan_of(vary="env.kwargs.slip=uniform:0:1").axes, 16, 0)
+    assert all(0 < point["env.kwargs.slip"] < 1 for point in points)
+
+
 def test_only_static_differences_split_a_group():
     plan, groups = (
         plan_of(vary=["agent.max_kl=.01,.02", "agent.cg_steps=5,10"], devices=3),

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from running import SMALL, rows_of, untimed
 
+from shoal.agents import ALGORITHMS, a2c
+from shoal.envs import InputError
 from shoal.experiments import checkpoints, evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
 from shoal.launch import cohort, memory
@@ -99,6 +101,18 @@ def test_a_nan_harms_no_other_trial_and_an_interrupted_sweep_resumes(tmp_path, c
     assert "3 of 3 trials finished" in capsys.readouterr().out
     for name in ("trial-0000", "trial-0002"):
         assert_same_run(tmp_path / "cut" / name, whole.folder / name, 0)
+
+
+def test_an_agent_that_raises_fails_only_its_own_trials(tmp_path, monkeypatch):
+    def make(*arguments):
+        return a2c.make(*arguments)._replace(update=lambda *_: 1 / 0)
+
+    monkeypatch.setitem(ALGORITHMS, "buggy", ALGORITHMS["a2c"]._replace(make=make))
+    settings = QUICK | {"env": "CartPole-v1", "steps": 10, "agent": "buggy"}
+    (trial,) = sweep(**settings, out=tmp_path).trials
+    assert (trial["status"], trial["error"]) == ("failed", "ZeroDivisionError: division by zero")
+    with pytest.raises(InputError, match=r"would overwrite .*sweep.json"):
+        train(**settings, out=tmp_path)
 
 
 def test_a_group_is_cut_to_fit_memory_and_keys_in_a_state_are_kept(tmp_path, monkeypatch):
