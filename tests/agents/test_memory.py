@@ -90,11 +90,9 @@ def test_the_fisher_product_matches_the_dense_matrix(x64, kind, windows, chunk_s
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [
-        ("ppo", "gru"),
-        *[pytest.param(name, "lstm", marks=SLOW) for name in ("trpo", "impala", "n_step_q")],
-    ],
+    [("ppo", "gru"), ("trpo", "lstm"), ("impala", "lstm"), ("n_step_q", "lstm")],
 )
+@pytest.mark.slow
 def test_an_update_does_not_depend_on_shards_or_chunks(x64, name, kind):
     agent, state, trajectory = case(kind, name)
     expected = jax.jit(agent.update)(state, trajectory, KEY)

@@ -64,7 +64,7 @@ def test_one_environment_gives_no_estimate():
     assert_close((mean, figures), (np.ones(4), {SIGNAL: 0, NOISE: 0}), 1e-6)
 
 
-@pytest.mark.parametrize("name", ["ppo", "a2c"])
+@pytest.mark.parametrize("name", [pytest.param("ppo", marks=pytest.mark.slow), "a2c"])
 def test_measuring_the_noise_does_not_change_an_update(x64, name):
     plain, state = small_agent(name=name)
     trajectory = uneven_trajectory(plain, state)

@@ -48,14 +48,14 @@ def unsharded(*options):
 @pytest.mark.parametrize(
     ("actions", "double", "transform", "count"),
     [
-        ("categorical", True, "shard_map", 1),
-        ("categorical", True, "shard_map", 2),
+        pytest.param("categorical", True, "shard_map", 1, marks=pytest.mark.slow),
+        pytest.param("categorical", True, "shard_map", 2, marks=pytest.mark.slow),
         ("categorical", True, "shard_map", 4),
         ("categorical", True, "vmap", 4),
-        ("gaussian", True, "unchecked", 2),
+        pytest.param("gaussian", True, "unchecked", 2, marks=pytest.mark.slow),
         ("gaussian", True, "pmap", 4),
-        ("gaussian", False, "shard_map", 2),
-        ("gaussian", False, "shard_map", 4),
+        pytest.param("gaussian", False, "shard_map", 2, marks=pytest.mark.slow),
+        pytest.param("gaussian", False, "shard_map", 4, marks=pytest.mark.slow),
     ],
 )
 def test_gradient_and_update_do_not_depend_on_sharding(actions, double, transform, count):
@@ -65,6 +65,7 @@ def test_gradient_and_update_do_not_depend_on_sharding(actions, double, transfor
         assert_close(result, unsharded(actions, double), FLOAT64 if double else FLOAT32)
 
 
+@pytest.mark.slow
 def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
     function, inputs = case("categorical", True, (6, 6, 2), 5)
     program = sharded("shard_map", 2, function, Trajectory.env_axes())
@@ -76,7 +77,7 @@ def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
     ("name", "actions", "settings"),
     [
         ("ppo", "gaussian", {"objective": "adaptive_kl", "stop_kl": 1e-5, "chunk_size": 5}),
-        ("a2c", "gaussian", {"shared_torso": True}),
+        pytest.param("a2c", "gaussian", {"shared_torso": True}, marks=pytest.mark.slow),
         ("impala", "categorical", {"chunk_size": 3 * 13}),
         ("dqn", "categorical", {"minibatches": 2, "dueling": True, "target_every": 1}),
     ],

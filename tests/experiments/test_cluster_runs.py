@@ -42,6 +42,7 @@ def assert_gone(processes):
     assert not [p for p in psutil.wait_procs(processes, timeout=10)[1] if alive(p)]
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_rank_is_stopped_and_resumes_on_one_process_is_unchanged(tmp_path):
     folder, settings = tmp_path / "run", {"env": "CartPole-v1", "steps": 12_000}
     flags = [f"--{key}={value}" for key, value in settings.items()]

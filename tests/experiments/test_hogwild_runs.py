@@ -61,6 +61,7 @@ def test_a_run_outlives_a_worker_stops_on_a_signal_and_resumes_with_fewer(tmp_pa
     assert evaluate(tmp_path, policy="last")["mean_return"] == 1
 
 
+@pytest.mark.slow
 def test_nothing_outlives_a_killed_parent_even_a_stuck_worker(tmp_path):
     segments = set(Path("/dev/shm").iterdir())
     settings = {"env": "probes:Fault_hang-v0", "workers": 1, "eval.every": 0, "out": tmp_path}
@@ -85,6 +86,7 @@ def test_a_worker_with_environment_processes_leaves_no_semaphores(tmp_path):
     assert set(Path("/dev/shm").iterdir()) <= before
 
 
+@pytest.mark.slow
 def test_workers_that_keep_dying_end_the_run_with_their_cause(tmp_path):
     settings = SMALL | {"hogwild.restarts": 1, "eval.every": 0, "workers": 1}
     with pytest.raises(RunError, match=r"all 1 of hogwild\.restarts used.*the motor burnt out"):

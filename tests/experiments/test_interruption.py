@@ -33,6 +33,7 @@ def assert_resumes_exactly(folder, unbroken):
     assert untimed(rows_of(folder)) == untimed(rows_of(unbroken.folder))
 
 
+@pytest.mark.slow
 def test_sigterm_in_compilation_then_ctrl_c_then_sigkills_lose_nothing(tmp_path, unbroken):
     with shoal("train", *FLAGS, f"--out={tmp_path}") as process:
         wait_until((tmp_path / "config.yaml").exists, process)

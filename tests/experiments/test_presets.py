@@ -24,10 +24,10 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
 @pytest.mark.parametrize(
     ("agent", "env", "target"),
     [
-        ("trpo", "Pendulum-v1", -200),
+        pytest.param("trpo", "Pendulum-v1", -200, marks=pytest.mark.slow),
         ("ppo", "CartPole-v1", 475),
-        ("a2c", "CartPole-v1", 475),
-        ("impala", "CartPole-v1", 475),
+        pytest.param("a2c", "CartPole-v1", 475, marks=pytest.mark.slow),
+        pytest.param("impala", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("a3c", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("n_step_q", "CartPole-v1", 400, marks=pytest.mark.slow),
         pytest.param("dqn", "CartPole-v1", 400, marks=pytest.mark.slow),

@@ -77,6 +77,7 @@ def test_resets_are_not_steps_and_a_resumed_host_run_goes_on(tmp_path):
     assert {row["episode_return"] for row in rows_of(tmp_path)} == {5}
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_its_normaliser_in_a_new_process_with_one_environment(tmp_path):
     train(env="probes:Match-v0", steps=3000, out=tmp_path, **SMALL | {"env.num_envs": 8})
     with shoal("evaluate", tmp_path, "--episodes=1", "--json") as process:
@@ -145,6 +146,7 @@ def test_a_run_resumes_on_other_devices_and_its_schedule_goes_on(copy, finished)
     assert [row["update"] for row in rows] == list(range(1, len(rows) + 1))
 
 
+@pytest.mark.slow
 def test_a_pipelined_run_resumes_with_the_policies_that_had_yet_to_act(tmp_path):
     # Without annealing, a short run is the start of a longer one.
     settings = {"agent": "impala", "agent.rate_decay": 0, "env": "CartPole-v1", "log_every": 1}
@@ -175,7 +177,7 @@ def test_a_folder_that_cannot_be_read_is_explained_and_left_alone(copy, damage):
     elif damage == "missing":
         shutil.rmtree(copy / "checkpoints")
     elif damage == "config":
-        (copy / "config.yaml").write_text((copy / "config.yaml").read_text().replace("- 8", "- 9"))
+        (copy / "config.yaml").write_text((copy / "config.yaml").read_text().replace("[8]", "[9]"))
     else:
         (copy / "run.json").write_text('{"format": 2}')
     message = {"arrays": "damaged", "missing": "no checkpoint", "config": "does not fit"}

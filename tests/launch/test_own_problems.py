@@ -32,7 +32,7 @@ def slow(*cases):
     [
         ("trpo", "Locks", 30),
         ("sarsa", "Doors", 100),
-        ("dqn", "Doors", 100),
+        *slow(("dqn", "Doors", 100)),
         *slow(("ppo", "Locks", 30), ("impala", "Locks", 150), ("a2c", "Doors", 150)),
     ],
 )
@@ -66,7 +66,7 @@ def test_a_mask_in_the_info_is_used_or_else_warned_of(caplog):
     ("name", "memory", "updates"),
     [
         ("trpo", "lstm", 60),
-        ("ppo", "gru", 60),
+        *slow(("ppo", "gru", 60)),
         *slow(("trpo", "gru", 60), ("ppo", "lstm", 60), ("trpo", "none", 60), ("ppo", "none", 60)),
         *slow(("a2c", "lstm", 300), ("impala", "gru", 300), ("n_step_q", "gru", 300)),
     ],

@@ -1,6 +1,6 @@
 """The synchronous actor-critics learn known values and policies, on every back end and schedule.
 
-By default each pair of agent, back end and schedule meets once; `-m slow` runs the rest.
+By default each agent, back end and schedule is met at least once; `-m slow` runs the rest.
 """
 
 import itertools
@@ -53,7 +53,7 @@ def probe(task, backend):
     return EnvConfig(f"device_probes:{task}-device" if backend == "gymnax" else f"probes:{task}-v0")
 
 
-@every(BACKENDS, lambda agent, backend, lag: (agent + backend) % 2 == lag)
+@every(BACKENDS, lambda agent, backend, lag: (agent % 3, agent % 2) == (backend, lag))
 def test_a_time_limit_is_not_a_terminal_state(name, backend, lag):
     config, observation = probe("Endless", backend), [1.0]
     if backend == "envpool":
@@ -66,13 +66,15 @@ def test_nothing_follows_a_terminal_state(name, backend, lag):
     np.testing.assert_allclose(values(name, probe("OneStep", backend), lag, [[1.0]]), 1, rtol=0.02)
 
 
-@every(("gymnax", "gymnasium"), lambda agent, backend, lag: agent % 2 == backend != lag)
+@every(
+    ("gymnax", "gymnasium"), lambda agent, backend, lag: agent % 2 == backend != lag and agent > 1
+)
 def test_a_late_reward_is_discounted_when_episodes_are_as_long_as_rollouts(name, backend, lag):
     learnt = values(name, probe("Clock", backend), lag, [0, 1, 2, 3], rollout_length=4)
     np.testing.assert_allclose(learnt, 0.9 ** np.array([3, 2, 1, 0]), rtol=0.02)
 
 
-@every(("gymnasium",), lambda agent, backend, lag: lag == 1)
+@every(("gymnasium",), lambda agent, backend, lag: (agent, lag) == (0, 1))
 def test_a_gaussian_policy_finds_the_best_action(name, backend, lag):
     agent, state = trained(name, probe("Aim", backend), lag)
     action, _, _ = agent.act(state, (), np.ones((1, 1)), None, greedy=True)

@@ -56,6 +56,7 @@ def test_an_atari_frame_is_stored_once():
     assert stored == pytest.approx(bytes_needed(space, 10_000, 0), rel=0.01)
 
 
+@pytest.mark.slow
 def test_dqn_waits_for_its_buffer_and_does_not_depend_on_devices():
     settings = {"name": "dqn", "replay_start": 200, "minibatches": 2, "learning_rate": 0.01}
     one, two = (learn(EnvConfig("CartPole-v1"), 4, count, **settings)[1] for count in (1, 2))

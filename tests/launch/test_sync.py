@@ -12,7 +12,14 @@ from shoal.launch.rollout import Scores
 from shoal.launch.seeds import Stream, env_seeds
 
 
-@pytest.mark.parametrize("backend", ["gymnax", "envpool", "gymnasium"])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "gymnax",
+        pytest.param("envpool", marks=pytest.mark.slow),
+        pytest.param("gymnasium", marks=pytest.mark.slow),
+    ],
+)
 def test_rollouts_and_updates_do_not_depend_on_the_device_count(backend):
     config = EnvConfig("CartPole-v1", backend)
     one, four = (learn(config, 3, devices)[1] for devices in (1, 4))

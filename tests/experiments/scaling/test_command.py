@@ -16,12 +16,13 @@ TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=
     "agent",
     [
         ["--agent=trpo", "--env=CartPole-v1", "--env.backend=envpool"],
-        pytest.param(["--agent=trpo"], marks=pytest.mark.slow),
-        pytest.param(["--agent=a3c"], marks=pytest.mark.slow),
-        pytest.param(["--agent=dqn", "--agent.replay_start=64"], marks=pytest.mark.slow),
-        pytest.param(["--agent=ppo", "--schedule=pipelined"], marks=pytest.mark.slow),
+        ["--agent=trpo"],
+        ["--agent=a3c"],
+        ["--agent=dqn", "--agent.replay_start=64"],
+        ["--agent=ppo", "--schedule=pipelined"],
     ],
 )
+@pytest.mark.slow
 def test_scale_runs_its_plan_reports_and_leaves_nothing(agent, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(campaign, "_WINDOW_SECONDS", (0.3, 0.3))
     flags = [f for f in TINY if "trpo" in agent[0] or "critic" not in f]

@@ -186,6 +186,7 @@ def test_a_time_limit_is_not_a_terminal_state(name, schedule):
 
 
 @pytest.mark.parametrize(("name", "schedule"), LEARNERS)
+@pytest.mark.slow
 def test_a_late_reward_is_discounted_and_nothing_follows_it(name, schedule):
     values = learnt_values(name, schedule, "probes:Clock-v0", [0, 1, 2, 3])
     np.testing.assert_allclose(np.asarray(values) / 0.9 ** np.array([3, 2, 1, 0]), 1, rtol=0.02)
