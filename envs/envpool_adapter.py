@@ -5,14 +5,16 @@ float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
 import dataclasses
+import sys
 import warnings
 from collections.abc import Sequence
+from ctypes.util import find_library
 from typing import Any
 
 import envpool
 from envpool.registration import registry
 
-from .errors import InputError
+from .errors import InputError, RunError
 from .interface import EnvConfig, HostEnv
 from .spaces import Box, convert_spaces
 from .vector_batch import VectorBatch
@@ -76,6 +78,9 @@ def make(config: EnvConfig) -> HostEnv:
         return VectorBatch(config.name, pool, atari=atari)
 
     def open_to_render(seed: int) -> VectorBatch:
+        # MuJoCo ends the whole process if it finds none.
+        if kind(config.name) == "mujoco" and sys.platform == "linux" and not find_library("EGL"):
+            raise RunError("MuJoCo draws with EGL. Install it: on Debian, the package libegl1")
         return open_batch([seed], 1, render_mode="rgb_array")
 
     frame_rate = 15.0 if atari else HostEnv.frame_rate

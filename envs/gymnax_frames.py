@@ -22,10 +22,11 @@ def painter(env: Any, params: Any) -> Painter | None:
 
 
 def _as_array(drawn: Any) -> np.ndarray:
-    """gymnax's own `render` methods give a Matplotlib figure and its axes."""
+    """gymnax's own `render` methods give a Matplotlib figure and its axes, or an image on one."""
     figure = drawn[0] if isinstance(drawn, tuple) else drawn
-    if not hasattr(figure, "canvas"):
+    if not hasattr(figure, "get_figure"):
         return np.asarray(figure)
+    figure = figure.get_figure()
     from matplotlib import pyplot
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 

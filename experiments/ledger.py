@@ -27,9 +27,10 @@ def spend(record: Record, profile: Profile, **clocks: float) -> Record:
 def count(record: Record, tally: Tally, window: int, diagnostics: dict[str, float]) -> Record:
     """Count an update, and take its episodes and its gradient's noise into the running means."""
     recent = (*record.recent_returns, *tally.returns[-window:].tolist())[-window:]
+    ends = [statistics.fmean(each or recent or [0]) for each in (record.recent_returns, recent)]
     return dataclasses.replace(
         record,
-        area=record.area + tally.steps * statistics.fmean(recent or [0]),
+        area=record.area + tally.steps * sum(ends) / 2,
         area_steps=record.area_steps + tally.steps * bool(recent),
         steps=record.steps + tally.steps,
         updates=record.updates + tally.updates,

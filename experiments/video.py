@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from ..launch.hosting import on_host
 
 MAX_FRAMES = 20_000
 _LEAST_SIDE, _SMALL_RATE = 256, 10.0
+# A palette for each frame, as one for the whole film would hold all of it in memory.
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
+_GIF = {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", _PALETTE]}
 
 
 def video_path(name: str) -> Path:
@@ -42,7 +46,9 @@ def record(
             f"{env.name} cannot render. Give it a `render` method (in Gymnasium, also the render "
             "mode rgb_array), or leave out --video."
         )
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # pygame looks for a sound card.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # pygame looks for a sound card and a screen.
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     hosted = dataclasses.replace(hosted, open=lambda seeds, _: open_one(seeds[0]))
     actor = HostActor(agent, hosted, step_policy(agent, greedy), np.array([seed]), cores=1)
     with contextlib.closing(actor):
@@ -100,7 +106,7 @@ def _writing(path: Path, shape: tuple[int, ...], rate: float) -> Iterator[Any]:
         raise InputError(
             f"cannot write {path}: {error.strerror}. Choose another --video."
         ) from error
-    gif = {"codec": "gif", "pix_fmt_out": "rgb8"} if partial.suffix == ".gif" else {}
+    gif = _GIF if partial.suffix == ".gif" else {}
     options: dict[str, Any] = {"fps": rate, "macro_block_size": 1, "quality": 7, **gif}
     try:
         with contextlib.closing(

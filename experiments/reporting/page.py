@@ -37,7 +37,7 @@ def _section(measured: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
     if not figures:
         return [*parts, tagged("p", "None has logged a return.")]
     best = f" The best {CURVES} configs are drawn." if len(configs) > CURVES else ""
-    clock = "Wall time includes compilation. Trials that were vmapped together share one clock."
+    clock = "Without start-up and compilation. Trials that were vmapped together share one clock."
     parts += [tagged("h3", "Return against steps"), tagged("p", best), pages.svg(figures["steps"])]
     parts += [tagged("h3", "Return against wall time"), tagged("p", clock)]
     parts += [pages.svg(figures["seconds"]), tagged("h3", "Final return")]

@@ -15,7 +15,7 @@ from ...configs import keywords
 from ...configs.layers import read_layer, user_path
 from ...configs.run_config import DEFAULT_AGENT, schema
 from ...envs import InputError
-from ..metrics import read_rows
+from ..metrics import Row, read_rows
 from ..run_folder import RunFolder
 
 _DEPTH, _POINTS = 3, 20_000
@@ -121,7 +121,11 @@ def _read(folder: RunFolder, metric: str) -> Run:
             status = "finished"
     step = "eval_step" if metric == "eval_return" else "step"
     try:
-        rows = (row for row in read_rows(folder.metrics) if row.get(metric) is not None)
+        rows = (
+            row
+            for row in _without_start_up(read_rows(folder.metrics))
+            if row.get(metric) is not None
+        )
         points = np.array([(r.get(step, r["step"]), r["seconds"], r[metric]) for r in rows], float)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -131,6 +135,14 @@ def _read(folder: RunFolder, metric: str) -> Run:
     points = points[np.isfinite(points).all(axis=1)]
     thinned = points[:: -max(len(points) // _POINTS, 1)][::-1]
     return Run(folder.path, _settings(folder), status, *thinned.T)
+
+
+def _without_start_up(rows: Iterator[Row]) -> Iterator[Row]:
+    """It would tell more of what was in the compilation cache than of the config."""
+    spent = 0.0
+    for row in rows:
+        spent += row.get("seconds/setup", 0) + row.get("seconds/compile", 0)
+        yield row | {"seconds": row["seconds"] - spent}
 
 
 def _settings(folder: RunFolder) -> dict[str, Any]:

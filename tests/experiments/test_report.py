@@ -12,7 +12,7 @@ HOSTILE = "<script>$\\alert(1$</script>"
 
 
 def write_run(folder, returns, status="finished", **settings):
-    """A row for every 100 steps, and every 2 seconds."""
+    """A row for every 100 steps, and every 2 seconds once it has compiled."""
     folder.mkdir(parents=True)
     (folder / "run.json").write_text('{"format": 1, "launches": []}')
     (folder / "config.yaml").write_text(
@@ -25,6 +25,8 @@ def write_run(folder, returns, status="finished", **settings):
         {"update": update, "step": 100 * update, "seconds": 2 * update, "episode_return": score}
         for update, score in enumerate(returns, 1)
     ]
+    rows = [row | {"seconds": row["seconds"] + 30} for row in rows]
+    rows[0]["seconds/compile"] = 30
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
