@@ -36,12 +36,13 @@ def table(results: dict[str, list[dict[str, Any]]]) -> str:
                 for other in ("Shoal", "limit")
             )
             lead = statistics.median(leads)
+            spread = f" ({min(leads):.3g} to {max(leads):.3g})" * (len(leads) > 1)
             to_score = statistics.median(run["seconds_to_score"] or float("inf") for run in runs)
             cells = [
                 "" if index else title,
                 entry.label,
                 f"{statistics.median(speeds):,.0f}",
-                f"**{lead:.3g}x** ({min(leads):.3g} to {max(leads):.3g})" if index else "",
+                f"**{lead:.3g}x**{spread}" if index else "",
                 f"{entry.target:g}x{', missed' * (lead < entry.target)}" if entry.target else "",
                 "" if not work.score else f"{to_score:.0f}".replace("inf", "not reached"),
                 f"{max(run['peak_gb'] for run in runs):.1f}",

@@ -5,12 +5,13 @@ float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
 import dataclasses
-import sys
 import warnings
 from collections.abc import Sequence
-from ctypes.util import find_library
 from typing import Any
 
+from .opengl import MUJOCO_CAN_DRAW
+
+# isort: split
 import envpool
 from envpool.registration import registry
 
@@ -78,9 +79,11 @@ def make(config: EnvConfig) -> HostEnv:
         return VectorBatch(config.name, pool, atari=atari)
 
     def open_to_render(seed: int) -> VectorBatch:
-        # MuJoCo ends the whole process if it finds none.
-        if kind(config.name) == "mujoco" and sys.platform == "linux" and not find_library("EGL"):
-            raise RunError("MuJoCo draws with EGL. Install it: on Debian, the package libegl1")
+        if kind(config.name) == "mujoco" and not MUJOCO_CAN_DRAW:
+            raise RunError(
+                "MuJoCo cannot draw. Install EGL and OpenGL (Debian: libegl1 and libopengl0), "
+                "and do not import envpool before Shoal does"
+            )
         return open_batch([seed], 1, render_mode="rgb_array")
 
     frame_rate = 15.0 if atari else HostEnv.frame_rate
