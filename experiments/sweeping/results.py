@@ -70,7 +70,7 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
         for trial in trials[row["config"] * seeds : (row["config"] + 1) * seeds]
     ]
     best = ranking[0]["best_trial"] if ranking else None
-    return SweepResult(folder.path, ranking, rows, folder.path / best if best else None)
+    return SweepResult(folder.path, ranking, rows, folder.path / str(best) if best else None)
 
 
 def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str) -> Row:
