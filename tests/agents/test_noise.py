@@ -8,6 +8,7 @@ from shoal.agents.parts.noise import NOISE, SIGNAL, mean_gradient
 from shoal.envs import Trajectory
 from shoal.experiments import ledger
 from shoal.experiments.snapshot import Record
+from shoal.launch.episodes import Tally
 
 TRUE_GRADIENT, DEVIATIONS = np.array([0.3, -0.4, 0, 0]), np.array([1.0, 2, 3, 6])
 TRUE_SCALE = (1 + 4 + 9 + 36) / 0.25
@@ -42,7 +43,9 @@ def test_a_runs_running_estimate_settles_on_it():
     record = Record()
     assert record.noise_scale is None
     for signal, noise in zip(figures[SIGNAL].tolist(), figures[NOISE].tolist(), strict=True):
-        record = ledger.remember(record, np.empty(0), 1, {SIGNAL: signal, NOISE: noise})
+        record = ledger.count(
+            record, Tally(1, 1, 0, np.empty(0)), 1, {SIGNAL: signal, NOISE: noise}
+        )
     assert record.noise_scale == pytest.approx(TRUE_SCALE, rel=0.25)
 
 

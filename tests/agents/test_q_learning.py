@@ -113,7 +113,7 @@ def test_epsilon_is_drawn_once_an_episode_as_in_the_paper_and_annealed():
 def test_dqn_takes_a_step_of_q_learning_on_each_minibatch(x64):
     agent, state = small_agent(name="dqn", minibatches=2)
     one_step = jax.jit(small_agent(name="dqn")[0].update)
-    rows, expected = uneven_trajectory(agent, state)._replace(version=None), state
+    rows, expected = uneven_trajectory(agent, state)._replace(version=None, first_carry=()), state
     for first in (0, 1):
         part = jax.tree.map(lambda leaf, first=first: leaf[:, first::2], rows)
         expected, _ = one_step(expected, part, KEY)
