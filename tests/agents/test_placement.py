@@ -76,7 +76,12 @@ def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
 @pytest.mark.parametrize(
     ("name", "actions", "settings"),
     [
-        ("ppo", "gaussian", {"objective": "adaptive_kl", "stop_kl": 1e-5, "chunk_size": 5}),
+        pytest.param(
+            "ppo",
+            "gaussian",
+            {"objective": "adaptive_kl", "stop_kl": 1e-5, "chunk_size": 5},
+            marks=pytest.mark.slow,
+        ),
         pytest.param("a2c", "gaussian", {"shared_torso": True}, marks=pytest.mark.slow),
         ("impala", "categorical", {"chunk_size": 3 * 13}),
         ("dqn", "categorical", {"minibatches": 2, "dueling": True, "target_every": 1}),

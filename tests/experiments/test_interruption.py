@@ -62,6 +62,7 @@ def test_sigterm_in_compilation_then_ctrl_c_then_sigkills_lose_nothing(tmp_path,
     assert_resumes_exactly(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
     with shoal("train", *FLAGS, f"--out={tmp_path}") as process:
         wait_until((tmp_path / "config.yaml").exists, process)

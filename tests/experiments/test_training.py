@@ -68,6 +68,7 @@ def test_the_best_policy_is_kept_and_evaluation_changes_nothing(finished):
     assert contents(finished.folder) == before
 
 
+@pytest.mark.slow
 def test_resets_are_not_steps_and_a_resumed_host_run_goes_on(tmp_path):
     settings = SMALL | {"env.backend": "envpool", "env.max_episode_steps": 5}
     train(env="CartPole-v1", steps=100, out=tmp_path, **settings)
@@ -138,6 +139,7 @@ def test_a_users_own_file_is_never_overwritten(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_other_devices_and_its_schedule_goes_on(copy, finished):
     train(resume=copy, steps=2000, devices=4)
     rows = rows_of(copy)

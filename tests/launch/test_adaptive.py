@@ -51,7 +51,8 @@ def test_capacities_double():
     assert [capacity(n, 16) for n in (1, 16, 17, 32, 33, 65)] == [16, 16, 32, 32, 64, 128]
 
 
-@pytest.mark.parametrize("backend", [pytest.param("gymnax", marks=pytest.mark.slow), "gymnasium"])
+@pytest.mark.parametrize("backend", ["gymnax", "gymnasium"])
+@pytest.mark.slow
 def test_a_padded_rollout_learns_as_a_short_one_and_few_lengths_compile(backend):
     env, mesh = make_env(EnvConfig("CartPole-v1", backend)), make_mesh(2)
     h = trpo.Hyperparameters(fisher_stride=1, critic_minibatches=1, critic_epochs=1, cg_steps=2)

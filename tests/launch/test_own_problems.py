@@ -43,6 +43,7 @@ def test_agents_learn_under_masks_and_never_take_a_masked_action(name, task, upd
     assert mean_reward(iterations[:1]) < 0.7 < 0.9 < mean_reward(iterations[-5:])
 
 
+@pytest.mark.slow
 def test_a_policy_with_one_allowed_action_has_no_entropy_and_no_kl():
     _, iterations = learn(EnvConfig("device_probes:Gate-device"), 3, name="ppo", entropy_bonus=0.1)
     assert mean_reward(iterations) == 1

@@ -89,6 +89,7 @@ def test_devices_share_the_cores_out_among_their_pools(monkeypatch):
     assert threads == [2, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_an_environment_with_ragged_info_tight_bounds_and_a_home_thread_trains():
     _, (iteration,) = learn(EnvConfig("probes:Fussy-v0"), 1, devices=2)
     assert iteration.scores.score.sum() == 8 * 14
