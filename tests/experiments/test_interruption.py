@@ -69,6 +69,7 @@ def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
     assert_resumes_exactly(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unbroken, monkeypatch):
     returns = Evaluator.returns
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.

@@ -31,7 +31,7 @@ def test_a_passed_network_and_environment_are_swept_resumed_and_loaded(tmp_path)
         train(**settings, network=network, processes=2)
 
     # Near 1000, so it needs its normaliser; and the environment numbers its actions from -1.
-    policy, observations = load(tmp_path, network=network), np.array([[999.5], [1000.5]])
+    policy, observations = load(best, network=network), np.array([[999.5], [1000.5]])
     assert jax.jit(jax.vmap(policy))(observations)[0].tolist() == [-1, 0]
     assert policy(observations[0], key=jax.random.key(0))[0] == -1
     with pytest.raises(InputError, match="vmap"):
