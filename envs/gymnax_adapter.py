@@ -11,6 +11,7 @@ from .deferred import deferring
 from .errors import InputError
 from .gymnax_frames import painter
 from .interface import DeviceEnv, EnvConfig, TimeStep
+from .keys import is_key
 from .spaces import Space, as_env_action, convert_spaces, from_zero, map_parts
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
@@ -83,7 +84,7 @@ def make(config: EnvConfig) -> DeviceEnv:
 
 def _typed(key: jax.Array) -> jax.Array:
     """An environment that keeps a key in its state needs one kind, from every caller."""
-    return key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
+    return key if is_key(key) else jax.random.wrap_key_data(key)
 
 
 def _conform(space: Space, observation: Any) -> jax.Array:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..agents import AgentState
+from ..envs.keys import as_numbers, is_key
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Snapshot(NamedTuple):
 def named_arrays(tree: Any) -> dict[str, np.ndarray]:
     """A pytree's leaves on the host, by their dotted paths."""
     return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        _name(path): np.asarray(as_numbers(leaf))
         for path, leaf in jax.tree.leaves_with_path(tree)
         if np.size(leaf)
     }
@@ -83,7 +84,7 @@ def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         if not like.size:
             return np.zeros(like.shape, like.dtype)
         array = arrays.get(_name(path))
-        if array is not None and _is_key(like):
+        if array is not None and is_key(like):
             array = jax.random.wrap_key_data(jnp.asarray(array))
         if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
             found = "missing" if array is None else f"{array.dtype}{list(array.shape)}"
@@ -104,7 +105,3 @@ def sha256(arrays: Mapping[str, np.ndarray]) -> str:
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "_")
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,17 +1,16 @@
 """Many runs in one program: the fused step under `vmap`, with the runs sharded over devices."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from ..agents import AgentState
 from ..envs import RunError
+from ..envs.keys import as_numbers, is_key
 from .compilation import light_jit
 from .devices import along
 from .fused import FusedStep, Position, Stepped
@@ -83,27 +82,21 @@ class Cohort:
             position = jax.tree.map(_as_typed, self._typed, lane.actors)
             return _raw(self._step(lane.state, position, lane.key))
 
+        def each(lanes: Lane, axis_name: str | None) -> Stepped:
+            return jax.vmap(one)(lanes)  # Runs share nothing, so there is no axis to reduce over.
+
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((width, *leaf.shape), leaf.dtype, sharding=sharding)
 
         sharding = NamedSharding(self._mesh, along(0))
-        # Runs share nothing, so the update gets no axis to reduce over.
-        program = sharded(functools.partial(_each, one), self._mesh, (along(0),), along(0))
+        program = sharded(each, self._mesh, (along(0),), along(0))
         return program.lower(jax.tree.map(stacked, self._like)).compile()
-
-
-def _each(function: Any, lanes: Lane, axis_name: str | None) -> Any:
-    return jax.vmap(function)(lanes)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _raw(tree: Any) -> Any:
     """With any keys in an environment's state as plain numbers, which NumPy can stack."""
-    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
+    return jax.tree.map(as_numbers, tree)
 
 
 def _as_typed(like: Any, leaf: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(leaf) if _is_key(like) else leaf
+    return jax.random.wrap_key_data(leaf) if is_key(like) else leaf
