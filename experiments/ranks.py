@@ -41,8 +41,7 @@ def as_rank(
     rank, given = parse_value("rank", rank, int, Setting("", 0)), request.given()
     if rank >= (size := given.get("processes", 1)):
         raise InputError(f"rank must be below processes ({size}), not {rank}. Ranks count from 0.")
-    own = {key: value for key, value in given.items() if key.startswith("cluster.")}
-    cluster = ClusterConfig(**{key.removeprefix("cluster."): value for key, value in own.items()})
+    cluster = ClusterConfig.among(given)
     with joined(Seat(address, rank, size), given.get("devices", 1), cluster, stop) as group:
         group.require_same(versions(), "Install the same versions on every machine.")
         config = request.resolve()

@@ -114,8 +114,7 @@ class Plan(NamedTuple):
 
     @property
     def cluster(self) -> ClusterConfig:
-        own = {key: value for key, value in self.settings.items() if key.startswith("cluster.")}
-        return ClusterConfig(**{key.removeprefix("cluster."): value for key, value in own.items()})
+        return ClusterConfig.among(self.settings)
 
     @property
     def passed(self) -> dict[str, Any]:

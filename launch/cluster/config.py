@@ -1,7 +1,8 @@
 """What starts a run's processes, what each is given, and how long they wait for one another."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from ...envs import Setting
 
@@ -39,3 +40,9 @@ class ClusterConfig:
     partition: Annotated[str, Setting("slurm: the partition; auto is the default one.")] = "auto"
     minutes: Annotated[int, Setting("slurm: the job's time limit.", 3)] = 60
     requeues: Annotated[int, Setting("slurm: most requeues at the time limit.", 0)] = 20
+
+    @staticmethod
+    def among(settings: Mapping[str, Any]) -> "ClusterConfig":
+        """From a run's dotted keys, before the rest of its config can be built."""
+        own = {key: value for key, value in settings.items() if key.startswith("cluster.")}
+        return ClusterConfig(**{key.removeprefix("cluster."): value for key, value in own.items()})
