@@ -20,7 +20,6 @@ from .metrics import Row, read_rows
 from .run_folder import RunFolder
 from .sweeping.folder import SweepFolder
 from .sweeping.results import run_or_best
-from .sweeping.watching import labelled
 
 
 class Saved(NamedTuple):
@@ -109,6 +108,6 @@ def read_metrics(folder: str | Path) -> list[Row]:
     """
     if (sweep := SweepFolder(folder)).manifest.is_file():
         trials = sweep.trials(*sweep.read())
-        return [labelled(trial, row) for trial in trials for row in read_rows(trial.folder.metrics)]
+        return [trial.labelled(row) for trial in trials for row in read_rows(trial.folder.metrics)]
     (run := RunFolder(folder)).require_run()
     return list(read_rows(run.metrics))

@@ -116,6 +116,16 @@ class RunFolder:
             )
         self._read_manifest()
 
+    def outcome(self) -> dict[str, Any]:
+        """Its summary, if it has one, with a `status` in any case, and any `error`."""
+        summary: dict[str, Any] = {"status": "waiting"}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            summary |= json.loads(self.summary.read_bytes())
+        if summary["status"] != "finished" and self.error.is_file():
+            lines = self.error.read_text(errors="replace").strip().splitlines() or [""]
+            summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
+        return summary
+
     def create(self, config: RunConfig) -> None:
         """Write a new run that has yet to be launched."""
         self._write(config, [])

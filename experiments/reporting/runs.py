@@ -1,6 +1,5 @@
 """Finding runs, and grouping those that differ only in the seed. None of their code is imported."""
 
-import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -115,10 +114,8 @@ def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
 
 def _read(folder: RunFolder, metric: str) -> Run:
     folder.require_run()
-    status = "failed" if folder.error.exists() else "unfinished"
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if json.loads(folder.summary.read_bytes())["status"] == "finished":
-            status = "finished"
+    if (status := folder.outcome()["status"]) not in ("finished", "failed"):
+        status = "unfinished"
     step = "eval_step" if metric == "eval_return" else "step"
     try:
         rows = (

@@ -81,7 +81,7 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     trials = folder.trials(plan, points)
     among = Setting("", 0, at_most=len(trials) - 1)
     numbers = sorted({parse_value("only", number, int, among) for number in only.split(",")})
-    left = [trials[n] for n in numbers if trials[n].outcome()["status"] != "finished"]
+    left = [trials[n] for n in numbers if not trials[n].finished]
     configure_cpu(plan.settings.get("devices", min(available_cores(), len(left))))
     watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
     Runner(folder, plan, Groups(), watch, stop).run_here(left)
@@ -151,7 +151,7 @@ def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -
     ready = []
     for _, seeds in itertools.groupby(trials, lambda trial: trial.config):
         config = None
-        for trial in (trial for trial in seeds if trial.outcome()["status"] != "finished"):
+        for trial in (trial for trial in seeds if not trial.finished):
             try:
                 with trial.folder.locked():
                     trial.forget_failure()

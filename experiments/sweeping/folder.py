@@ -3,15 +3,15 @@
 import contextlib
 import json
 import logging
-import re
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...configs.imports import PASSED
 from ...configs.layers import user_path
 from ...envs import InputError
 from ..files import write_atomically, write_json
+from ..metrics import Row
 from ..run_folder import SWEEP_MANIFEST, RunFolder
 from .axes import Point, Range, read_axes
 from .plan import Plan
@@ -32,19 +32,16 @@ class Trial(NamedTuple):
     def name(self) -> str:
         return self.folder.path.name
 
-    def outcome(self) -> dict[str, Any]:
-        """Its summary, if it has one, with a `status` in any case, and any `error`."""
-        summary: dict[str, Any] = {"status": "waiting"}
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            summary |= json.loads(self.folder.summary.read_bytes())
-        if summary["status"] != "finished" and self.folder.error.is_file():
-            lines = self.folder.error.read_text(errors="replace").strip().splitlines() or [""]
-            summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
-        return summary
+    @property
+    def finished(self) -> bool:
+        return self.folder.outcome()["status"] == "finished"
+
+    def labelled(self, row: Row) -> Row:
+        return {"trial": self.name, "seed": self.seed, **self.point, **row}
 
     def forget_failure(self) -> None:
         """Make it one that is waiting. The cause is kept, under another name."""
-        if self.outcome()["status"] == "failed":
+        if self.folder.outcome()["status"] == "failed":
             self.folder.summary.unlink(missing_ok=True)
             with contextlib.suppress(FileNotFoundError):
                 self.folder.error.replace(self.folder.path / "error-earlier.txt")

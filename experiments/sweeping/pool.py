@@ -106,7 +106,7 @@ def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
             cause or last_error(task.log, task.log_start) or f"its process {how}; see {task.log}"
         )
         for trial in task.trials:
-            if trial.outcome()["status"] != "finished":
+            if not trial.finished:
                 trial.fail(cause)
     for trial in task.trials:
         watch.ended(trial)

@@ -50,7 +50,7 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
 
     Configs with a seed that has no score come after those with none.
     """
-    outcomes, seeds = {trial.name: trial.outcome() for trial in trials}, len(plan.seeds)
+    outcomes, seeds = {trial.name: trial.folder.outcome() for trial in trials}, len(plan.seeds)
     configs = [
         _config_row(trials[first : first + seeds], outcomes, plan.options["rank_by"])
         for first in range(0, len(trials), seeds)

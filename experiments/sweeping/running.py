@@ -99,7 +99,7 @@ class Runner:
             run_together(self._programs[key], work, width, self._watch, self._stop)
         except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.
             for trial, _ in work:
-                if trial.outcome()["status"] != "finished":
+                if not trial.finished:
                     self._fail(trial, error)
 
     def _in_pool(self, work: Work) -> None:

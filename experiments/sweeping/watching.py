@@ -34,7 +34,7 @@ class Watch:
             if row["episode_return"] is not None:
                 self._returns[trial.number] = row["episode_return"]
             self._show()
-            self._callback(labelled(trial, row))
+            self._callback(trial.labelled(row))
 
         return see
 
@@ -46,9 +46,5 @@ class Watch:
         self._display.show(self._total, max(self._returns.values(), default=None), speed)
 
     def ended(self, trial: Trial) -> None:
-        if (outcome := trial.outcome())["status"] == "failed":
+        if (outcome := trial.folder.outcome())["status"] == "failed":
             _log.warning("%s failed, and the others go on: %s", trial.name, outcome.get("error"))
-
-
-def labelled(trial: Trial, row: Row) -> Row:
-    return {"trial": trial.name, "seed": trial.seed, **trial.point, **row}
