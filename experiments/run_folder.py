@@ -2,13 +2,14 @@
 
 import contextlib
 import datetime
+import functools
 import importlib.metadata
 import itertools
 import json
 import platform
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -130,14 +131,16 @@ class RunFolder:
         """Write a new run that has yet to be launched."""
         self._write(config, [])
 
-    def relaunch(self, config: RunConfig, step: int, vmapped: int = 1) -> None:
-        """Record a launch from `step`, and drop how the last one ended."""
-        self.summary.unlink(missing_ok=True)
-        self.error.unlink(missing_ok=True)
-        self.record_launch(config, step, vmapped)
+    def reconfigure(self, config: RunConfig) -> Callable[[], None]:
+        """Write the config with which a saved run goes on. Returns what undoes that."""
+        undo = functools.partial(write_atomically, self.config, self.config.read_bytes())
+        write_atomically(self.config, to_yaml(config))
+        return undo
 
     def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
         """Write the config and what it runs on, for a new run or for one resumed at `step`."""
+        self.summary.unlink(missing_ok=True)  # How the last launch ended no longer holds.
+        self.error.unlink(missing_ok=True)
         launches = [] if step is None else self._read_manifest()["launches"]
         launch = {
             "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),

@@ -1,7 +1,6 @@
 """The launcher's side of a run in several processes: start the ranks, follow them, and restart."""
 
 import contextlib
-import functools
 import itertools
 import json
 import logging
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from ..configs import RunConfig
-from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..envs.errors import ERROR_PREFIX
 from ..launch.children import describe_status
@@ -50,8 +48,7 @@ def supervise(
         elif summary := summary_if_finished(folder, config, resumed_from(folder, config)):
             return folder, summary
         else:
-            undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
-            write_atomically(folder.config, to_yaml(config))
+            undo = folder.reconfigure(config)
         folder.logs.mkdir(exist_ok=True)
         launches = folder.manifest.read_bytes()
 

@@ -1,7 +1,6 @@
 """`train`: start a run, or resume one."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 from jax.sharding import Mesh
 
 from ..configs import RunConfig
-from ..configs.run_config import to_yaml
 from ..envs import InputError, RunError
 from ..launch.cluster.group import Group
 from ..launch.devices import make_mesh, share_gpus
@@ -18,7 +16,6 @@ from ..launch.rollout import Stop
 from .callbacks import Guard
 from .checkpoints import Checkpoint
 from .experiment import Experiment, require_other_processes_can_build
-from .files import write_atomically
 from .loop import Loop
 from .metrics import Callback, Row, read_rows
 from .progress import ProgressDisplay
@@ -156,10 +153,8 @@ def _resume(
     loop: Loop, checkpoint: Checkpoint | None, folder: RunFolder, config: RunConfig, stop: Stop
 ) -> Snapshot:
     # Written before compiling, so that a kill cannot lose a longer --steps.
-    undo = functools.partial(write_atomically, folder.config, folder.config.read_bytes())
-    write_atomically(folder.config, to_yaml(config))
-    snapshot = _begin(loop, checkpoint, stop, undo)
-    folder.relaunch(config, checkpoint.record.steps if checkpoint else 0)
+    snapshot = _begin(loop, checkpoint, stop, undo=folder.reconfigure(config))
+    folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
     if checkpoint:
         checkpoint.set_aside_newer()
     return snapshot

@@ -82,7 +82,7 @@ class Member:
             self._now = Snapshot(state, state, actors, np.zeros(len(seeds)), Record())
             if checkpoint:
                 self._now = checkpoint.snapshot(self._now)
-            folder.relaunch(config, self._now.record.steps, programs.cohort.width)
+            folder.record_launch(config, self._now.record.steps, programs.cohort.width)
             if checkpoint:
                 checkpoint.set_aside_newer()
             self._journal = Journal(folder, self._now, callback)
