@@ -4,22 +4,17 @@ import contextlib
 import itertools
 import json
 import logging
-import os
-import sys
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from ..configs import RunConfig
 from ..envs import InputError, RunError
-from ..envs.errors import ERROR_PREFIX
 from ..launch.children import describe_status
-from ..launch.cluster.config import ClusterConfig
 from ..launch.cluster.jobs import Ending, Job, Orders, log_path
-from ..launch.cluster.local import LocalJob
 from ..launch.devices import share_gpus
 from ..launch.rollout import Stop
+from .delegation import Output, launcher, orders_for, slurm_script
 from .experiment import Experiment, require_other_processes_can_build
 from .files import write_atomically
 from .metrics import Callback, Follower, Row
@@ -28,7 +23,6 @@ from .request import Request, resumed_from, summary_if_finished
 from .run_folder import RunFolder
 
 _POLL_SECONDS = 0.2
-_EXTRAS = {"submitit": "slurm", "ray": "ray"}
 _log = logging.getLogger("shoal")
 
 
@@ -85,74 +79,21 @@ def job_script(request: Request) -> str:
     config = request.resolve()
     if config.cluster.name != "slurm":
         raise InputError("--dry_run prints a Slurm job. Add --cluster=slurm, or leave it out.")
-    with _needing_extras():
-        from ..launch.cluster import slurm_job
     named = request.resume or request.out
     folder = RunFolder.first_free(config) if named is None else RunFolder(named)
-    return slurm_job.job_script(_orders(folder, config.processes), config.cluster)
-
-
-def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
-    """Raises `InputError` if the cluster's library is not installed."""
-    with _needing_extras():
-        if cluster.name == "slurm":
-            from ..launch.cluster.slurm_job import SlurmJob
-
-            return lambda orders: SlurmJob(orders, cluster)
-        if cluster.name == "ray":
-            from ..launch.cluster.ray_job import RayJob
-
-            return lambda orders: RayJob(orders, cluster, stop)
-    return LocalJob
-
-
-@contextlib.contextmanager
-def _needing_extras() -> Iterator[None]:
-    # Or importing submitit closes every logging handler that the process has.
-    os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get(error.name or "")) is None:
-            raise
-        raise InputError(
-            f"--cluster={extra} needs {error.name}. Install Shoal with its [{extra}] extra."
-        ) from error
-
-
-def tied_entry() -> list[str]:
-    """Python's arguments for a `shoal` command that ends when this process does."""
-    # Where a script or a notebook finds its own environments.
-    installed = (sys.prefix, sys.base_prefix)
-    own = [str(Path(p).absolute()) for p in sys.path if not p.startswith(installed)]
-    return ["-P", "-m", f"{__package__}.rank", os.pathsep.join(filter(os.path.isdir, own))]
-
-
-def last_error(log: Path, start: int = 0) -> str | None:
-    """The message with which such a command ended, in its output from byte `start` on."""
-    with contextlib.suppress(OSError), log.open("rb") as file:
-        file.seek(start)
-        for line in reversed(file.read().decode(errors="replace").splitlines()):
-            if ERROR_PREFIX in line:
-                return line.partition(ERROR_PREFIX)[2]
-    return None
+    return slurm_script(_orders(folder, config.processes), config.cluster)
 
 
 def _orders(folder: RunFolder, size: int) -> Orders:
     command = ["train", f"--resume={folder.path.absolute()}", "--quiet"]
-    return Orders([*tied_entry(), *command], size, str(folder.logs.absolute()), str(Path.cwd()))
+    return orders_for(command, size, folder.logs)
 
 
 def _attempt(
-    launch: Callable[[Orders], Job],
-    folder: RunFolder,
-    size: int,
-    rows: Follower,
-    stop: Stop,
+    launch: Callable[[Orders], Job], folder: RunFolder, size: int, rows: Follower, stop: Stop
 ) -> str | None:
     """Run one job to its end. Returns why it failed, or raises if a rank refused its input."""
-    logs, interrupted = [log_path(folder.logs, rank) for rank in range(size)], False
-    starts = [log.stat().st_size if log.exists() else 0 for log in logs]
+    outputs, interrupted = [Output(log_path(folder.logs, rank)) for rank in range(size)], False
     with contextlib.closing(launch(_orders(folder, size))) as job:
         ending = None
         while ending is None:
@@ -164,16 +105,14 @@ def _attempt(
             rows.catch_up()
     if not ending.failed:
         return None
-    cause = _cause(ending, logs[ending.rank], starts[ending.rank])
+    cause = _cause(ending, outputs[ending.rank])
     if ending.status == 2:
         raise InputError(cause)
     return cause.rstrip(".")
 
 
-def _cause(ending: Ending, log: Path, start: int) -> str:
+def _cause(ending: Ending, output: Output) -> str:
     """What the rank said as it ended, or else how it ended."""
     if ending.status is None:
         return f"rank {ending.rank} was lost, with its node or its worker"
-    return (
-        last_error(log, start) or f"rank {ending.rank} ended with {describe_status(ending.status)}"
-    )
+    return output.last_error() or f"rank {ending.rank} ended with {describe_status(ending.status)}"

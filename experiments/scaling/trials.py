@@ -14,9 +14,9 @@ from ...envs import InputError, RunError
 from ...launch.children import describe_status
 from ...launch.rollout import Stop, Stopped
 from ...launch.stopwatch import OUTSIDE_TRAINING, Profile
+from ..delegation import Output, tied_entry
 from ..ledger import PHASE_PREFIX
 from ..metrics import Row, last_row, read_rows
-from ..supervision import last_error, tied_entry
 from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1
@@ -46,12 +46,11 @@ class Launch:
         with contextlib.ExitStack() as opened:
             scratch = tempfile.TemporaryDirectory(prefix="shoal-", ignore_cleanup_errors=True)
             folder = Path(opened.enter_context(scratch))
-            config, self._log, run = (folder / name for name in ("config.json", "log", "run"))
+            config, log, run = (folder / name for name in ("config.json", "log", "run"))
             config.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
             command = ["train", f"--config={config}", "--preset=none", f"--out={run}", "--quiet"]
-            self._process = opened.enter_context(
-                pinned([*tied_entry(), *command], cores, self._log)
-            )
+            self._output = Output(log)
+            self._process = opened.enter_context(pinned([*tied_entry(), *command], cores, log))
             self._metrics, self._opened = run / "metrics.jsonl", opened.pop_all()
         self._suspended_at: float | None = None
 
@@ -84,7 +83,7 @@ class Launch:
             if "gradient_norm" in row and row["seconds"] >= seconds and row["update"] >= update:
                 return row
             if (status := self._process.poll()) is not None:
-                cause = last_error(self._log) or f"it ended with {describe_status(status)}"
+                cause = self._output.last_error() or f"it ended with {describe_status(status)}"
                 raise (InputError if status == 2 else RunError)(cause)
             if stop():
                 raise Stopped

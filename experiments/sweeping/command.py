@@ -14,11 +14,11 @@ from ...launch.cores import available_cores
 from ...launch.devices import configure_cpu, make_mesh, share_gpus
 from ...launch.rollout import Stop
 from ..callbacks import Guard
+from ..delegation import launcher
 from ..metrics import Callback, last_row
 from ..progress import ProgressDisplay
 from ..run_folder import RunFolder
 from ..signals import StopRequest
-from ..supervision import launcher
 from . import axes, search
 from .axes import Point, Range
 from .folder import SweepFolder, Trial

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from ...envs import RunError
@@ -12,8 +11,8 @@ from ...launch.children import describe_status
 from ...launch.cluster.jobs import Ending, Job, Orders, RankProcess, ending_of, log_path
 from ...launch.cores import on_cores
 from ...launch.rollout import Stop
+from ..delegation import Output, orders_for
 from ..metrics import Follower
-from ..supervision import last_error, tied_entry
 from .folder import SweepFolder, Trial
 from .watching import Watch
 
@@ -39,8 +38,7 @@ class _Running(NamedTuple):
     job: Job
     trials: list[Trial]
     followers: list[Follower]
-    log: Path
-    log_start: int
+    output: Output
 
 
 def run_elsewhere(
@@ -80,11 +78,10 @@ def _start(
     logs.mkdir(parents=True, exist_ok=True)
     only = ",".join(str(trial.number) for trial in trials)
     command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
-    orders = Orders([*tied_entry(), *command], 1, str(logs), str(Path.cwd()), seated=False)
+    orders = orders_for(command, 1, logs, seated=False)
     followers = [Follower(trial.folder.metrics, watch.rows(trial)) for trial in trials]
-    log = log_path(logs, 0)
-    start = log.stat().st_size if log.exists() else 0
-    return _Running(launch(orders, slot), trials, followers, log, start)
+    output = Output(log_path(logs, 0))
+    return _Running(launch(orders, slot), trials, followers, output)
 
 
 def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
@@ -102,9 +99,7 @@ def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
         how = (
             "was lost" if ending.status is None else f"ended with {describe_status(ending.status)}"
         )
-        cause = (
-            cause or last_error(task.log, task.log_start) or f"its process {how}; see {task.log}"
-        )
+        cause = cause or task.output.last_error() or f"its process {how}; see {task.output.log}"
         for trial in task.trials:
             if not trial.finished:
                 trial.fail(cause)

@@ -16,9 +16,9 @@ from ...launch.cluster.jobs import Orders
 from ...launch.cores import available_cores, physical_cores
 from ...launch.devices import make_mesh, visible_gpus
 from ...launch.rollout import Stop
+from ..delegation import launcher
 from ..experiment import known_only_here
 from ..request import Request
-from ..supervision import launcher
 from ..training import fulfil
 from .folder import SweepFolder, Trial
 from .groups import Groups, group_of
