@@ -27,7 +27,7 @@ _log = logging.getLogger("shoal")
 
 
 def supervise(
-    request: Request, config: RunConfig, quiet: bool, callback: Callback | None, stop: Stop
+    request: Request, config: RunConfig, quiet: bool, callback: Callback, stop: Stop
 ) -> tuple[RunFolder, dict[str, Any]]:
     """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
     share_gpus()
@@ -50,8 +50,7 @@ def supervise(
 
         def see(row: Row) -> None:
             display.show(row["step"], row["episode_return"], row["steps_per_second"])
-            if callback:
-                callback(row)
+            callback(row)
 
         rows = Follower(folder.metrics, see)
         for restarts in itertools.count():

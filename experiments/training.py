@@ -73,7 +73,7 @@ def train(
             return _run(request, resolved, group, quiet, guard.call, guard.stop, began)
 
 
-def fulfil(request: Request, quiet: bool, callback: Callback | None, stop: Stop) -> TrainResult:
+def fulfil(request: Request, quiet: bool, callback: Callback, stop: Stop) -> TrainResult:
     """A whole run: in this process, or in those that it launches."""
     began, config = time.monotonic(), request.resolve()
     if not config.needs_launcher:
@@ -87,7 +87,7 @@ def _run(
     config: RunConfig,
     group: Group,
     quiet: bool,
-    callback: Callback | None,
+    callback: Callback,
     stop: Stop,
     began: float,
 ) -> TrainResult:
