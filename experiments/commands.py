@@ -1,10 +1,9 @@
-"""Each command's flags and output. The work is done by the Python function of its name.
+"""Each command's flags and exit status. The work is done by the Python function of its name.
 
 JAX is imported only once the flags have been read, so that help and mistakes are answered at once.
 """
 
 import json
-import shlex
 import signal
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -72,7 +71,7 @@ def train(arguments: Sequence[str]) -> int:
         return 0
     import jax
 
-    from . import request, supervision, training
+    from . import farewells, request, supervision, training
 
     if given.pop("dry_run", False):
         given.pop("quiet", None)
@@ -82,28 +81,8 @@ def train(arguments: Sequence[str]) -> int:
     with StopRequest(pass_on=False) as stop:
         folder, summary = training.train(**given)
     if "coordinator" not in given or jax.process_index() == 0:
-        print(_farewell(summary, shlex.quote(str(folder))))
+        print(farewells.after_training(folder, summary))
     return 128 + (stop.signal or signal.SIGTERM) if summary["status"] == "stopped" else 0
-
-
-def _farewell(summary: dict[str, Any], folder: str) -> str:
-    if summary["status"] == "stopped":
-        return f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={folder}"
-    score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
-    return (
-        f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.\n"
-        f"{_where_time_went(summary.get('phase_seconds', {}))}"
-        f"Score the policy with: shoal evaluate {folder}"
-    )
-
-
-def _where_time_went(profile: dict[str, float]) -> str:
-    from ..launch.stopwatch import OUTSIDE_TRAINING
-
-    training = {name: seconds for name, seconds in profile.items() if name not in OUTSIDE_TRAINING}
-    total, most = sum(training.values()), list(training.items())[:4]
-    shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in most)
-    return f"Training took {total:,.1f} s: {shares}.\n" if total else ""
 
 
 def evaluate(arguments: Sequence[str]) -> int:
@@ -115,22 +94,11 @@ def evaluate(arguments: Sequence[str]) -> int:
         return 0
     if len(positional) != 1:
         raise InputError(f"give one run folder: {usage}")
-    from . import evaluation
+    from . import evaluation, farewells
 
     as_json = given.pop("json", False)
     result = evaluation.evaluate(positional[0], **given)
-    if as_json:
-        print(json.dumps(result, allow_nan=False))
-    else:
-        print(
-            f"Mean return {result['mean_return']:,.1f} (deviation {result['std_return']:,.1f}) "
-            f"over {len(result['returns'])} episodes: the {result['policy']} policy, from step "
-            f"{result['step']:,}, with {'greedy' if result['greedy'] else 'sampled'} actions."
-        )
-        if "video" in result:
-            print(
-                f"{result['video']} shows another, with a return of {result['video_return']:,.1f}."
-            )
+    print(json.dumps(result, allow_nan=False) if as_json else farewells.after_evaluation(result))
     return 0
 
 
@@ -143,18 +111,18 @@ def sweep(arguments: Sequence[str]) -> int:
     about = "Train many variants of a run, and rank them. It takes the settings of `shoal train`."
     if (given := _settings_command("sweep", usage, about, own, arguments)) is None:
         return 0
-    from .sweeping import command, results
+    from .sweeping import command, tables
 
     if "only" in given:
         if "resume" not in given or given.keys() - {"only", "resume", "quiet"}:
             raise InputError("--only goes with --resume, and with no other setting.")
         with StopRequest(pass_on=False) as stop:
             command.run_only(given["resume"], given["only"], stop)
-        return 128 + stop.signal if stop.signal else 0
+        return stop.exit_status
     with StopRequest(pass_on=False) as stop:
         result = command.sweep(**given)
-    results.print_outcome(result)
-    return 128 + stop.signal if stop.signal else int(not result.having("finished"))
+    tables.print_outcome(result)
+    return stop.exit_status or int(not result.having("finished"))
 
 
 def report(arguments: Sequence[str]) -> int:
@@ -185,7 +153,7 @@ def scale(arguments: Sequence[str]) -> int:
         folder, report = command.scale(**given)
     tables.print_report(report)
     print(f"Plots are in {folder / command.PAGE}, and the figures in {folder / command.DATA}.")
-    return 128 + stop.signal if stop.signal else 0
+    return stop.exit_status
 
 
 def list_names(arguments: Sequence[str]) -> int:

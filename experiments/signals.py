@@ -24,6 +24,10 @@ class StopRequest:
     def __call__(self) -> bool:
         return self.signal is not None
 
+    @property
+    def exit_status(self) -> int:
+        return 128 + self.signal if self.signal else 0
+
     def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -3,14 +3,9 @@
 import csv
 import io
 import json
-import shlex
 import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from ...envs import InputError
 from ..estimates import interquartile_mean
@@ -19,16 +14,7 @@ from ..metrics import Row
 from .folder import SweepFolder, Trial
 from .plan import Plan
 
-_REPORTED = (
-    "status",
-    "final_return",
-    "average_return",
-    "best_eval_return",
-    "seconds",
-    "error",
-)
-_SCORES = ("score", "deviation", "average")
-_SHOWN = 20
+_REPORTED = ("status", "final_return", "average_return", "best_eval_return", "seconds", "error")
 
 
 class SweepResult(NamedTuple):
@@ -114,41 +100,7 @@ def run_or_best(path: str | Path) -> Path:
     return best
 
 
-def print_outcome(result: SweepResult) -> None:
-    folder, path = SweepFolder(result.folder), shlex.quote(str(result.folder))
-    if result.ranking:
-        _print_ranking(result)
-    finished, failed = result.having("finished"), result.having("failed")
-    print(
-        f"{finished:,} of {len(result.trials):,} trials finished; {folder.results} lists them all."
-    )
-    if failed:
-        print(f"{failed:,} failed; see error.txt in their folders.")
-    if finished + failed < len(result.trials):
-        print(f"Go on with: shoal sweep --resume={path}")
-    if result.best:
-        print(f"The best config is {folder.best}. Compare them with: shoal report {path}")
-
-
-def _print_ranking(result: SweepResult) -> None:
-    table, rows = Table(box=None, pad_edge=False), result.ranking[:_SHOWN]
-    names = [name for name in rows[0] if name != "config"]
-    for name in names:
-        table.add_column(Text(name), justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(_shown(name, row[name])) for name in names))
-    Console(width=1000).print(table)
-    if len(result.ranking) > _SHOWN:
-        print(f"... and {len(result.ranking) - _SHOWN:,} more configs.")
-
-
-def _shown(name: str, value: Any) -> str:
-    if name in (*_SCORES, "best_trial") and value is None:
-        return "-"
-    return f"{value:,.5g}" if name in _SCORES else _text(value)
-
-
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -156,7 +108,7 @@ def _cell(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula."""
     if value is None or type(value) in (int, float):
         return value
-    text = _text(value)
+    text = as_text(value)
     return (
         f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1].isspace() else text
     )
