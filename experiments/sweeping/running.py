@@ -47,7 +47,9 @@ class Runner:
         together, alone = self._sorted(trials)
         if self._plan.cluster.name != "local":
             return self._on_cluster(together, alone)
-        here = [(trial, config) for trial, config in alone if known_only_here(config)]
+        here, pooled = [], []
+        for trial, config in alone:
+            (here if known_only_here(config) else pooled).append((trial, config))
         if here:
             _log.warning(
                 "the %s is defined only in this process, so trials run here, one at a time. "
@@ -55,7 +57,7 @@ class Runner:
                 known_only_here(here[0][1]),
             )
         self._here(together, here)
-        self._in_pool([(trial, config) for trial, config in alone if not known_only_here(config)])
+        self._in_pool(pooled)
 
     def run_here(self, trials: Sequence[Trial]) -> None:
         self._here(*self._sorted(trials))

@@ -18,6 +18,7 @@ class Watch:
         self._display, self._callback, self._began = display, callback, None
         self._steps: dict[int, int] = {}
         self._returns: dict[int, float] = {}
+        self._best: float | None = None
         self._total = self._earlier = 0
 
     def expect(self, steps: dict[int, int], total: int) -> None:
@@ -32,18 +33,25 @@ class Watch:
             self._total += row["step"] - self._steps.get(trial.number, 0)
             self._steps[trial.number] = row["step"]
             if row["episode_return"] is not None:
-                self._returns[trial.number] = row["episode_return"]
+                self._take_return(trial.number, row["episode_return"])
             self._show()
             self._callback(trial.labelled(row))
 
         return see
+
+    def _take_return(self, number: int, score: float) -> None:
+        before, self._returns[number] = self._returns.get(number), score
+        if self._best is None or score >= self._best:
+            self._best = score
+        elif before == self._best:  # Only then are all searched, as there may be thousands.
+            self._best = max(self._returns.values())
 
     def _show(self) -> None:
         """The speed is that since the first row, so that compiling does not count."""
         self._began = self._began or time.monotonic()
         seconds = time.monotonic() - self._began
         speed = (self._total - self._earlier) / seconds if seconds > _SETTLING_SECONDS else None
-        self._display.show(self._total, max(self._returns.values(), default=None), speed)
+        self._display.show(self._total, self._best, speed)
 
     def ended(self, trial: Trial) -> None:
         if (outcome := trial.folder.outcome())["status"] == "failed":
