@@ -80,7 +80,7 @@ def _picture(actor: HostActor, name: str) -> np.ndarray:
         cause = error if isinstance(error, RunError) else describe(error)
         raise RunError(
             f"{name} gave no picture ({cause}). It must render a [height, width, 3] array, and "
-            "MuJoCo needs OpenGL: EGL or OSMesa where there is no screen."
+            "MuJoCo needs EGL and OpenGL (Debian: libegl1 and libopengl0)."
         ) from error
 
 
