@@ -52,11 +52,17 @@ class Experiment(NamedTuple):
         return 20 if find_env(self.config.env.name, self.config.env.backend)[1] == "atari" else 100
 
     @property
+    def hosted(self) -> bool:
+        """Whether Python steps the environments."""
+        compiled_in = isinstance(self.env, DeviceEnv) and self.agent.replay is None
+        return self.config.schedule == "hogwild" or not compiled_in
+
+    @property
     def can_vmap(self) -> bool:
         """Whether each update is the one program, on one device, that a sweep can batch."""
-        config, fused = self.config, isinstance(self.env, DeviceEnv) and self.agent.replay is None
-        special = config.schedule == "hogwild" or config.adaptive or config.profile
-        return fused and not special and config.devices == config.processes == 1
+        config = self.config
+        special = self.hosted or config.adaptive or config.profile
+        return not special and config.devices == config.processes == 1
 
     def require_room(self, mesh: Mesh) -> None:
         """Check a process's part of the run against its memory and devices, from shapes alone."""

@@ -5,11 +5,10 @@ import logging
 import time
 from dataclasses import dataclass, field
 
-from ...configs import RunConfig
 from ...envs import InputError, RunError
-from ...envs.registry import find_env
 from ...launch.memory import host_memory
 from ...launch.rollout import Stop, Stopped
+from ..experiment import Experiment
 from .links import Link, measure_link
 from .machine import Machine
 from .plan import BASE, Trial, base_settings, plan
@@ -36,15 +35,16 @@ class Campaign:
     """Trials repeat in rounds, as machines drift, and wait suspended between them if they can."""
 
     def __init__(
-        self, config: RunConfig, machine: Machine, deadline: float, stop: Stop, quiet: bool
+        self, experiment: Experiment, machine: Machine, deadline: float, stop: Stop, quiet: bool
     ) -> None:
+        self._experiment, config = experiment, experiment.config
         self._config, self._machine, self._deadline, self._quiet = config, machine, deadline, quiet
         self._stop = lambda: stop() or time.monotonic() > deadline
         self._found, self._kept = Findings(), dict[Trial, Launch]()
         self._launch_seconds = dict[Trial, float]()
         # Workers or a pipeline would carry a pause into later rows; a user's own environment may
         # hold a port or a lock; and an accelerator's memory is scarce.
-        shareable = find_env(config.env.name, config.env.backend)[0] != "gymnasium"
+        shareable = config.env.backend != "gymnasium"
         keeps = config.schedule == "sync" and shareable and not machine.accelerators
         self._room = _MEMORY_SHARE * host_memory() if keeps else 0
 
@@ -56,7 +56,7 @@ class Campaign:
         try:
             self._sample(BASE)
             waits = found.samples[BASE][0].busy_cores < _WAITING_BELOW
-            needed, extra = plan(self._config, self._machine, waits)
+            needed, extra = plan(self._experiment, self._machine, waits)
             found.skipped = dict.fromkeys([*needed, *extra], _NO_TIME)
             with contextlib.suppress(Stopped):
                 self._measure_links()

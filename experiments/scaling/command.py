@@ -53,10 +53,9 @@ def scale(
     began = time.monotonic()
     options = Options.parse({name: settings.pop(name, None) for name in FIELDS})
     share_gpus()
-    resolved = resolve(settings, config, preset)
-    Experiment.build(resolved)
+    experiment = Experiment.build(resolve(settings, config, preset))
     machine, deadline = Machine.detect(), began + options.budget - _RESERVED_SECONDS
-    folder = RunFolder.first_free(resolved, "scale-") if out is None else RunFolder(out)
+    folder = RunFolder.first_free(experiment.config, "scale-") if out is None else RunFolder(out)
     with StopRequest(pass_on=True) as stop, folder.locked(), contextlib.ExitStack() as after:
         after.callback(folder.release)
         if taken := [name for name in (DATA, PAGE) if (folder.path / name).exists()]:
@@ -66,14 +65,14 @@ def scale(
         if (load := machine.others_load()) > 0.5:
             _log.warning("other work is using %.1f core(s), and will distort the trials", load)
         try:
-            found = Campaign(resolved, machine, deadline, stop, quiet).run(options.repeats)
+            found = Campaign(experiment, machine, deadline, stop, quiet).run(options.repeats)
         except Stopped:
             if stop():
                 raise RunError("stopped before the first trial had ended.") from None
             raise InputError(
                 f"not one trial ended within {options.budget:g} s. Raise --budget."
             ) from None
-        report = make_report(resolved, machine, found, options)
+        report = make_report(experiment, machine, found, options)
         write_json(folder.path / DATA, report)
         write_atomically(folder.path / PAGE, render(report))
     return ScaleResult(folder.path, report)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ...configs import RunConfig
 from ...configs.run_config import to_settings
+from ..experiment import Experiment
 from .machine import Machine
 
 Kind = Literal[
@@ -60,13 +61,16 @@ def count_given(config: RunConfig, machine: Machine) -> int:
     return config.devices * config.processes
 
 
-def plan(config: RunConfig, machine: Machine, waits: bool) -> tuple[list[Trial], list[Trial]]:
+def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Trial], list[Trial]]:
     """The trials besides `BASE` that a forecast needs, and those that only advice does.
 
     If the environment `waits`, more workers than cores can pay, and are tried.
     """
-    make = _asynchronous if config.schedule == "hogwild" else _synchronous
-    needed, extra = make(config, machine, waits)
+    config = experiment.config
+    if config.schedule == "hogwild":
+        needed, extra = _asynchronous(config, machine, waits)
+    else:
+        needed, extra = _synchronous(experiment, machine, waits)
     if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
         needed.append(own)
     if hasattr(config.agent, "measure_noise"):
@@ -125,8 +129,9 @@ def _asynchronous(
 
 
 def _synchronous(
-    config: RunConfig, machine: Machine, waits: bool
+    experiment: Experiment, machine: Machine, waits: bool
 ) -> tuple[list[Trial], list[Trial]]:
+    config, agent, _ = experiment
     num_envs, cores = config.env.num_envs, len(machine.cores)
 
     def spread(kind: Kind, n: int, weak: bool = False) -> Trial:
@@ -154,9 +159,7 @@ def _synchronous(
         if waits and num_envs % n == 0
     ]
     threads = [Trial("cores", n, n) for n in _ladder(cores)]
-    processes = (
-        [] if hasattr(config.agent, "replay_size") else [spread("processes", n) for n in even]
-    )
+    processes = [spread("processes", n) for n in even] if agent.replay is None else []
     top = [BASE, *(trial for trial in [*strong, *actors] if trial.batch == 1)][-1]
     needed = [*shards[:1], *strong, *shards[1:], *actors]
     return needed, [*processes, *threads, *weak, *_variants(config, top)]

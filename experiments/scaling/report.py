@@ -5,7 +5,7 @@ from typing import Any
 
 from ...configs import RunConfig
 from ...configs.run_config import to_settings
-from ...envs.registry import find_env
+from ..experiment import Experiment
 from .advice import advise, diagnose
 from .campaign import Findings
 from .forecast import forecast, typical
@@ -19,11 +19,11 @@ FORMAT = 1
 
 
 def make_report(
-    config: RunConfig, machine: Machine, found: Findings, options: Options
+    experiment: Experiment, machine: Machine, found: Findings, options: Options
 ) -> dict[str, Any]:
-    base = typical(found.samples[BASE])
+    config, base = experiment.config, typical(found.samples[BASE])
     noise_scale = options.noise_scale or _noise_scale(found)
-    setup = _setup(config, machine, found, options)
+    setup = _setup(experiment, machine, found, options)
     fit = Asynchronous.fit if config.schedule == "hogwild" else Synchronous.fit
     report = {
         "format": FORMAT,
@@ -71,8 +71,11 @@ def _noise_scale(found: Findings) -> float | None:
     return sum(sample.noise for sample in samples) / signal if signal > 0 else None
 
 
-def _setup(config: RunConfig, machine: Machine, found: Findings, options: Options) -> Setup | None:
+def _setup(
+    experiment: Experiment, machine: Machine, found: Findings, options: Options
+) -> Setup | None:
     """None if the budget ran out before the trials that a model needs."""
+    config = experiment.config
     sizes = config.env.num_envs, options.machine_cores or len(machine.cores)
     if config.schedule == "hogwild":
         return Setup(*sizes, {}, 0, 0, options.fit_up_to)
@@ -94,10 +97,8 @@ def _setup(config: RunConfig, machine: Machine, found: Findings, options: Option
         statistics.median([getattr(sample, name) for sample in counted] or [0])
         for name in ("all_reduces", "all_reduce_bytes")
     )
-    on_device = find_env(config.env.name, config.env.backend)[0] == "gymnax"
-    hosted = not on_device or hasattr(config.agent, "replay_size")
     links = found.links | {"network": network}
-    return Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to, hosted=hosted)
+    return Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to, hosted=experiment.hosted)
 
 
 def _own(

@@ -6,6 +6,7 @@ import pytest
 
 from shoal.configs import resolve
 from shoal.envs import RunError
+from shoal.experiments.experiment import Experiment
 from shoal.experiments.scaling import campaign
 from shoal.experiments.scaling.links import Link
 from shoal.experiments.scaling.machine import Machine
@@ -44,7 +45,8 @@ def carry_out(monkeypatch):
         monkeypatch.setattr(campaign, "Launch", Launch)
         monkeypatch.setattr(campaign, "measure_link", lambda *_: Link(1e-4, 1e9))
         monkeypatch.setattr(campaign, "host_memory", lambda: memory)
-        found = campaign.Campaign(resolve(settings), MACHINE, seconds, lambda: False, True).run(5)
+        experiment = Experiment.build(resolve(settings))
+        found = campaign.Campaign(experiment, MACHINE, seconds, lambda: False, True).run(5)
         assert world.alive == 0
         return found, world
 
@@ -69,7 +71,7 @@ def test_suspended_trials_keep_to_half_the_memory(carry_out):
 
 def test_when_time_is_short_the_forecasts_trials_get_every_repeat(carry_out):
     found, _ = carry_out(CARTPOLE, seconds=130)
-    needed, _ = plan(resolve(CARTPOLE), MACHINE, waits=False)
+    needed, _ = plan(Experiment.build(resolve(CARTPOLE)), MACHINE, waits=False)
     assert [len(found.samples[trial]) for trial in (BASE, *needed)] == [5] * (1 + len(needed))
     assert set(found.skipped.values()) == {"no time left"}
 

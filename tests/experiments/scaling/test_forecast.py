@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from shoal.configs import resolve
+from shoal.experiments.experiment import Experiment
 from shoal.experiments.scaling.campaign import Findings
 from shoal.experiments.scaling.forecast import knee, worth_of_batch
 from shoal.experiments.scaling.links import Link
@@ -24,11 +25,12 @@ A3C = {"env": "probes:Forever-v0", "agent": "a3c"}
 
 
 def report_on(settings, sample, cores=2, waits=False, **options):
-    config, machine = resolve(settings), Machine([*range(cores)], cores, cores, 1, None, 0)
-    needed, extra = plan(config, machine, waits)
+    experiment = Experiment.build(resolve(settings))
+    machine = Machine([*range(cores)], cores, cores, 1, None, 0)
+    needed, extra = plan(experiment, machine, waits)
     samples = {trial: [sample(trial)] * 2 for trial in (BASE, *needed, *extra) if sample(trial)}
     found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
-    return make_report(config, machine, found, Options.parse(options))
+    return make_report(experiment, machine, found, Options.parse(options))
 
 
 def amdahl(environment=0.5, cg=0.4, inference=0.1, contention=0.0, **figures):
