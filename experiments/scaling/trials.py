@@ -16,7 +16,7 @@ from ...launch.rollout import Stop, Stopped
 from ...launch.stopwatch import OUTSIDE_TRAINING, Profile
 from ..delegation import Output, tied_entry
 from ..ledger import PHASE_PREFIX
-from ..metrics import Row, last_row, read_rows
+from ..metrics import Follower, Row, last_row
 from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1
@@ -53,6 +53,8 @@ class Launch:
             self._process = opened.enter_context(pinned([*tied_entry(), *command], cores, log))
             self._metrics, self._opened = run / "metrics.jsonl", opened.pop_all()
         self._suspended_at: float | None = None
+        self._rows: list[Row] = []
+        self._follower = Follower(self._metrics, self._rows.append)
 
     def sample(self, window: float, stop: Stop) -> Sample:
         """`window` seconds and two updates, at the least, after one that is not counted."""
@@ -66,7 +68,9 @@ class Launch:
         busy = (cpu_seconds(self._process) - used_before) / (time.monotonic() - began)
         signal_all(self._process, signal.SIGSTOP)
         self._suspended_at = time.monotonic()
-        rows = [row for row in read_rows(self._metrics) if row["update"] >= first["update"]]
+        self._rows.clear()
+        self._follower.catch_up()
+        rows = [row for row in self._rows if row["update"] >= first["update"]]
         return sample_of(rows)._replace(busy_cores=busy)
 
     def resident_bytes(self) -> int:
