@@ -28,10 +28,8 @@ def evaluate(
     The episodes come from a random stream that neither training nor its evaluations use. A sweep
     stands for its best trial. The folder is only read. `network` is as for `load`.
     """
-    episodes, seed = (
-        FIELDS["episodes"].parse("episodes", episodes),
-        FIELDS["seed"].parse("seed", seed),
-    )
+    episodes = FIELDS["episodes"].parse("episodes", episodes)
+    seed = FIELDS["seed"].parse("seed", seed)
     film = None if video is None else video_path(FIELDS["video"].parse("video", video))
     (config, agent, env), state, which, step = read_saved_policy(run, policy, network)
     likeliest = FIELDS["greedy"].parse("greedy", config.eval.greedy if greedy is None else greedy)
@@ -40,9 +38,8 @@ def evaluate(
     if film:
         score = record(film, agent, env, state, likeliest, spare, config.eval.max_steps)
         filmed = {"video": str(film), "video_return": score}
-    returns = Evaluator(agent, env, likeliest, config.eval.max_steps).returns(
-        state, np.array(seeds)
-    )
+    evaluator = Evaluator(agent, env, likeliest, config.eval.max_steps)
+    returns = evaluator.returns(state, np.array(seeds))
     return {
         "mean_return": float(returns.mean()),
         "std_return": float(returns.std()),

@@ -49,9 +49,8 @@ class ProgressDisplay:
             f"{f'{speed:,.0f}' if speed else '-'} steps/s  "
             f"{datetime.timedelta(seconds=round(min(left / speed, 1e12))) if speed else '-'} left"
         )
-        due = (
-            not left and not self._ended
-        ) or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
+        just_ended = not left and not self._ended
+        due = just_ended or time.monotonic() - self._printed >= _PLAIN_PERIOD_SECONDS
         self._ended = not left
         if self._live:
             self._bar.update(self._task, completed=steps, description=text)

@@ -39,20 +39,16 @@ def report(
     """
     if not folders:
         raise InputError("give the folders to compare, as in: shoal report runs/a runs/b")
-    page, metric = (
-        user_path(FIELDS["out"].parse("out", out)),
-        FIELDS["metric"].parse("metric", metric),
-    )
+    page = user_path(FIELDS["out"].parse("out", out))
+    metric = FIELDS["metric"].parse("metric", metric)
     threshold = None if threshold is None else FIELDS["threshold"].parse("threshold", threshold)
     _require_replaceable(page)
     groups = by_environment(read_runs(folders, metric))
     measured = {name: measure(configs, threshold) for name, configs in groups.items()}
     if not any("threshold" in each for each in measured.values()):
         raise InputError(f"none of these runs has logged an {metric}. Train them further.")
-    numbers, beside = (
-        {"metric": metric, "environments": measured},
-        page.with_name(f"{page.stem}-figures"),
-    )
+    numbers = {"metric": metric, "environments": measured}
+    beside = page.with_name(f"{page.stem}-figures")
     try:
         beside.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -145,13 +145,9 @@ def _synchronous(
     ]
     counts = [n for n in _ladder(cores) if n <= (machine.accelerators or n)]
     even = [n for n in counts if num_envs % n == 0]
-    strong, weak = (
-        [spread("devices", n) for n in even],
-        [spread("devices", n, True) for n in counts],
-    )
-    if (
-        not strong and not machine.accelerators
-    ):  # All-reduces are counted only where there are some.
+    strong = [spread("devices", n) for n in even]
+    weak = [spread("devices", n, True) for n in counts]
+    if not strong and not machine.accelerators:  # All-reduces are counted only where some occur.
         strong, weak = [spread("devices", 2, True)], weak[1:]
     actors = [
         Trial("actors", n, 1, (("actors.count", n),))

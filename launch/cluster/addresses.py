@@ -53,10 +53,9 @@ class Address(NamedTuple):
         try:
             socket.create_server(self).close()
         except OSError as error:
-            fixes = {
-                errno.EADDRNOTAVAIL: "Run rank 0 on the machine that --coordinator names.",
-            }
-            fix = fixes.get(error.errno or 0, "Choose another port in --coordinator.")
+            fix = "Choose another port in --coordinator."
+            if error.errno == errno.EADDRNOTAVAIL:
+                fix = "Run rank 0 on the machine that --coordinator names."
             cause = (error.strerror or "").partition(" (")[0]
             raise InputError(f"the coordinator cannot listen on {self}: {cause}. {fix}") from error
 
