@@ -9,6 +9,7 @@ import optax
 from ..agents import Agent, AgentState
 from ..agents.parts.sampling import env_keys
 from ..envs import DeviceEnv, Trajectory
+from .drawing import separate
 from .rollout import Scores, assemble, first_carry, restart_carry
 
 
@@ -40,7 +41,7 @@ def collect(
     """Take `length` steps in each of this shard's environments, or `live` and then pad to that."""
     num_envs = _count(actors)
 
-    def step(actors: Actors, keys: jax.Array) -> tuple[Actors, Any]:
+    def step(keys: jax.Array, actors: Actors) -> tuple[Actors, Any]:
         action, behaviour, carry = agent.act(
             state, actors.carry, actors.observation, keys[0], greedy
         )
@@ -49,19 +50,19 @@ def collect(
         return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome)
 
     def step_or_pad(actors: Actors, row: Any) -> tuple[Actors, Any]:
-        moved, (action, behaviour, outcome) = step(actors, row[0])
+        moved, (action, behaviour, outcome) = finish(row[0], actors)
+        if live is None:
+            return moved, (action, behaviour, outcome)
         padding = jax.tree.map(jnp.zeros_like, outcome)._replace(observation=actors.observation)
-        actors, outcome = optax.tree.where(row[1], (moved, outcome), (actors, padding))
+        actors, outcome = optax.tree.where(row[1] < live, (moved, outcome), (actors, padding))
         return actors, (action, behaviour, outcome)
 
     keys = jax.vmap(lambda key: jax.random.split(key, (length, 2)), out_axes=2)(
         env_keys(key, num_envs, axis_name)
     )
-    last, (action, behaviour, steps) = (
-        jax.lax.scan(step, actors, keys)
-        if live is None
-        else jax.lax.scan(step_or_pad, actors, (keys, jnp.arange(length) < live))
-    )
+    draw, finish = separate(step, num_envs, keys[0], actors)
+    rows = jax.vmap(draw)(keys), jnp.arange(length)
+    last, (action, behaviour, steps) = jax.lax.scan(step_or_pad, actors, rows)
     observation = jax.tree.map(
         lambda first, rest: jnp.concatenate([first[None], rest]),
         actors.observation,
@@ -76,14 +77,19 @@ def act_alone(
 ) -> jax.Array:
     """The policy's work in a rollout, with no environment, to be timed."""
 
-    def step(loop: tuple[Any, Any], keys: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
+    def step(keys: jax.Array, loop: tuple[Any, Any]) -> tuple[tuple[Any, Any], jax.Array]:
         action, _, carry = agent.act(state, *loop, keys)
         # Depends on the action, or XLA would run the network once for the whole loop.
         never, blank = abs(action).sum() < 0, optax.tree.zeros_like(loop[1])
         return (carry, optax.tree.where(never, blank, loop[1])), action
 
-    keys = jax.random.split(key, (length, _count(actors)))
-    return jax.lax.scan(step, (actors.carry, actors.observation), keys)[1]
+    keys, first = (
+        jax.random.split(key, (length, _count(actors))),
+        (actors.carry, actors.observation),
+    )
+    draw, finish = separate(step, _count(actors), keys[0], first)
+    rows = jax.vmap(draw)(keys)
+    return jax.lax.scan(lambda loop, drawn: finish(drawn, loop), first, rows, length)[1]
 
 
 def _count(actors: Actors) -> int:

@@ -1,7 +1,8 @@
 """Rollouts from a host loop, for environments that run outside JAX."""
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,24 +12,42 @@ from ..agents import Agent, AgentState
 from ..envs import HostEnv, RunError, Trajectory
 from ..envs.errors import describe
 from ..envs.interface import EnvBatch
-from .compilation import few_rows_jit
+from .compilation import few_rows_jit, usual_jit
+from .drawing import separate
 from .rollout import Scores, Stop, Stopped, assemble, first_carry, restart_carry
 from .stopwatch import Stopwatch
 
+_DRAWN_AT_ONCE = 32
 
-def step_policy(agent: Agent, greedy: bool = False) -> Callable[..., Any]:
-    """The compiled half of a step, which actors share so that it is traced once."""
 
-    @few_rows_jit
-    def act(state: AgentState, carry: Any, observation: Any, valid: Any, draw: Any) -> Any:
-        # One array, as each argument from the host has a cost: key, time, first global index.
-        key, time, first = draw[:2], draw[2], draw[3]
+class StepPolicy(NamedTuple):
+    """The compiled half of a step, which actors share so that it is traced once.
+
+    After their first argument, both take (state, carry, observation, valid).
+    """
+
+    draw: Callable[..., Any]
+    """The random numbers of several steps, from a [key, key, time, first index] row for each."""
+    act: Callable[..., Any]
+    """`Agent.act`, from one step's numbers."""
+
+
+def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
+    @jax.jit
+    def step(place: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any) -> Any:
+        key, time, first = place[:2], place[2], place[3]
         index = first + np.arange(len(valid), dtype=np.uint32)
         fold_in = jax.random.fold_in
         keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
         return agent.act(state, restart_carry(agent, carry, valid), observation, keys, greedy)
 
-    return act
+    def halves(given: tuple[Any, ...]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        return separate(step, len(given[-1]), np.zeros(4, np.uint32), *given)
+
+    return StepPolicy(
+        usual_jit(lambda places, *given: jax.vmap(halves(given)[0])(places)),
+        few_rows_jit(lambda drawn, *given: halves(given)[1](drawn, *given)),
+    )
 
 
 def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> EnvBatch:
@@ -49,13 +68,13 @@ class HostActor:
         self,
         agent: Agent,
         env: HostEnv,
-        act: Callable[..., Any],
+        policy: StepPolicy,
         seeds: np.ndarray,
         cores: int,
         first: int = 0,
         device: Any = None,
     ) -> None:
-        self._agent, self._act, self._first = agent, act, first
+        self._agent, self._policy, self._first = agent, policy, first
         self._device = device if device is not None and _has_own_memory(device) else None
         self._batch = open_batch(env, seeds.tolist(), cores)
         try:
@@ -132,8 +151,13 @@ class HostActor:
         return jax.device_put(observation, self._device)
 
     def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
-        draw = np.array([*key, time, self._first], np.uint32)
-        return self._act(state, self._carry, self._observation, self._valid, draw)
+        """Times must come in order, from 0."""
+        given, row = (state, self._carry, self._observation, self._valid), time % _DRAWN_AT_ONCE
+        if row == 0:
+            places = np.tile(np.array([*key, time, self._first], np.uint32), (_DRAWN_AT_ONCE, 1))
+            places[:, 2] += np.arange(_DRAWN_AT_ONCE, dtype=np.uint32)
+            self._drawn = jax.tree.map(np.asarray, self._policy.draw(places, *given))
+        return self._policy.act(jax.tree.map(operator.itemgetter(row), self._drawn), *given)
 
     def _versions(self, state: AgentState) -> np.ndarray:
         return np.full(len(self._valid), int(state.version), np.int32)

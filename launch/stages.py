@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.core import eval_jaxpr
-from jax.extend.core import Jaxpr, JaxprEqn, Literal
+from jax.extend.core import Jaxpr, JaxprEqn
+
+from .equations import Known, read, run
 
 ALL = 2**30
 """More stages than any program has."""
@@ -26,11 +27,11 @@ def first_stages(function: Callable[[], Any], count: jax.Array) -> tuple[Any, li
         return [jnp.zeros(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(shapes)]
 
     # Nested, so that what one stage hands to the next is an operand, and is not copied.
-    def go_on(index: int, known: dict[Any, Any]) -> list[jax.Array]:
+    def go_on(index: int, known: Known) -> list[jax.Array]:
         if index == len(stages):
-            return [v.val if isinstance(v, Literal) else known[v] for v in whole.outvars]
+            return read(whole.outvars, known)
         return jax.lax.cond(
-            count > index, lambda: go_on(index + 1, _run(whole, stages[index][1], known)), nothing
+            count > index, lambda: go_on(index + 1, run(whole, stages[index][1], known)), nothing
         )
 
     results = go_on(0, dict(zip(whole.constvars, closed.consts, strict=True)))
@@ -46,9 +47,3 @@ def _stages(jaxpr: Jaxpr) -> list[tuple[str, list[JaxprEqn]]]:
     named = zip(itertools.islice(names, 1, None), jaxpr.eqns, strict=True)
     groups = itertools.groupby(named, key=lambda pair: pair[0])
     return [(name, [equation for _, equation in pairs]) for name, pairs in groups]
-
-
-def _run(whole: Jaxpr, equations: list[JaxprEqn], known: dict[Any, Any]) -> dict[Any, Any]:
-    made = [variable for equation in equations for variable in equation.outvars]
-    part = whole.replace(constvars=list(known), eqns=equations, outvars=made)
-    return known | dict(zip(made, eval_jaxpr(part, list(known.values())), strict=True))
