@@ -1,16 +1,22 @@
 """Convolution and pooling that are fast inside loops on every platform."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
+
+_LARGE_KERNEL = 2048
+"""From this many weights on, XLA's own forward pass is the quicker on a CPU."""
 
 
 def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolve [row, height, width, in] images with a [size, size, in, out] kernel, unpadded."""
-    form = by_patches if jax.default_backend() == "cpu" else native
-    return form(images, kernel, stride)
+    if jax.default_backend() != "cpu":
+        return native(images, kernel, stride)
+    return (_mixed if kernel.size >= _LARGE_KERNEL else by_patches)(images, kernel, stride)
 
 
 def max_pool(images: jax.Array) -> jax.Array:
@@ -32,6 +38,23 @@ def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     )
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _mixed(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """`native`, but `by_patches` when it is differentiated, as derivatives need the patches."""
+    return native(images, kernel, stride)
+
+
+def _mixed_tangent(stride: int, inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    images, kernel = inputs
+    pairs = (tangents[0], kernel), (images, tangents[1])
+    moving = (pair for pair in pairs if not any(isinstance(x, SymbolicZero) for x in pair))
+    terms = (by_patches(pair[0], pair[1], stride) for pair in moving)
+    return by_patches(images, kernel, stride), functools.reduce(jnp.add, terms)
+
+
+_mixed.defjvp(_mixed_tangent, symbolic_zeros=True)
+
+
 def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """One gather and one matmul. XLA's own gradient is many times slower in a loop on CPUs.
 
@@ -48,7 +71,7 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     pixels = down[:, None, :, None] * width + across[None, :, None, :]
     # Transposed, so that its gradient is a matmul with the long side last, which is quicker.
     kernel = kernel.reshape(bands, -1, features).swapaxes(1, 2).reshape(bands * features, -1)
-    flat = images.reshape(rows, -1, channels)
+    flat = jnp.asarray(images).reshape(rows, -1, channels)
     patches = flat.at[:, pixels.ravel()].get(mode="promise_in_bounds")
     product = jnp.inner(patches.reshape(-1, kernel.shape[1]), kernel)
     product = product.reshape(rows, len(down), wide, -1)

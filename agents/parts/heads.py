@@ -11,7 +11,7 @@ import numpy as np
 from ...envs.spaces import Box, Discrete, MultiDiscrete, Space
 from .distributions import MASKED, Categorical, Distribution, Gaussian, MultiCategorical, masked
 from .memory import Recurrent
-from .networks import NetworkConfig, dense, features_of
+from .networks import NetworkConfig, features_of
 
 
 class Policy(nn.Module):
@@ -27,13 +27,13 @@ class Policy(nn.Module):
         (features, carries), space = _features(self.torso, inputs), self.action_space
         allowed = None if mask is None else mask.reshape(*features.shape[:-1], -1) != 0
         if isinstance(space, Discrete):
-            logits = dense(space.n, 0.01)(features)
+            logits = _head(space.n, 0.01)(features)
             policy = Categorical(logits if allowed is None else masked(logits, allowed))
         elif isinstance(space, MultiDiscrete):
-            policy = _choices(space, dense(int(np.sum(space.nvec)), 0.01)(features), allowed)
+            policy = _choices(space, _head(int(np.sum(space.nvec)), 0.01)(features), allowed)
         else:
             size, first = math.prod(space.shape), nn.initializers.constant(self.first_log_std)
-            mean = dense(size, 0.01)(features)
+            mean = _head(size, 0.01)(features)
             policy = _within_bounds(space, mean, self.param("log_std", first, (size,)))
         return policy, features, carries
 
@@ -46,7 +46,16 @@ class Critic(nn.Module):
     @nn.compact
     def __call__(self, inputs: Any) -> tuple[jax.Array, Any]:
         features, carries = (inputs, ()) if self.torso is None else _features(self.torso, inputs)
-        return dense(1, 1.0)(features)[..., 0], carries
+        return _head(1, 1.0)(features)[..., 0], carries
+
+
+def _head(size: int, gain: float) -> nn.Dense:
+    return nn.Dense(size, kernel_init=nn.initializers.orthogonal(gain), dot_general=_narrow_product)
+
+
+def _narrow_product(features: jax.Array, kernel: jax.Array, *_: Any, **options: Any) -> jax.Array:
+    """With the kernel transposed, its gradient has the long side last, which is quicker."""
+    return jnp.inner(features, jax.lax.optimization_barrier(kernel.T), **options)
 
 
 def _features(torso: nn.Module, inputs: Any) -> tuple[jax.Array, Any]:

@@ -63,10 +63,6 @@ class NetworkConfig:
 Network = NetworkConfig | nn.Module
 
 
-def dense(features: int, gain: float, dtype: Any = None) -> nn.Dense:
-    return nn.Dense(features, dtype=dtype, kernel_init=nn.initializers.orthogonal(gain))
-
-
 def _channels_first(shape: tuple[int, ...]) -> bool:
     """Whether an image is [channel, height, width], as envpool's are, going by its sizes."""
     return len(shape) == 3 and (shape[0] < min(shape[1:]) or shape[0] != shape[1] == shape[2])
@@ -95,7 +91,10 @@ class Torso(nn.Module):
         )
         x = jnp.concatenate([self._convolve(kind, x, layers) for kind, x in parts], axis=1)
         for width in self.hidden:
-            x = getattr(nn, self.activation)(dense(width, 2**0.5, self.dtype)(x))
+            dense = nn.Dense(
+                width, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
+            )
+            x = getattr(nn, self.activation)(dense(x))
         return x.astype(leaves[0].dtype)
 
     @nn.nowrap

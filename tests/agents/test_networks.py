@@ -22,6 +22,23 @@ def test_both_forms_of_convolution_have_the_same_values_and_gradients(x64, size,
     assert_close(run(convolution.by_patches), run(convolution.native), 1e-10)
 
 
+def test_a_large_convolution_has_the_native_values_and_derivatives_in_each_argument(x64):
+    rng = np.random.default_rng(0)
+    images, kernel = rng.normal(size=(2, 10, 12, 8)), rng.normal(size=(4, 4, 8, 32))
+
+    def results(form):
+        def both(*arrays):
+            return form(*arrays, 2)
+
+        out, pull = jax.vjp(both, images, kernel)
+        in_kernel = jax.jvp(lambda kernel: both(images, kernel), (kernel,), (kernel[::-1],))
+        in_images = jax.jvp(lambda images: both(images, kernel), (images,), (images[::-1],))
+        return both(images, kernel), pull(out), in_kernel, in_images
+
+    run = jax.jit(results, static_argnums=0)
+    assert_close(run(convolution.convolve), run(convolution.native), 1e-10)
+
+
 @pytest.mark.parametrize("shape", [(4, 84, 84), (84, 84, 4)])
 def test_the_nature_cnn_has_its_published_size(shape):
     agent = trpo.make(Box(shape, frames=True), Discrete(6), network=NetworkConfig(hidden=(512,)))
