@@ -17,9 +17,7 @@ from .snapshot import Snapshot
 class Journal:
     """Opens with a checkpoint of `first`. Without a folder, as past rank 0, it writes nothing."""
 
-    def __init__(
-        self, folder: RunFolder | None, first: Snapshot, callback: Callback | None
-    ) -> None:
+    def __init__(self, folder: RunFolder | None, first: Snapshot, callback: Callback) -> None:
         self._folder, self._log, self._callback = folder, None, callback
         if folder:
             checkpoints.save(folder.checkpoints, first)
@@ -28,8 +26,7 @@ class Journal:
     def write(self, row: Row) -> None:
         if self._log:
             self._log.write(row)
-            if self._callback:
-                self._callback(dict(row))
+            self._callback(dict(row))
 
     def save(self, snapshot: Snapshot) -> None:
         if self._folder and self._log:

@@ -85,7 +85,7 @@ class Loop:
         return Snapshot(state, best, actors, running, record)
 
     def run(
-        self, snapshot: Snapshot, display: ProgressDisplay, callback: Callback | None
+        self, snapshot: Snapshot, display: ProgressDisplay, callback: Callback
     ) -> dict[str, Any]:
         """Train until the last step, a signal or a failure, and return the summary."""
         config, consensus, failure = self._config, self._consensus, None

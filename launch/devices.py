@@ -5,11 +5,11 @@ import os
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..envs import InputError
+from ..envs.keys import is_key
 from .cores import available_cores
 
 AXIS = "shards"
@@ -85,8 +85,7 @@ def place(tree: Any, sharding: NamedSharding) -> Any:
     def put(leaf: Any) -> jax.Array:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
             return leaf
-        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        leaf = leaf if is_key else np.asarray(leaf)
+        leaf = leaf if is_key(leaf) else np.asarray(leaf)
         shards = sharding.addressable_devices_indices_map(leaf.shape).items()
         parts = [jax.device_put(leaf[index], device) for device, index in shards]
         return jax.make_array_from_single_device_arrays(leaf.shape, sharding, parts)
@@ -102,7 +101,7 @@ def own_range(mesh: Mesh, num_envs: int) -> slice:
 
 def own_part(array: jax.Array | np.ndarray, axis: int) -> np.ndarray:
     """This process's shards of an array that is split along `axis`."""
-    if isinstance(array, np.ndarray) or array.is_fully_addressable:
-        return np.asarray(array)
-    shards = sorted(array.addressable_shards, key=lambda shard: shard.index[axis].start)
-    return np.concatenate([shard.data for shard in shards], axis)
+    if isinstance(array, np.ndarray):
+        return array
+    shards = range(len(array.sharding.addressable_devices))
+    return np.concatenate([array.addressable_data(shard) for shard in shards], axis)
