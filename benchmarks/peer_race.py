@@ -1,5 +1,6 @@
 """Running one contender from a cold start, and watching it from outside."""
 
+import collections
 import contextlib
 import json
 import os
@@ -17,7 +18,7 @@ from harness import output_of
 from peer_work import Entry, Work
 
 CONTENDERS = Path(__file__).parent.absolute() / "contenders"
-MOST_STEPS = 300_000
+MOST_STEPS = 500_000
 
 
 def python_for(environment: str, folder: Path) -> Path:
@@ -75,7 +76,12 @@ def race(work: Work, entry: Entry, python: Path, seed: int, seconds: float) -> d
                     member.kill()
             child.communicate()
     steps, elapsed = (rows[-1][key] - rows[0][key] for key in ("steps", "time"))
-    return result | {"steps_per_second": steps / elapsed, "first_update": rows[0]["time"] - began}
+    phases = sum((collections.Counter(row["phases"]) for row in rows[1:]), collections.Counter())
+    return result | {
+        "steps_per_second": steps / elapsed,
+        "first_update": rows[0]["time"] - began,
+        "phase_shares": {phase: spent / phases.total() for phase, spent in phases.items()},
+    }
 
 
 def _family(child: psutil.Process) -> list[psutil.Process]:

@@ -39,22 +39,13 @@ def shoal(**setup: Any) -> Entry:
 
 
 def sb3(label: str, target: float | None, envs: str = "own", **setup: Any) -> Entry:
+    """`envs` may also be "subprocesses", which is slower on two cores."""
     label += ", fed by envpool" * (envs == "envpool")
-    return Entry(label, "sb3", "with_sb3.py", {"envs": envs, **setup}, target)
+    return Entry(label, "sb3", "with_sb3.py", {"envs": envs, "threads": 2, **setup}, target)
 
 
-def sbx(envs: str = "own") -> Entry:
-    return Entry("SBX", "sbx", "with_sb3.py", {"envs": envs, "jax": True})
-
-
-def rllib(**setup: Any) -> Entry:
-    return Entry("RLlib", "rllib", "with_rllib.py", setup, 3)
-
-
-def sb3_on_pong(label: str, target: float | None) -> list[Entry]:
-    return [sb3(label, target, "subprocesses", threads=2), sb3(label, 1, "envpool", threads=2)]
-
-
+SBX = Entry("SBX", "sbx", "with_sb3.py", {"envs": "own", "threads": 1, "jax": True})
+RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2}, 3)
 CONTRIB = "sb3-contrib"
 RACES: dict[str, tuple[Work, list[Entry]]] = {
     "trpo-CartPole": (
@@ -67,31 +58,26 @@ RACES: dict[str, tuple[Work, list[Entry]]] = {
     ),
     "trpo-Pong": (
         Work("8 x 128, subsampled by 5", "trpo", "Pong-v5", 8, 128, 3, 128, stride=5),
-        [shoal(devices=2), *sb3_on_pong(CONTRIB, 2.5)],
+        [shoal(devices=2), sb3(CONTRIB, 2.5), sb3(CONTRIB, 1, "envpool")],
     ),
     "trpo-Pong-whole": (
         Work("8 x 32, no subsample", "trpo", "Pong-v5", 8, 32, 3, 128),
-        [shoal(devices=2), sb3_on_pong(CONTRIB, 2.5)[0]],
+        [shoal(devices=2), sb3(CONTRIB, 2.5)],
     ),
     "ppo-CartPole": (
         Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
-        [
-            shoal(devices=2),
-            Entry("rejax", "rejax", "with_rejax.py", {}, 1.5),
-            sbx(),
-            rllib(runners=0, threads=1),
-        ],
+        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}, 1.5), SBX, RLLIB],
     ),
     "ppo-Pong": (
         Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),
-        [shoal(devices=2), *sb3_on_pong("SB3", 2), rllib(runners=0, threads=2)],
+        [shoal(devices=2), sb3("SB3", 2), sb3("SB3", 1, "envpool"), RLLIB],
     ),
     "ppo-Hopper": (
         Work("8 x 256, 10 epochs of 64", "ppo", "Hopper-v5", 8, 256, 10, 64),
-        [shoal(), sb3("SB3", None), sbx()],
+        [shoal(), sb3("SB3", None), SBX],
     ),
     "a2c-Pong": (
         Work("16 x 5", "a2c", "Pong-v5", 16, 5, 1, 80),
-        [shoal(devices=2), sb3_on_pong("SB3", None)[0]],
+        [shoal(), sb3("SB3", None)],
     ),
 }

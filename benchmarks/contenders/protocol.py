@@ -20,6 +20,7 @@ def announce(*packages: str) -> None:
     print(PREFIX + json.dumps({"versions": {name: version(name) for name in packages}}), flush=True)
 
 
-def progress(steps: int, score: float | None) -> None:
-    """`score` is the mean return of the last 100 training episodes."""
-    print(PREFIX + json.dumps({"time": time.time(), "steps": steps, "score": score}), flush=True)
+def progress(steps: int, score: float | None, **phases: float) -> None:
+    """`score` is the mean return of the last 100 training episodes, and `phases` are seconds."""
+    row = {"time": time.time(), "steps": steps, "score": score, "phases": phases}
+    print(PREFIX + json.dumps(row), flush=True)

@@ -42,6 +42,7 @@ if __name__ == "__main__":
         num_epochs=work["epochs"],
         num_minibatches=batch // work["minibatch"],
         normalize_observations=True,
+        normalize_rewards=True,
         ent_coef=0.0,
         agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "tanh"},
     )
@@ -50,6 +51,7 @@ if __name__ == "__main__":
         return jax.lax.fori_loop(0, UPDATES, lambda _, s: algorithm.train_iteration(s), state)
 
     state = jax.jit(algorithm.init_state)(jax.random.PRNGKey(work["seed"]))
+    state = state.replace(rew_rms_state=jax.tree.map(jnp.float32, state.rew_rms_state))
     state = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # Or it compiles twice.
     updates = jax.jit(updates)
     while True:

@@ -104,7 +104,7 @@ def algorithm(work: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 if __name__ == "__main__":
     work = protocol.work()
-    torch.set_num_threads(work["setup"].get("threads", 1))
+    torch.set_num_threads(work["setup"]["threads"])
     build, settings = algorithm(work)
     policy, length = "CnnPolicy" if work["frames"] else "MlpPolicy", work["rollout_length"]
     model = build(policy, environments(work), n_steps=length, seed=work["seed"], **settings)

@@ -24,12 +24,18 @@ def settings(work: dict[str, Any]) -> dict[str, Any]:
     }[work["agent"]]
     return {
         "agent": {"name": work["agent"], "rollout_length": work["rollout_length"], **own},
+        "agent.normalize_observations": not work["frames"],  # As the peers do.
         "env": {"name": work["env"], "num_envs": work["num_envs"]},
         "network": {"hidden": 512, "activation": "relu"} if work["frames"] else {},
         "seed": work["seed"],
         "eval.every": 0,
         **work["setup"],
     }
+
+
+def report(row: dict[str, Any]) -> None:
+    phases = {key.partition("/")[2]: row[key] for key in row if key.startswith("seconds/")}
+    protocol.progress(row["step"], row["episode_return"], **phases)
 
 
 if __name__ == "__main__":
@@ -41,5 +47,5 @@ if __name__ == "__main__":
         preset="none",
         steps="1000M",
         quiet=True,
-        callback=lambda row: protocol.progress(row["step"], row["episode_return"]),
+        callback=report,
     )

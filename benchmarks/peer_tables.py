@@ -1,0 +1,78 @@
+"""The results of peers.py, as the tables in the manual."""
+
+import re
+import statistics
+from pathlib import Path
+from typing import Any
+
+from peer_work import RACES, Work
+
+Results = dict[str, list[dict[str, Any]]]
+"""For each task, its rounds: what was measured of each entry, by label, and of the limit."""
+PHASES = ("environment", "inference", "advantages", "gradient", "cg", "line_search", "critic")
+SPEEDS = """\
+| Work | Library | Steps/s | Shoal's lead | Target | Start | To score | GB | Of limit |
+|---|---|---|---|---|---|---|---|---|
+"""
+PROFILES = """\
+| Work | Environment | Inference | Advantages | Gradient | CG | Line search | Critic | The rest |
+|---|---|---|---|---|---|---|---|---|
+"""
+
+
+def speeds(results: Results) -> list[list[str]]:
+    """Medians over the rounds. A ratio is taken within a round, where drift is least."""
+    lines = []
+    for name, rounds in results.items():
+        work, entries = RACES[name]
+        for index, entry in enumerate(entries):
+            runs = [each[entry.label] for each in rounds]
+            leads = _ratios(rounds, "Shoal", entry.label)
+            lead = statistics.median(leads)
+            spread = f" ({min(leads):.3g} to {max(leads):.3g})" * (len(leads) > 1)
+            to_score = statistics.median(run["seconds_to_score"] or float("inf") for run in runs)
+            cells = [
+                "" if index else _title(work) + (f"; to {work.score:g}" if work.score else ""),
+                entry.label,
+                f"{statistics.median(run['steps_per_second'] for run in runs):,.0f}",
+                f"**{lead:.3g}x**{spread}" if index else "",
+                f"{entry.target:g}x{', missed' * (lead < entry.target)}" if entry.target else "",
+                f"{statistics.median(run['first_update'] for run in runs):.0f}",
+                "" if not work.score else f"{to_score:.0f}".replace("inf", "not reached"),
+                f"{max(run['peak_gb'] for run in runs):.1f}",
+                f"{statistics.median(_ratios(rounds, entry.label, 'limit')):.1%}",
+            ]
+            lines.append(cells)
+    return lines
+
+
+def profiles(results: Results) -> list[list[str]]:
+    """Each phase's share of Shoal's time, as a mean over the rounds."""
+    lines = []
+    for name, rounds in results.items():
+        runs = [each["Shoal"]["phase_shares"] for each in rounds]
+        shares = [statistics.fmean(run.get(phase, 0) for run in runs) for phase in PHASES]
+        cells = (f"{share:.0%}" if share else "" for share in (*shares, 1 - sum(shares)))
+        lines.append([_title(RACES[name][0]), *cells])
+    return lines
+
+
+def markdown(lines: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def rewrite(manual: Path, results: Results) -> None:
+    """Replace the rows under each table's header."""
+    text = manual.read_text()
+    for header, lines in ((SPEEDS, speeds(results)), (PROFILES, profiles(results))):
+        before, _, after = re.split(f"({re.escape(header)})(?:\\|.*\n)*", text)
+        text = before + header + markdown(lines) + after
+    manual.write_text(text)
+
+
+def _title(work: Work) -> str:
+    return f"{work.agent.upper()} {work.env.partition('-')[0]}, {work.about}"
+
+
+def _ratios(rounds: list[dict[str, Any]], one: str, other: str) -> list[float]:
+    return [each[one]["steps_per_second"] / each[other]["steps_per_second"] for each in rounds]
