@@ -90,6 +90,13 @@ def all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
+def diverged(*names: str) -> RunError:
+    return RunError(
+        f"the update gave non-finite {', '.join(names)}. "
+        "Look for huge rewards or observations, or lower the learning rate"
+    )
+
+
 @struct.dataclass
 class Report:
     """An update's diagnostics in one array, as each costs a transfer."""
@@ -115,10 +122,7 @@ class Report:
         if broken := broken + [
             name for name in diagnostics if not math.isfinite(diagnostics[name])
         ]:
-            raise RunError(
-                f"the update gave non-finite {', '.join(broken)}. "
-                "Look for huge rewards or observations, or lower the learning rate"
-            )
+            raise diverged(*broken)
         return diagnostics
 
 

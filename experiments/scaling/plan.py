@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ...configs import RunConfig
 from ...configs.run_config import to_settings
+from ...launch.hogwild.config import count_workers
 from ..experiment import Experiment
 from .machine import Machine
 
@@ -57,7 +58,7 @@ BASE = Trial("base", 1, 1)
 def count_given(config: RunConfig, machine: Machine) -> int:
     """The workers or shards that the config itself asks for."""
     if config.schedule == "hogwild":
-        return config.workers or min(machine.physical_cores, _MOST_SHARING)
+        return count_workers(config.workers, machine.physical_cores)
     return config.devices * config.processes
 
 

@@ -5,6 +5,12 @@ from typing import Annotated, Literal
 
 from ...envs import Setting
 
+_MOST_BY_DEFAULT = 16
+
+
+def count_workers(given: int, physical_cores: int) -> int:
+    return given or min(physical_cores, _MOST_BY_DEFAULT)
+
 
 @dataclass(frozen=True)
 class HogwildConfig:

@@ -18,14 +18,13 @@ from ..memory import require_workers_fit
 from ..rollout import Stop, Stopped
 from ..schedule import Iteration
 from ..stopwatch import Stopwatch
-from .config import HogwildConfig
+from .config import HogwildConfig, count_workers
 from .crew import Crew
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 from .reports import PERIOD_SECONDS, combine
 from .shared import attach, nameless_file, write
 from .worker import Assignment
 
-_MOST_BY_DEFAULT = 16
 _log = logging.getLogger("shoal")
 
 
@@ -49,7 +48,7 @@ class Hogwild:
         """`steps` are those left to take. With no `workers`, there is one for each core."""
         self._recipe, self._config, self._steps, self._stop = recipe, config, steps, stop
         self._cores, self._gpus = physical_cores(), _gpus(config)
-        self._workers = _count(workers)
+        self._workers = count_workers(workers, len(physical_cores()))
         self._crew, self._file = Crew(self._workers, config.restarts, self._spawn), nameless_file()
 
     def start(self, state: AgentState, seeds: np.ndarray) -> Any:
@@ -128,11 +127,8 @@ class Hogwild:
 def require_workers_can_run(config: HogwildConfig, workers: int, state: AgentState) -> None:
     """Check devices and memory. Only the shapes of `state` are used."""
     _gpus(config)
-    require_workers_fit(_count(workers), math.ceil(config.delay / _count(workers)), state)
-
-
-def _count(workers: int) -> int:
-    return workers or min(len(physical_cores()), _MOST_BY_DEFAULT)
+    count = count_workers(workers, len(physical_cores()))
+    require_workers_fit(count, math.ceil(config.delay / count), state)
 
 
 def _gpus(config: HogwildConfig) -> list[str]:

@@ -14,20 +14,15 @@ import numpy as np
 from ...agents import Agent, AgentState
 from ...agents.agent import Phases
 from ...agents.parts import descent
-from ...envs import HostEnv, RunError, Trajectory
+from ...envs import HostEnv, Trajectory
 from ..host_rollout import HostActor, step_policy
 from ..rollout import Stop, acting_part
-from ..schedule import all_finite
+from ..schedule import all_finite, diverged
 from ..stopwatch import Stopwatch
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
 from .reports import Note, Notes
 from .shared import Shared, write
-
-_NOT_FINITE = (
-    "the update gave non-finite {}. "
-    "Look for huge rewards or observations, or lower the learning rate"
-)
 
 
 class Assignment(NamedTuple):
@@ -115,7 +110,7 @@ class Worker:
         self._watch.switch("advantages")
         statistics, work, finite = self._prepare(state, trajectory, self._key())
         if not finite:
-            raise RunError(_NOT_FINITE.format("statistics"))
+            raise diverged("statistics")
         # The last writer wins. Whatever mixture a race leaves is of valid estimates.
         write(shared.state.statistics, statistics)
 
@@ -129,7 +124,7 @@ class Worker:
             self._watch.switch("apply")
             began, norm = time.perf_counter(), norm_of(gradient)
             if not math.isfinite(norm):
-                raise RunError(_NOT_FINITE.format("gradients"))
+                raise diverged("gradients")
             note.diagnostics.update(diagnostics, gradient_norm=norm, learning_rate=rate)
             if enough:
                 break
