@@ -1,22 +1,17 @@
 """Convolution and pooling that are fast inside loops on every platform."""
 
 import functools
-from typing import Any
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
-
-_LARGE_KERNEL = 2048
-"""From this many weights on, XLA's own forward pass is the quicker on a CPU."""
+from jax.experimental.xla_metadata import set_xla_metadata
 
 
 def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolve [row, height, width, in] images with a [size, size, in, out] kernel, unpadded."""
-    if jax.default_backend() != "cpu":
-        return native(images, kernel, stride)
-    return (_mixed if kernel.size >= _LARGE_KERNEL else by_patches)(images, kernel, stride)
+    return (by_patches if jax.default_backend() == "cpu" else native)(images, kernel, stride)
 
 
 def max_pool(images: jax.Array) -> jax.Array:
@@ -38,42 +33,39 @@ def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     )
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _mixed(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """`native`, but `by_patches` when it is differentiated, as derivatives need the patches."""
-    return native(images, kernel, stride)
-
-
-def _mixed_tangent(stride: int, inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    images, kernel = inputs
-    pairs = (tangents[0], kernel), (images, tangents[1])
-    moving = (pair for pair in pairs if not any(isinstance(x, SymbolicZero) for x in pair))
-    terms = (by_patches(pair[0], pair[1], stride) for pair in moving)
-    return by_patches(images, kernel, stride), functools.reduce(jnp.add, terms)
-
-
-_mixed.defjvp(_mixed_tangent, symbolic_zeros=True)
-
-
 def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """One gather and one matmul. XLA's own gradient is many times slower in a loop on CPUs.
 
-    Windows that overlap downwards share bands of `stride` lines. Where it can, this gathers each
+    Windows that overlap downwards share bands of `stride` lines. Where it pays, this gathers each
     band once and adds up the bands' products (after Cho and Brand 2017, arXiv:1706.06873).
     """
-    rows, height, width, channels = images.shape
+    rows, height, width, _ = images.shape
     size, _, _, features = kernel.shape
     tall, wide = ((extent - size) // stride + 1 for extent in (height, width))
-    # Bands at the top and bottom are partly wasted, which a small image does not repay.
-    bands = size // stride if size % stride == 0 and tall > size // stride else 1
+    # Bands at the top and bottom are partly wasted, which thin ones or few do not repay.
+    bands = size // stride if stride > 1 and size % stride == 0 and tall > size // stride else 1
+    run = math.gcd(size, stride, width)
     down = stride * np.arange(tall + bands - 1)[:, None] + np.arange(size // bands)
-    across = stride * np.arange(wide)[:, None] + np.arange(size)
-    pixels = down[:, None, :, None] * width + across[None, :, None, :]
+    across = stride * np.arange(wide)[:, None] + np.arange(0, size, run)
+    starts = down[:, None, :, None] * width + across[None, :, None, :]
+    patches = _gather_runs(images, starts.ravel(), run)
     # Transposed, so that its gradient is a matmul with the long side last, which is quicker.
     kernel = kernel.reshape(bands, -1, features).swapaxes(1, 2).reshape(bands * features, -1)
-    flat = jnp.asarray(images).reshape(rows, -1, channels)
-    patches = flat.at[:, pixels.ravel()].get(mode="promise_in_bounds")
     product = jnp.inner(patches.reshape(-1, kernel.shape[1]), kernel)
     product = product.reshape(rows, len(down), wide, -1)
     parts = enumerate(jnp.split(product, bands, axis=-1))
     return functools.reduce(jnp.add, (part[:, band : band + tall] for band, part in parts))
+
+
+def _gather_runs(images: jax.Array, starts: np.ndarray, run: int) -> jax.Array:
+    """From each image, the `run` pixels from each of the flat `starts`, which are its multiples."""
+    rows, height, width, channels = images.shape
+    index = (height * width // run * jnp.arange(rows)[:, None] + starts[None] // run).ravel()
+
+    @jax.jit
+    def gather(images: jax.Array) -> jax.Array:
+        runs = images.reshape(-1, run * channels)
+        return runs.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    # Alone, this copies whole runs. Fused with its neighbours, it would go number by number.
+    return set_xla_metadata(gather(images), inlineable="false")

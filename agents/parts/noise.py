@@ -76,5 +76,5 @@ def mean_gradient(
     steps = steps.reshape(len(steps), -1).sum(axis=1)
     sums, counts = all_sum((sums, (member * steps[None]).sum(axis=1)), axis_name)
     total = jnp.where(counts.sum() > 0, counts.sum(), 1)
-    gradient, means = jax.tree.map(lambda leaf: leaf.sum(axis=0) / total, sums)
+    gradient, means = jax.tree.map(lambda leaf: (leaf[0] + leaf[1]) / total, sums)
     return gradient, means | signal_and_noise(sums[0], counts), values

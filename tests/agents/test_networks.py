@@ -22,9 +22,9 @@ def test_both_forms_of_convolution_have_the_same_values_and_gradients(x64, size,
     assert_close(run(convolution.by_patches), run(convolution.native), 1e-10)
 
 
-def test_a_large_convolution_has_the_native_values_and_derivatives_in_each_argument(x64):
+def test_a_gather_of_runs_of_pixels_gives_the_native_values_and_derivatives(x64):
     rng = np.random.default_rng(0)
-    images, kernel = rng.normal(size=(2, 10, 12, 8)), rng.normal(size=(4, 4, 8, 32))
+    images, kernel = rng.normal(size=(3, 11, 12, 8)), rng.normal(size=(4, 4, 8, 5))
 
     def results(form):
         def both(*arrays):
@@ -33,7 +33,8 @@ def test_a_large_convolution_has_the_native_values_and_derivatives_in_each_argum
         out, pull = jax.vjp(both, images, kernel)
         in_kernel = jax.jvp(lambda kernel: both(images, kernel), (kernel,), (kernel[::-1],))
         in_images = jax.jvp(lambda images: both(images, kernel), (images,), (images[::-1],))
-        return both(images, kernel), pull(out), in_kernel, in_images
+        mapped = jax.vmap(both)(np.stack([images, -images]), np.stack([kernel, kernel[::-1]]))
+        return out, pull(out), in_kernel, in_images, mapped
 
     run = jax.jit(results, static_argnums=0)
     assert_close(run(convolution.convolve), run(convolution.native), 1e-10)
