@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -68,4 +69,4 @@ def _gather_runs(images: jax.Array, starts: np.ndarray, run: int) -> jax.Array:
         return runs.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     # Alone, this copies whole runs. Fused with its neighbours, it would go number by number.
-    return set_xla_metadata(gather(images), inlineable="false")
+    return cast(jax.Array, set_xla_metadata(gather(images), inlineable="false"))
