@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 
 from ...envs import Trajectory
 from ...envs.spaces import ACTION_MASK, Box, Observations, Space
@@ -103,14 +104,19 @@ class ActorCritic(NamedTuple):
         rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
         if self.recurrent:
             rows = Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
-        policy_key, critic_key = jax.random.split(key)
-        inputs = _inputs(encode, rows, "policy")
-        outputs, policy = self.policy.init_with_output(policy_key, inputs)
-        critic = self.critic.init(critic_key, outputs[1] if self.shared else inputs)
-        params = {"policy": policy["params"], "critic": critic["params"]}
+
+        # On a CPU, the batched QRs of orthogonal weights can deadlock XLA's threads (jax 0.10).
+        @sequential_vmap
+        def draw(key: jax.Array) -> Any:
+            policy_key, critic_key = jax.random.split(key)
+            inputs = _inputs(encode, rows, "policy")
+            outputs, policy = self.policy.init_with_output(policy_key, inputs)
+            critic = self.critic.init(critic_key, outputs[1] if self.shared else inputs)
+            return {"policy": policy["params"], "critic": critic["params"]}
+
         params, hyperparameters = jax.tree.map(
             lambda leaf: jnp.asarray(leaf, statistics["return"].mean.dtype),
-            (params, hyperparameters),
+            (draw(key), hyperparameters),
         )
         optimizer, progress = init_optimizer(params), jnp.zeros(())
         version = jnp.zeros((), jnp.int32)

@@ -1,3 +1,5 @@
+import re
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -105,3 +107,13 @@ def test_bfloat16_keeps_float32_parameters_and_nearly_the_same_policy():
             "float32"
         }
     assert 0 < abs(policies[0] - policies[1]).max() < 0.03 * abs(policies[0]).max()
+
+
+def test_vmapped_weights_are_each_keys_own_and_take_no_batched_qr():
+    """Several of those at once can deadlock XLA's threads on a CPU."""
+    agent, keys = trpo.make(Box((4,)), Discrete(2)), jax.random.split(jax.random.key(0), 3)
+    traced = jax.jit(jax.vmap(agent.init)).trace(keys)
+    shapes = re.findall(r"f32\[([\d,]+)\] = qr\[", str(traced.jaxpr))
+    assert shapes and all(shape.count(",") == 1 for shape in shapes)
+    last = jax.tree.map(lambda leaf: leaf[2], traced.lower().compile()(keys).params)
+    assert_close(last, jax.jit(agent.init)(keys[2]).params, 1e-6)
