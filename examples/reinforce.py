@@ -21,8 +21,8 @@ ADAM = optax.scale_by_adam()
 
 @hyperparameters
 class Hyperparameters:
-    rollout_length: Annotated[int, Setting("Steps of each environment per update.", 1)] = 64
-    gamma: Annotated[float, Setting("Discount.", 0, at_most=1)] = 0.98
+    rollout_length: Annotated[int, Setting("Steps of each environment per update.", 1)] = 256
+    gamma: Annotated[float, Setting("Discount.", 0, below=1)] = 0.99
     learning_rate: Annotated[float, Setting("Adam's step size.", above=0)] = 5e-3
     # `ActorCritic` reads these three.
     normalize_observations: bool = True
@@ -39,6 +39,8 @@ def update(
 ) -> tuple[AgentState, dict[str, jax.Array]]:
     """On several devices, each has its own environments' columns of the trajectory."""
     h, state = state.hyperparameters, model.observe(state, trajectory, axis_name)
+    # Returns then have the size of one reward. The baseline fits larger ones too slowly.
+    trajectory = trajectory._replace(reward=(1 - h.gamma) * trajectory.reward)
 
     def total_loss(params: Any) -> jax.Array:
         policy, value = model.bind(state).unroll(params, trajectory)

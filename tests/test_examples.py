@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,8 @@ def test_the_custom_problem_is_learnt_loaded_and_filmed(tmp_path):
 
 
 def test_the_new_agent_learns_on_two_devices(tmp_path):
-    flags = "--env=CartPole-v1 --steps=100k --devices=2 --agent.learning_rate=0.01 --eval.every=0"
-    assert run(["train", "--agent=reinforce:REINFORCE", "--out=run", *flags.split()]) == 0
-    assert json.loads((tmp_path / "run" / "summary.json").read_text())["final_return"] > 150
+    import reinforce
+
+    (command,) = re.findall(r"^ +shoal (.*--devices=2)$", reinforce.__doc__, re.MULTILINE)
+    assert run([*command.split(), "--out=run"]) == 0
+    assert json.loads((tmp_path / "run" / "summary.json").read_text())["final_return"] >= 475
