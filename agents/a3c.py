@@ -10,7 +10,7 @@ from ..envs.spaces import Observations, Space
 from . import impala
 from .agent import Agent, hyperparameters
 from .parts import settings
-from .parts.networks import Network
+from .parts.networks.torsos import Network
 
 
 @hyperparameters

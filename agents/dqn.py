@@ -10,7 +10,7 @@ from ..envs.spaces import Observations, Space
 from . import q_learning
 from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
 from .parts import settings
-from .parts.networks import Network, NetworkConfig
+from .parts.networks.torsos import Network, NetworkConfig
 
 
 @hyperparameters

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
-from .parts import descent, settings
-from .parts.actor_critic import Model
-from .parts.networks import Network
+from .parts import settings
+from .parts.gradients import descent
+from .parts.gradients.unrolls import actor_critic_gradient
+from .parts.networks.actor_critic import Model
+from .parts.networks.torsos import Network
 from .parts.returns import vtrace
-from .parts.unrolls import actor_critic_gradient
 
 
 @hyperparameters

@@ -14,12 +14,13 @@ import optax
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
-from .parts import descent, noise, sampling, settings
-from .parts.actor_critic import ActorCritic, Model
+from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
 from .parts.distributions import Distribution
-from .parts.networks import Network
+from .parts.gradients import descent, noise
+from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.torsos import Network
 
 
 @hyperparameters

@@ -15,12 +15,13 @@ import optax
 from ..envs import Discrete, InputError, Setting, Trajectory
 from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
-from .parts import descent, exploration, settings
-from .parts.actor_critic import ActorCritic, Model
+from .parts import exploration, settings
 from .parts.distributions import MASKED, is_allowed
-from .parts.networks import Network
+from .parts.gradients import descent
+from .parts.gradients.unrolls import unroll_gradient
+from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
-from .parts.unrolls import unroll_gradient
 
 Targets = Callable[[Trajectory, jax.Array, jax.Array, Any], jax.Array]
 """(trajectory, the target network's Q, the Q that chooses greedy actions, gamma) -> targets

@@ -10,14 +10,15 @@ import optax
 from ..envs import Setting, Trajectory
 from ..envs.spaces import Observations, Space
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
-from .parts import critic, noise, sampling, settings
-from .parts.actor_critic import ActorCritic, Model
+from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
 from .parts.conjugate_gradient import Solution, conjugate_gradient
 from .parts.fisher import fisher_vector_product
+from .parts.gradients import critic, noise
 from .parts.line_search import Search, backtracking_line_search
-from .parts.networks import Network
+from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.torsos import Network
 
 
 @hyperparameters

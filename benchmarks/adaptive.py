@@ -14,7 +14,7 @@ import numpy as np
 from harness import SHOAL, json_of, metrics, output_of, save
 from matplotlib.figure import Figure
 
-from shoal.launch.cores import physical_cores
+from shoal.launch.machine.cores import physical_cores
 
 RULES = {"fixed": [], "reward": ["--adapt=reward"], "noise": ["--adapt=noise"]}
 PANELS = {"episode_return": "training return", "batch": "batch", "noise_scale": "noise scale"}

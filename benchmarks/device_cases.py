@@ -19,7 +19,7 @@ from shoal.agents.parts import ActorCritic, Categorical
 from shoal.configs import resolve
 from shoal.envs import Box, DeviceEnv, Discrete, EnvConfig, Trajectory
 from shoal.experiments.experiment import Experiment
-from shoal.launch.fused import FusedStep
+from shoal.launch.schedules.device import FusedStep
 
 
 def peak_gb() -> float:

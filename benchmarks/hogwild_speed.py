@@ -12,7 +12,7 @@ import numpy as np
 from harness import json_of, save, steady_speed, trained
 from peer_race import python_for
 
-from shoal.launch.cores import physical_cores
+from shoal.launch.machine.cores import physical_cores
 
 SECONDS, SLEEP = 10, 0.02
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from peer_work import Work
 
-from shoal.agents.parts.networks import CONVOLUTIONS
+from shoal.agents.parts.networks.torsos import CONVOLUTIONS
 from shoal.envs import Discrete, EnvConfig, HostEnv, make_env
-from shoal.launch.cores import available_cores
+from shoal.launch.machine.cores import available_cores
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -15,13 +15,13 @@ from harness import save, trained
 from shoal.configs import resolve
 from shoal.experiments import ledger
 from shoal.experiments.experiment import Experiment
-from shoal.experiments.snapshot import Record
-from shoal.launch.actor_pool import ActorPool
-from shoal.launch.devices import make_mesh, replicate
-from shoal.launch.hosting import on_host
-from shoal.launch.schedule import Learn, timed
+from shoal.experiments.runs.snapshot import Record
+from shoal.launch.mesh import make_mesh, replicate
+from shoal.launch.profiling.stopwatch import Stopwatch
+from shoal.launch.rollouts.actor_pool import ActorPool
+from shoal.launch.rollouts.stepped_from_host import on_host
+from shoal.launch.schedules.interface import Learn, timed
 from shoal.launch.stages import ALL
-from shoal.launch.stopwatch import Stopwatch
 
 RUNS = {
     "TRPO CartPole": {"env": "CartPole-v1"},

@@ -18,7 +18,7 @@ from typing import Any
 from harness import metrics, save
 
 from shoal.launch.cluster.addresses import LOOPBACK, free_address
-from shoal.launch.cores import physical_cores
+from shoal.launch.machine.cores import physical_cores
 
 WORK = {
     "Pong": {"env": "Pong-v5"},

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..envs import InputError
 from ..envs.registry import ATARI_SETTINGS
-from .layers import read_layer
+from .files import read_layer
 
 _FOLDER = Path(__file__).parent / "presets"
 

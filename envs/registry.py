@@ -12,7 +12,7 @@ ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards
 
 
 def _adapter(backend: Backend) -> ModuleType:
-    return importlib.import_module(f".{backend}_adapter", __package__)
+    return importlib.import_module(f".backends.{backend}_adapter", __package__)
 
 
 def env_names(backend: Backend) -> list[str]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .reporting.command import report
     from .scaling.command import scale
     from .sweeping.command import sweep
-    from .training import train
+    from .training.command import train
 
 __all__ = ["evaluate", "list_names", "load", "read_metrics", "report", "scale", "sweep", "train"]
 
@@ -23,7 +23,7 @@ _MODULES = {
     "report": "reporting.command",
     "scale": "scaling.command",
     "sweep": "sweeping.command",
-    "train": "training",
+    "train": "training.command",
 }
 
 

@@ -9,19 +9,19 @@ from jax.sharding import Mesh
 from ..agents import Agent, AgentState
 from ..configs import RunConfig
 from ..configs.imports import find_algorithm, is_importable, with_module
-from ..configs.run_config import to_settings
+from ..configs.schema import to_settings
 from ..envs import DeviceEnv, InputError, make_env
 from ..envs.errors import describe
 from ..envs.interface import Env
 from ..envs.registry import find_env, other_processes_find
-from ..launch.actor_config import acting_devices
 from ..launch.cluster.group import Group
 from ..launch.compilation import light_jit, use_compilation_cache
-from ..launch.hogwild.schedule import Hogwild, Recipe, require_workers_can_run
-from ..launch.memory import require_batch_fits
+from ..launch.machine.memory import require_batch_fits
 from ..launch.replayed import require_replay_can_run
-from ..launch.rollout import Stop, first_carry
-from ..launch.schedule import Schedule, capacity
+from ..launch.rollouts.actor_config import acting_devices
+from ..launch.rollouts.records import Stop, first_carry
+from ..launch.schedules.hogwild.schedule import Hogwild, Recipe, require_workers_can_run
+from ..launch.schedules.interface import Schedule, capacity
 from ..launch.seeds import Stream, key_for
 from ..launch.selection import make_schedule
 
@@ -84,7 +84,7 @@ class Experiment(NamedTuple):
         """`trace` is a folder for the traces that only workers can make."""
         config, agent, env = self
         if config.schedule == "hogwild":
-            recipe = Recipe(f"{__package__}.worker", to_settings(config), trace)
+            recipe = Recipe(f"{__package__}.distributed.worker", to_settings(config), trace)
             steps = range(steps_done, config.steps)
             return Hogwild(recipe, config.hogwild, config.workers, steps, stop)
         return make_schedule(

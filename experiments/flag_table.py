@@ -23,7 +23,7 @@ def agents() -> list[str]:
 def fields_of(agent: str) -> dict[str, Field]:
     """An agent's `schema`, with types only as far as flags and help tell them apart."""
     if agent not in agents():
-        from ..configs.run_config import schema
+        from ..configs.schema import schema
 
         return schema(agent)
     return {key: _field(*row) for key, row in (_table()[_SHARED] | _table()[agent]).items()}
@@ -32,7 +32,7 @@ def fields_of(agent: str) -> dict[str, Field]:
 def generated() -> str:
     """A line for each setting: under its agent, or once if it is the same for all of them."""
     from ..agents import ALGORITHMS
-    from ..configs.run_config import schema
+    from ..configs.schema import schema
 
     own = {name: {key: _row(*field) for key, field in schema(name).items()} for name in ALGORITHMS}
     first, *others = own.values()

@@ -5,13 +5,14 @@ from typing import Any
 
 from ..envs import RunError
 from ..envs.errors import describe
-from . import checkpoints, ledger
-from .curve import draw_curve
+from . import ledger
 from .experiment import Experiment
-from .files import write_atomically, write_json
-from .metrics import Callback, MetricsLog, Row
-from .run_folder import RunFolder
-from .snapshot import Snapshot
+from .runs import checkpoints
+from .runs.curve import draw_curve
+from .runs.files import write_atomically, write_json
+from .runs.folder import RunFolder
+from .runs.metrics import Callback, MetricsLog, Row
+from .runs.snapshot import Snapshot
 
 
 class Journal:

@@ -4,13 +4,13 @@ import dataclasses
 import statistics
 from typing import Any
 
-from ..agents.parts.noise import NOISE, SIGNAL
+from ..agents.parts.gradients.noise import NOISE, SIGNAL
 from ..configs import RunConfig
-from ..launch.episodes import Tally
-from ..launch.schedule import Iteration
-from ..launch.stopwatch import Profile
-from .metrics import Row
-from .snapshot import Record, Snapshot, named_arrays, sha256
+from ..launch.profiling.stopwatch import Profile
+from ..launch.rollouts.episodes import Tally
+from ..launch.schedules.interface import Iteration
+from .runs.metrics import Row
+from .runs.snapshot import Record, Snapshot, named_arrays, sha256
 
 PHASE_PREFIX = "seconds/"
 _NOISE_DECAY = 0.98

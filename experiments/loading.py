@@ -12,12 +12,12 @@ import jax.numpy as jnp
 from ..agents import AgentState
 from ..envs import InputError
 from ..envs.spaces import Space, as_env_action, from_zero, map_parts
-from ..launch.rollout import acting_part
-from . import checkpoints
+from ..launch.rollouts.records import acting_part
 from .evaluation_options import FIELDS, Which
 from .experiment import Experiment
-from .metrics import Row, read_rows
-from .run_folder import RunFolder
+from .runs import checkpoints
+from .runs.folder import RunFolder
+from .runs.metrics import Row, read_rows
 from .sweeping.folder import SweepFolder
 from .sweeping.results import run_or_best
 

@@ -8,8 +8,8 @@ from jax.sharding import Mesh
 from ..agents import AgentState
 from ..configs import RunConfig
 from ..launch.adaptive import Pace, decide
-from ..launch.devices import replicate
-from .snapshot import Record
+from ..launch.mesh import replicate
+from .runs.snapshot import Record
 
 
 def pace_of(config: RunConfig, record: Record) -> Pace:

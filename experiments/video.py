@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..agents import Agent, AgentState
-from ..configs.layers import user_path
+from ..configs.files import user_path
 from ..envs import InputError, RunError
 from ..envs.errors import describe
 from ..envs.interface import Env
-from ..launch.host_rollout import HostActor, step_policy
-from ..launch.hosting import on_host
+from ..launch.rollouts.host import HostActor, step_policy
+from ..launch.rollouts.stepped_from_host import on_host
 
 MAX_FRAMES = 20_000
 _LEAST_SIDE, _SMALL_RATE = 256, 10.0

@@ -10,12 +10,12 @@ from jax.sharding import Mesh, NamedSharding
 
 from ..agents import AgentState
 from ..envs import RunError
-from ..envs.keys import as_numbers, is_key
+from ..envs.random_keys import as_numbers, is_key
 from .compilation import light_jit
-from .devices import along
-from .fused import FusedStep, Position, Stepped
-from .memory import require_program_fits, share_of_memory
-from .schedule import Iteration, sharded
+from .machine.memory import require_program_fits, share_of_memory
+from .mesh import along
+from .schedules.device import FusedStep, Position, Stepped
+from .schedules.interface import Iteration, sharded
 
 _MEMORY = 0.5  # The share that the program may take. The host keeps each run's snapshots too.
 

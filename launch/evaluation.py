@@ -13,12 +13,12 @@ from ..agents import Agent, AgentState
 from ..envs import DeviceEnv, HostEnv
 from ..envs.errors import require_finite
 from ..envs.interface import Env
-from . import device_rollout
 from .compilation import light_jit, usual_jit
-from .cores import available_cores
-from .host_rollout import HostActor, step_policy
-from .rollout import Scores, Stop, Stopped
-from .threads import ActorThreads
+from .machine.cores import available_cores
+from .rollouts import device as device_rollout
+from .rollouts.host import HostActor, step_policy
+from .rollouts.records import Scores, Stop, Stopped
+from .rollouts.threads import ActorThreads
 
 _STRETCH = 50  # Steps between looks at which episodes have finished.
 _MOST_ENVS = 32

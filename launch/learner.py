@@ -9,12 +9,12 @@ from jax.sharding import Mesh
 
 from ..agents import Agent, AgentState
 from ..envs import Trajectory
-from .devices import replicate
-from .memory import require_program_fits
-from .schedule import REPLICATED, TRAJECTORY, Learn, sharded, timed
+from .machine.memory import require_program_fits
+from .mesh import replicate
+from .profiling.stopwatch import Stopwatch
+from .schedules.interface import REPLICATED, TRAJECTORY, Learn, sharded, timed
 from .split import Split
 from .stages import ALL
-from .stopwatch import Stopwatch
 
 
 class Learnt(NamedTuple):

@@ -11,14 +11,14 @@ from ..agents import Agent, AgentState
 from ..agents.agent import Replay
 from ..envs import HostEnv, InputError
 from ..envs.spaces import Observations
-from .actor_config import ActorConfig
-from .actor_pool import ActorPool
 from .learner import Learner
-from .memory import require_replay_fits
-from .replay import ReplayBuffer, bytes_needed
-from .rollout import Stop
-from .schedule import TRAJECTORY, Iteration
-from .stopwatch import Stopwatch
+from .machine.memory import require_replay_fits
+from .profiling.stopwatch import Stopwatch
+from .replay.buffer import ReplayBuffer, bytes_needed
+from .rollouts.actor_config import ActorConfig
+from .rollouts.actor_pool import ActorPool
+from .rollouts.records import Stop
+from .schedules.interface import TRAJECTORY, Iteration
 
 
 class Replayed:

@@ -7,12 +7,12 @@ from jax.sharding import Mesh
 from ..agents import Agent
 from ..envs import DeviceEnv
 from ..envs.interface import Env
-from .actor_config import ActorConfig
-from .fused import Fused
-from .hosted import Hosted
-from .hosting import on_host
 from .replayed import Replayed
-from .schedule import Schedule
+from .rollouts.actor_config import ActorConfig
+from .rollouts.stepped_from_host import on_host
+from .schedules.device import Fused
+from .schedules.host import Hosted
+from .schedules.interface import Schedule
 
 
 def make_schedule(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from .link import all_reduce_timer
-from .schedule import timed
-from .stopwatch import Profile
+from .profiling.links import all_reduce_timer
+from .profiling.stopwatch import Profile
+from .schedules.interface import timed
 
 # A pass costs about three updates. Every rank must make it, so it goes by count and not by time.
 _PERIOD = 200

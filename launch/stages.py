@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn
 
-from .equations import Known, read, run
+from .profiling.equations import Known, read, run
 
 ALL = 2**30
 """More stages than any program has."""

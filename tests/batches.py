@@ -10,7 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from shoal.agents import ALGORITHMS, NetworkConfig
 from shoal.envs import Box, Discrete, Trajectory
-from shoal.launch.rollout import first_carry
+from shoal.launch.rollouts.records import first_carry
 
 LENGTH, NUM_ENVS = 12, 8
 ACTIONS = {"categorical": Discrete(3), "gaussian": Box((2,), -2.0, 2.0)}

@@ -5,7 +5,7 @@ import jax
 import pytest
 
 from shoal.launch.compilation import use_compilation_cache
-from shoal.launch.devices import configure_cpu
+from shoal.launch.mesh import configure_cpu
 
 # Compiling is most of the suite's time, and this cuts it to a quarter. `XLA_FLAGS= pytest` tests
 # fully optimised programs.

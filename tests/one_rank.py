@@ -7,13 +7,13 @@ import numpy as np
 from running import learn
 
 from shoal.envs import EnvConfig
-from shoal.launch.actor_config import ActorConfig
 from shoal.launch.cluster.addresses import Address
 from shoal.launch.cluster.config import ClusterConfig
 from shoal.launch.cluster.consensus import Consensus
 from shoal.launch.cluster.group import Group
 from shoal.launch.cluster.joining import Seat, joined
-from shoal.launch.devices import make_mesh
+from shoal.launch.mesh import make_mesh
+from shoal.launch.rollouts.actor_config import ActorConfig
 
 DEVICES = 2
 

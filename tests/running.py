@@ -14,8 +14,8 @@ from batches import NETWORK
 
 from shoal.agents import ALGORITHMS
 from shoal.envs import EnvConfig, make_env
-from shoal.launch.actor_config import ActorConfig
-from shoal.launch.devices import make_mesh, replicate
+from shoal.launch.mesh import make_mesh, replicate
+from shoal.launch.rollouts.actor_config import ActorConfig
 from shoal.launch.seeds import Stream, env_seeds, key_for
 from shoal.launch.selection import make_schedule
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from shoal.envs.deferred import deferring
+from shoal.envs.backends.deferred_import import deferring
 from shoal.experiments import flag_table
 
 ROOT = Path(__file__).parent.parent

@@ -1,11 +1,11 @@
 """The pieces that agents are built from."""
 
-from .actor_critic import ActorCritic
 from .collectives import all_mean, varying
 from .conjugate_gradient import Solution, conjugate_gradient
 from .distributions import Categorical, Gaussian, MultiCategorical
 from .fisher import fisher_vector_product
-from .networks import NetworkConfig
+from .networks.actor_critic import ActorCritic
+from .networks.torsos import NetworkConfig
 from .returns import generalized_advantages, vtrace
 
 __all__ = [

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 
 from ...envs import Trajectory
 from ..agent import AgentState
-from . import memory
-from .actor_critic import Model, reward_scale
 from .distributions import Distribution
-from .memory import Windows
+from .networks import recurrence
+from .networks.actor_critic import Model, reward_scale
+from .networks.recurrence import Windows
 from .normalize import moments
 from .returns import explained_variance, generalized_advantages
 from .sampling import flatten
@@ -47,7 +47,7 @@ class Batch(NamedTuple):
         """With each environment's windows joined, so that memory runs through the whole rollout."""
         if not isinstance(windows := self.observation, Windows):
             return self
-        whole = memory.join(self._replace(observation=windows._replace(carry=())), num_envs)
+        whole = recurrence.join(self._replace(observation=windows._replace(carry=())), num_envs)
         first = jax.tree.map(lambda leaf: leaf[:num_envs], windows.carry)
         return whole._replace(observation=whole.observation._replace(carry=first))
 
@@ -64,7 +64,7 @@ def estimate_advantages(
 
     def as_rows(tree: Any) -> Any:
         tree = jax.tree.map(lambda leaf: leaf[:length], tree)
-        return memory.cut(tree, windows) if net.recurrent else flatten(tree)
+        return recurrence.cut(tree, windows) if net.recurrent else flatten(tree)
 
     if net.recurrent:
         inputs = Windows.whole(trajectory)
@@ -107,5 +107,5 @@ def _remember(net: Model, params: Any, columns: Windows, steps: int) -> Any:
         return None, (policy, value, carry)
 
     _, outputs = net.over_chunks(chunk, columns, jnp.ones(columns.continues.shape))
-    policy, value, carry = memory.swap_axes(outputs)
+    policy, value, carry = recurrence.swap_axes(outputs)
     return policy, value, flatten(carry)

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import matplotlib
 
-from ...configs.layers import user_path
+from ...configs.files import user_path
 from ...envs import InputError
-from ..files import write_atomically, write_json
+from ..runs.files import write_atomically, write_json
 from . import plots
 from .measures import measure
 from .options import FIELDS

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..estimates import estimate, interquartile_mean
+from .estimates import estimate, interquartile_mean
 from .runs import Group, Run, differing, of_agent, show
 
 CURVES = 10

@@ -4,9 +4,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .. import pages
-from ..estimates import RESAMPLES
-from ..pages import Table, tagged
+from . import html
+from .estimates import RESAMPLES
+from .html import Table, tagged
 from .measures import CURVES
 from .runs import show
 
@@ -27,7 +27,7 @@ def render(report: dict[str, Any], figures: dict[str, dict[str, Figure]]) -> str
     parts = [tagged("p", f"{_METHOD} {_METRICS[report['metric']]}")]
     for name, measured in report["environments"].items():
         parts += [tagged("h2", name), *_section(measured, figures[name])]
-    return pages.page("Shoal report", parts)
+    return html.page("Shoal report", parts)
 
 
 def _section(measured: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
@@ -38,22 +38,22 @@ def _section(measured: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
         return [*parts, tagged("p", "None has logged a return.")]
     best = f" The best {CURVES} configs are drawn." if len(configs) > CURVES else ""
     clock = "Without start-up and compilation. Trials that were vmapped together share one clock."
-    parts += [tagged("h3", "Return against steps"), tagged("p", best), pages.svg(figures["steps"])]
+    parts += [tagged("h3", "Return against steps"), tagged("p", best), html.svg(figures["steps"])]
     parts += [tagged("h3", "Return against wall time"), tagged("p", clock)]
-    parts += [pages.svg(figures["seconds"]), tagged("h3", "Final return")]
+    parts += [html.svg(figures["seconds"]), tagged("h3", "Final return")]
     parts += [
         tagged("p", "The IQM, its interval, and a dot for each seed."),
-        pages.svg(figures["final"]),
+        html.svg(figures["final"]),
     ]
-    parts += [pages.table(_scores(measured), "h3"), tagged("p", _legend(measured))]
+    parts += [html.table(_scores(measured), "h3"), tagged("p", _legend(measured))]
     if "sensitivity" in figures:
         about = "Each setting alone, over all values of the others. Dots are runs. An effect is "
         about += "the gap between the best value's IQM and the worst's. "
         about += "Settings that change together cannot be told apart here."
-        parts += [pages.table(_sensitivity(measured), "h3"), tagged("p", about)]
-        parts.append(pages.svg(figures["sensitivity"]))
+        parts += [html.table(_sensitivity(measured), "h3"), tagged("p", about)]
+        parts.append(html.svg(figures["sensitivity"]))
     if measured["differing"]:
-        parts.append(pages.table(_settings(measured), "h3"))
+        parts.append(html.table(_settings(measured), "h3"))
     return parts
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ...agents import ALGORITHMS
 from ...configs import keywords
-from ...configs.layers import read_layer, user_path
-from ...configs.run_config import DEFAULT_AGENT, schema
+from ...configs.files import read_layer, user_path
+from ...configs.schema import DEFAULT_AGENT, schema
 from ...envs import InputError
-from ..metrics import Row, read_rows
-from ..run_folder import RunFolder
+from ..runs.folder import RunFolder
+from ..runs.metrics import Row, read_rows
 
 _DEPTH, _POINTS = 3, 20_000
 # These change neither what a run learns nor its speed, to speak of.

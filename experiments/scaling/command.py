@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from ...configs import resolve
 from ...envs import InputError, RunError
-from ...launch.devices import share_gpus
-from ...launch.rollout import Stopped
+from ...launch.mesh import share_gpus
+from ...launch.rollouts.records import Stopped
 from ..experiment import Experiment
-from ..files import write_atomically, write_json
-from ..run_folder import RunFolder
-from ..signals import StopRequest
+from ..runs.files import write_atomically, write_json
+from ..runs.folder import RunFolder
+from ..training.signals import StopRequest
 from .campaign import Campaign
 from .machine import Machine
 from .options import FIELDS, Options

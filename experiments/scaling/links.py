@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...envs import RunError
-from ...launch.children import die_with_parent
 from ...launch.cluster.addresses import LOOPBACK, Address, free_address
 from ...launch.cluster.config import ClusterConfig
 from ...launch.cluster.joining import Seat, joined
-from ...launch.devices import make_mesh
-from ...launch.link import all_reduce_amid_work, all_reduce_timer
-from ...launch.rollout import Stop, Stopped
+from ...launch.machine.children import die_with_parent
+from ...launch.mesh import make_mesh
+from ...launch.profiling.links import all_reduce_amid_work, all_reduce_timer
+from ...launch.rollouts.records import Stop, Stopped
 from .pinning import pinned
 
 _LARGE = 4_000_000

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from .. import pages
+from ..reporting import html
 from . import plots
 from .tables import tables
 
@@ -15,10 +15,10 @@ def render(report: dict[str, Any]) -> str:
         "<ul>" + "".join(f"<li>{escape(sentence)}</li>" for sentence in report["advice"]) + "</ul>",
     ]
     if report["forecast"]:
-        parts += ["<h2>Speed-up</h2>", pages.svg(plots.speedups(report)), _assumptions(report)]
-    parts += ["<h2>Where the time goes</h2>", pages.svg(plots.phases(report))]
+        parts += ["<h2>Speed-up</h2>", html.svg(plots.speedups(report)), _assumptions(report)]
+    parts += ["<h2>Where the time goes</h2>", html.svg(plots.phases(report))]
     title = f"How {config['agent.name']} scales on {config['env.name']}"
-    return pages.page(title, [*parts, *map(pages.table, tables(report))])
+    return html.page(title, [*parts, *map(html.table, tables(report))])
 
 
 def _assumptions(report: dict[str, Any]) -> str:

@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 from ...envs import InputError
-from ...launch.children import end_session
 from ...launch.cluster.jobs import LAUNCHER_VARIABLE
-from ...launch.cores import on_cores
+from ...launch.machine.children import end_session
+from ...launch.machine.cores import on_cores
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...configs import RunConfig
-from ...configs.run_config import to_settings
-from ...launch.hogwild.config import count_workers
+from ...configs.schema import to_settings
+from ...launch.schedules.hogwild.config import count_workers
 from ..experiment import Experiment
 from .machine import Machine
 

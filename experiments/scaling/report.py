@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from ...configs import RunConfig
-from ...configs.run_config import to_settings
+from ...configs.schema import to_settings
 from ..experiment import Experiment
 from .advice import advise, diagnose
 from .campaign import Findings

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ..pages import Table
+from ..reporting.html import Table
 
 
 def tables(report: dict[str, Any]) -> list[Table]:

@@ -9,14 +9,14 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...agents.parts.noise import NOISE, SIGNAL
+from ...agents.parts.gradients.noise import NOISE, SIGNAL
 from ...envs import InputError, RunError
-from ...launch.children import describe_status
-from ...launch.rollout import Stop, Stopped
-from ...launch.stopwatch import OUTSIDE_TRAINING, Profile
-from ..delegation import Output, tied_entry
+from ...launch.machine.children import describe_status
+from ...launch.profiling.stopwatch import OUTSIDE_TRAINING, Profile
+from ...launch.rollouts.records import Stop, Stopped
+from ..distributed.delegation import Output, tied_entry
 from ..ledger import PHASE_PREFIX
-from ..metrics import Follower, Row, last_row
+from ..runs.metrics import Follower, Row, last_row
 from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1

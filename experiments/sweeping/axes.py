@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...configs import keywords
-from ...configs.layers import SHORT_FOR, read_flag
+from ...configs.files import SHORT_FOR, read_flag
 from ...envs import InputError
 
 Point = dict[str, Any]

@@ -10,15 +10,15 @@ from typing import Any
 from ...configs import RunConfig
 from ...configs.values import parse_value
 from ...envs import InputError, Setting
-from ...launch.cores import available_cores
-from ...launch.devices import configure_cpu, make_mesh, share_gpus
-from ...launch.rollout import Stop
-from ..callbacks import Guard
-from ..delegation import launcher
-from ..metrics import Callback, last_row
-from ..progress import ProgressDisplay
-from ..run_folder import RunFolder
-from ..signals import StopRequest
+from ...launch.machine.cores import available_cores
+from ...launch.mesh import configure_cpu, make_mesh, share_gpus
+from ...launch.rollouts.records import Stop
+from ..distributed.delegation import launcher
+from ..runs.folder import RunFolder
+from ..runs.metrics import Callback, last_row
+from ..training.callbacks import Guard
+from ..training.progress import ProgressDisplay
+from ..training.signals import StopRequest
 from . import axes, search
 from .axes import Point, Range
 from .folder import SweepFolder, Trial

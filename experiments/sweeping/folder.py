@@ -7,12 +7,12 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from ...configs.files import user_path
 from ...configs.imports import PASSED
-from ...configs.layers import user_path
 from ...envs import InputError
-from ..files import write_atomically, write_json
-from ..metrics import Row
-from ..run_folder import SWEEP_MANIFEST, RunFolder
+from ..runs.files import write_atomically, write_json
+from ..runs.folder import SWEEP_MANIFEST, RunFolder
+from ..runs.metrics import Row
 from .axes import Point, Range, read_axes
 from .plan import Plan
 

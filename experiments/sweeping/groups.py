@@ -6,8 +6,8 @@ import json
 import jax
 
 from ...configs import RunConfig
-from ...configs.run_config import to_settings
-from ...launch.devices import make_mesh
+from ...configs.schema import to_settings
+from ...launch.mesh import make_mesh
 from ..experiment import Experiment
 
 

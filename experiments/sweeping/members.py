@@ -15,21 +15,21 @@ from ...configs import RunConfig
 from ...envs import DeviceEnv, InputError, RunError
 from ...launch.cohort import Cohort, Lane
 from ...launch.compilation import light_jit
-from ...launch.episodes import tally
 from ...launch.evaluation import Evaluator
-from ...launch.fused import FusedStep
-from ...launch.rollout import Stop, Stopped
-from ...launch.schedule import Iteration
+from ...launch.rollouts.episodes import tally
+from ...launch.rollouts.records import Stop, Stopped
+from ...launch.schedules.device import FusedStep
+from ...launch.schedules.interface import Iteration
 from ...launch.seeds import Stream, env_seeds, key_for
 from .. import ledger
-from ..clock import Clock
 from ..experiment import Experiment
 from ..journal import Journal
-from ..metrics import Callback
-from ..request import resumed_from
-from ..run_folder import RunFolder
-from ..snapshot import Record, Snapshot
-from ..validation import Scored, evaluation_due, take_scores, validation_seeds
+from ..runs.folder import RunFolder
+from ..runs.metrics import Callback
+from ..runs.snapshot import Record, Snapshot
+from ..training.clock import Clock
+from ..training.request import resumed_from
+from ..training.validation import Scored, evaluation_due, take_scores, validation_seeds
 from .folder import Trial
 from .watching import Watch
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...configs import RunConfig, resolve
+from ...configs.files import flatten, naming, read_document
 from ...configs.imports import PASSED
-from ...configs.layers import flatten, naming, read_document
-from ...configs.run_config import DEFAULT_AGENT, parse_settings
+from ...configs.schema import DEFAULT_AGENT, parse_settings
 from ...envs import InputError
 from ...launch.cluster.config import ONLY_FOR, ClusterConfig
 from ..experiment import require_other_processes_can_build

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...envs import RunError
-from ...launch.children import describe_status
 from ...launch.cluster.jobs import Ending, Job, Orders, RankProcess, ending_of, log_path
-from ...launch.cores import on_cores
-from ...launch.rollout import Stop
-from ..delegation import Output, orders_for
-from ..metrics import Follower
+from ...launch.machine.children import describe_status
+from ...launch.machine.cores import on_cores
+from ...launch.rollouts.records import Stop
+from ..distributed.delegation import Output, orders_for
+from ..runs.metrics import Follower
 from .folder import SweepFolder, Trial
 from .watching import Watch
 

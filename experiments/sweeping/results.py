@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...envs import InputError
-from ..estimates import interquartile_mean
-from ..files import write_atomically, write_json
-from ..metrics import Row
+from ..reporting.estimates import interquartile_mean
+from ..runs.files import write_atomically, write_json
+from ..runs.metrics import Row
 from .folder import SweepFolder, Trial
 from .plan import Plan
 

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 import jax
 
 from ...configs import RunConfig
-from ...configs.merging import amend
+from ...configs.resolution import amend
 from ...envs import InputError, RunError
 from ...envs.errors import describe
 from ...launch.cluster.jobs import Orders
-from ...launch.cores import available_cores, physical_cores
-from ...launch.devices import make_mesh, visible_gpus
-from ...launch.rollout import Stop
-from ..delegation import launcher
+from ...launch.machine.cores import available_cores, physical_cores
+from ...launch.mesh import make_mesh, visible_gpus
+from ...launch.rollouts.records import Stop
+from ..distributed.delegation import launcher
 from ..experiment import known_only_here
-from ..request import Request
-from ..training import fulfil
+from ..training.command import fulfil
+from ..training.request import Request
 from .folder import SweepFolder, Trial
 from .groups import Groups, group_of
 from .members import Programs, run_together

@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from ...envs import InputError
-from ..metrics import Row
+from ..runs.metrics import Row
 from .axes import Point, Range, unseen
 from .plan import Plan
 

@@ -3,8 +3,8 @@
 import logging
 import time
 
-from ..metrics import Callback, Row
-from ..progress import ProgressDisplay
+from ..runs.metrics import Callback, Row
+from ..training.progress import ProgressDisplay
 from .folder import Trial
 
 _SETTLING_SECONDS = 1

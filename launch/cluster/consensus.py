@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...envs import RunError
-from ..episodes import Tally, tally
-from ..rollout import Scores, Stop
+from ..rollouts.episodes import Tally, tally
+from ..rollouts.records import Scores, Stop
 from .group import Group
 
 # A rank sends this many times its share of a window's episodes, so the message does not grow.

@@ -9,7 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ...envs import InputError
-from ..devices import along
+from ..mesh import along
 from .watchdog import Watchdog
 
 _FOREVER_MS = 10**10  # It is the watchdog that gives up.

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ..children import end_session
+from ..machine.children import end_session
 
 LAUNCHER_VARIABLE = "SHOAL_LAUNCHER_PID"
 _SAVED = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)

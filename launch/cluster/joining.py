@@ -18,12 +18,12 @@ from jax._src import distributed, xla_bridge
 from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
-from ..cores import keep_to_share, without_preempting
-from ..rollout import Stop
+from ..machine.cores import keep_to_share, without_preempting
+from ..rollouts.records import Stop
 from .addresses import Address, interface_address
 from .config import ClusterConfig
+from .fault_detection import Verdict
 from .group import Group
-from .judge import Verdict
 from .watchdog import Watchdog, exit_with
 
 # Open MPI's and MPICH's come first, as mpirun is often called inside a Slurm job.

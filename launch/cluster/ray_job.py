@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ...envs import InputError, RunError
 from ...envs.errors import describe
-from ..rollout import Stop
+from ..rollouts.records import Stop
 from .addresses import Address, free_address
 from .config import ClusterConfig
 from .jobs import Ending, Orders, RankProcess, ending_of

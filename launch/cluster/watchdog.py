@@ -14,7 +14,7 @@ import jax
 
 from ...envs import InputError, RunError
 from ...envs.errors import ERROR_PREFIX, describe
-from .judge import PERIOD_SECONDS, Judge, Pulse, Verdict, longest_silence
+from .fault_detection import PERIOD_SECONDS, Judge, Pulse, Verdict, longest_silence
 
 _PULSES, _VERDICT = "shoal/pulses/", "shoal/verdict"
 # JAX aborts every rank as soon as the coordinator has gone, so rank 0 leaves last.

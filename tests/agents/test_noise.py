@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from batches import KEY, assert_close, sharded, small_agent, uneven_trajectory
 
-from shoal.agents.parts.noise import NOISE, SIGNAL, mean_gradient
+from shoal.agents.parts.gradients.noise import NOISE, SIGNAL, mean_gradient
 from shoal.envs import Trajectory
 from shoal.experiments import ledger
-from shoal.experiments.snapshot import Record
-from shoal.launch.episodes import Tally
+from shoal.experiments.runs.snapshot import Record
+from shoal.launch.rollouts.episodes import Tally
 
 TRUE_GRADIENT, DEVIATIONS = np.array([0.3, -0.4, 0, 0]), np.array([1.0, 2, 3, 6])
 TRUE_SCALE = (1 + 4 + 9 + 36) / 0.25

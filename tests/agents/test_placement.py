@@ -9,9 +9,9 @@ import pytest
 from batches import ACTIONS, KEY, assert_close, moved, sharded, small_agent, uneven_trajectory
 
 from shoal.agents import NetworkConfig, trpo
-from shoal.agents.parts.actor_critic import ActorCritic
 from shoal.agents.parts.batch import estimate_advantages
 from shoal.agents.parts.collectives import after
+from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box, Trajectory
 
 FLOAT64, FLOAT32 = 1e-9, 1e-3

@@ -20,8 +20,8 @@ from batches import (
 
 from shoal.agents import ppo
 from shoal.agents.parts import generalized_advantages
-from shoal.agents.parts.actor_critic import ActorCritic
 from shoal.agents.parts.batch import estimate_advantages
+from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box
 
 

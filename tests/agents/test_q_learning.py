@@ -17,10 +17,10 @@ from batches import (
 )
 
 from shoal.agents import q_learning
-from shoal.agents.parts.actor_critic import ActorCritic
 from shoal.agents.parts.distributions import Categorical
+from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box, Trajectory
-from shoal.launch.rollout import first_carry
+from shoal.launch.rollouts.records import first_carry
 
 # Two steps to a termination, a reset, two to a time limit, a reset, and two to the rollout's end.
 ROWS = Trajectory(

@@ -18,8 +18,9 @@ from batches import (
 )
 
 from shoal.agents import a2c, impala
-from shoal.agents.parts import descent, vtrace
-from shoal.agents.parts.actor_critic import ActorCritic
+from shoal.agents.parts import vtrace
+from shoal.agents.parts.gradients import descent
+from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box
 
 

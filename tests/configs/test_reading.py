@@ -3,11 +3,11 @@ import json
 import pytest
 
 from shoal.configs import resolve
-from shoal.configs.merging import amend, read_saved
 from shoal.configs.preset_files import describe_presets
-from shoal.configs.run_config import schema, to_yaml
+from shoal.configs.resolution import amend, read_saved
+from shoal.configs.schema import schema, to_yaml
 from shoal.envs import InputError
-from shoal.experiments.flags import parse_flags
+from shoal.experiments.cli.flags import parse_flags
 
 PLAIN = """\
 steps: 200000

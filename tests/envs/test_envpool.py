@@ -1,8 +1,8 @@
 import numpy as np
 from running import play
 
-from shoal.launch.episodes import finish_episodes
-from shoal.launch.rollout import Scores
+from shoal.launch.rollouts.episodes import finish_episodes
+from shoal.launch.rollouts.records import Scores
 
 ACTIONS = np.random.default_rng(0).integers(6, size=1500)
 

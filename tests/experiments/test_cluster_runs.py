@@ -11,9 +11,10 @@ import pytest
 from running import SMALL, SMALL_FLAGS, rows_of, shoal, wait_until
 
 from shoal.configs import resolve
-from shoal.configs.merging import amend
+from shoal.configs.resolution import amend
 from shoal.envs import InputError
-from shoal.experiments import checkpoints, cli, train
+from shoal.experiments import cli, train
+from shoal.experiments.runs import checkpoints
 from shoal.launch.cluster.addresses import LOOPBACK, free_address
 
 PAIR = ["train", *SMALL_FLAGS, "--processes=2", "--quiet"]

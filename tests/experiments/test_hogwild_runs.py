@@ -10,7 +10,7 @@ from running import rows_of, shoal, wait_until
 
 from shoal.envs import RunError
 from shoal.experiments import evaluate, train
-from shoal.launch.cores import physical_cores
+from shoal.launch.machine.cores import physical_cores
 
 SMALL = {"agent": "a3c", "preset": "none", "env.num_envs": 4, "network.hidden": 8}
 SMALL |= {"agent.learning_rate": 0.01, "eval.every": 2000, "eval.episodes": 20}

@@ -6,7 +6,7 @@ from scipy import stats
 
 from shoal.envs import InputError
 from shoal.experiments import report
-from shoal.experiments.estimates import estimate, interquartile_mean
+from shoal.experiments.reporting.estimates import estimate, interquartile_mean
 
 HOSTILE = "<script>$\\alert(1$</script>"
 

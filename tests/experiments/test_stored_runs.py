@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from running import rows_of
 
-from shoal.experiments import checkpoints, evaluate, train
-from shoal.experiments.run_folder import FORMAT
+from shoal.experiments import evaluate, train
+from shoal.experiments.runs import checkpoints
+from shoal.experiments.runs.folder import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 

@@ -6,8 +6,9 @@ import pytest
 from running import SMALL, rows_of, shoal, untimed
 
 from shoal.envs import InputError, RunError
-from shoal.experiments import checkpoints, evaluate, train
-from shoal.experiments.run_folder import RunFolder
+from shoal.experiments import evaluate, train
+from shoal.experiments.runs import checkpoints
+from shoal.experiments.runs.folder import RunFolder
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from shoal.agents import trpo
 from shoal.envs import EnvConfig, make_env
 from shoal.experiments import train
 from shoal.launch.adaptive import AdaptConfig, Pace, decide
-from shoal.launch.devices import make_mesh, replicate
-from shoal.launch.schedule import capacity
+from shoal.launch.mesh import make_mesh, replicate
+from shoal.launch.schedules.interface import capacity
 from shoal.launch.selection import make_schedule
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from shoal.experiments.scaling.machine import Machine
-from shoal.launch import cores
+from shoal.launch.machine import cores
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from batches import assert_close
 
 from shoal.agents import trpo
 from shoal.envs import EnvConfig, make_env
-from shoal.launch.drawing import separate
-from shoal.launch.host_rollout import HostActor, step_policy
+from shoal.launch.rollouts.host import HostActor, step_policy
+from shoal.launch.rollouts.precomputed_noise import separate
 
 KEYS = jax.random.split(jax.random.key(0), 40)
 

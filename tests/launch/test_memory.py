@@ -7,8 +7,8 @@ import pytest
 
 from shoal.agents import AgentState
 from shoal.envs import EnvConfig, InputError, make_env
-from shoal.launch import memory
-from shoal.launch.devices import make_mesh
+from shoal.launch.machine import memory
+from shoal.launch.mesh import make_mesh
 
 
 @pytest.fixture(autouse=True)

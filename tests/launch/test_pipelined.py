@@ -12,9 +12,9 @@ from running import learn
 from shoal.agents import Agent, AgentState
 from shoal.agents.parts import Categorical
 from shoal.envs import EnvConfig, RunError, make_env
-from shoal.launch import host_rollout
-from shoal.launch.actor_config import ActorConfig
-from shoal.launch.devices import make_mesh, replicate
+from shoal.launch.mesh import make_mesh, replicate
+from shoal.launch.rollouts import host as host_rollout
+from shoal.launch.rollouts.actor_config import ActorConfig
 from shoal.launch.selection import make_schedule
 
 KEY = np.zeros(2, np.uint32)

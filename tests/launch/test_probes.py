@@ -11,9 +11,9 @@ from batches import NETWORK
 from running import learn
 
 from shoal.agents import ALGORITHMS
-from shoal.agents.parts.actor_critic import ActorCritic, reward_scale
+from shoal.agents.parts.networks.actor_critic import ActorCritic, reward_scale
 from shoal.envs import EnvConfig, make_env
-from shoal.launch.actor_config import ActorConfig
+from shoal.launch.rollouts.actor_config import ActorConfig
 
 AGENTS = ("trpo", "ppo", "a2c", "impala")
 BACKENDS = ("gymnax", "envpool", "gymnasium")

@@ -4,8 +4,9 @@ import pytest
 from running import learn
 
 from shoal.envs import EnvConfig
-from shoal.launch import split, stopwatch
-from shoal.launch.devices import make_mesh
+from shoal.launch import split
+from shoal.launch.mesh import make_mesh
+from shoal.launch.profiling import stopwatch
 from shoal.launch.stages import ALL, first_stages
 
 

@@ -6,7 +6,7 @@ import pytest
 from running import learn, play
 
 from shoal.envs import EnvConfig, Trajectory, make_env
-from shoal.launch.replay import ReplayBuffer, bytes_needed
+from shoal.launch.replay.buffer import ReplayBuffer, bytes_needed
 
 STEPS, LENGTH = 600, 20
 

@@ -6,9 +6,9 @@ from batches import assert_close
 from running import learn
 
 from shoal.envs import EnvConfig, InputError
-from shoal.launch.devices import make_mesh
-from shoal.launch.episodes import finish_episodes
-from shoal.launch.rollout import Scores
+from shoal.launch.mesh import make_mesh
+from shoal.launch.rollouts.episodes import finish_episodes
+from shoal.launch.rollouts.records import Scores
 from shoal.launch.seeds import Stream, env_seeds
 
 
@@ -84,7 +84,7 @@ def test_devices_share_the_cores_out_among_their_pools(monkeypatch):
         return make(name, **options)
 
     monkeypatch.setattr(envpool, "make_gymnasium", counting)
-    monkeypatch.setattr("shoal.launch.actor_pool.available_cores", lambda: 8)
+    monkeypatch.setattr("shoal.launch.rollouts.actor_pool.available_cores", lambda: 8)
     learn(EnvConfig("CartPole-v1", "envpool"), 0, devices=4)
     assert threads == [2, 2, 2, 2]
 

@@ -7,9 +7,11 @@ from running import SMALL, rows_of, untimed
 
 from shoal.agents import ALGORITHMS, a2c
 from shoal.envs import InputError
-from shoal.experiments import checkpoints, evaluate, load, read_metrics, sweep, train
+from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
-from shoal.launch import cohort, memory
+from shoal.experiments.runs import checkpoints
+from shoal.launch import cohort
+from shoal.launch.machine import memory
 
 # A2C compiles in a fraction of TRPO's time.
 QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key}

@@ -11,9 +11,9 @@ import pytest
 from shoal.envs import InputError, RunError
 from shoal.launch.cluster.addresses import LOOPBACK, Address, free_address, interface_address
 from shoal.launch.cluster.consensus import require_same_replicas
+from shoal.launch.cluster.fault_detection import PERIOD_SECONDS, Judge, Pulse
 from shoal.launch.cluster.jobs import Ending, ending_of
 from shoal.launch.cluster.joining import rank_and_size
-from shoal.launch.cluster.judge import PERIOD_SECONDS, Judge, Pulse
 
 REST = ["trpo/gymnax/1", "ppo/envpool/0", "ppo/gymnax/1", "a2c/gymnax/0", "impala/gymnax/0"]
 

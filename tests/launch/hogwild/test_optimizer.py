@@ -8,9 +8,9 @@ from batches import assert_close, small_agent
 from jax.flatten_util import ravel_pytree
 
 from shoal.agents import a3c
-from shoal.launch.hogwild import optimizer
-from shoal.launch.hogwild.optimizer import InPlaceOptimizer, norm_of
-from shoal.launch.hogwild.shared import attach, nameless_file, write
+from shoal.launch.schedules.hogwild import optimizer
+from shoal.launch.schedules.hogwild.optimizer import InPlaceOptimizer, norm_of
+from shoal.launch.schedules.hogwild.shared_memory import attach, nameless_file, write
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Mean gradients over a sharded batch, and the optimisers that follow them."""

@@ -1,0 +1,53 @@
+"""Fitting a critic that has its own torso and optimiser."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ...agent import AgentState, Diagnostics
+from .. import sampling
+from ..batch import Batch
+from ..collectives import all_mean, varying
+from ..networks.actor_critic import Model
+
+# The learning rate is applied apart, as it is a traced hyperparameter.
+_ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
+
+
+class Fit(NamedTuple):
+    params: Any
+    optimizer: Any
+    diagnostics: Diagnostics
+
+
+def init_optimizer(params: Any) -> Any:
+    return _ADAM.init(params["critic"])
+
+
+def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: jax.Array) -> Fit:
+    """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
+    h = state.hyperparameters
+    rate = h.critic_rate * (1 - h.critic_decay * state.progress)
+
+    def loss(params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
+        return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
+
+    def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
+        params, optimizer = carry
+        local, minibatch = varying(params, net.axis_name), sampling.take(batch, rows)
+        sums, _ = net.over_chunks(
+            lambda *chunk: (jax.value_and_grad(loss)(local, *chunk), None),
+            minibatch,
+            minibatch.weight,
+        )
+        error, gradient = all_mean(sums, minibatch.weight.sum(), net.axis_name)
+        direction, optimizer = _ADAM.update(gradient, optimizer)
+        return (optax.tree.add_scale(params, -rate, direction), optimizer), error
+
+    shape = batch.shape(num_envs)
+    rows = sampling.minibatch_rows(key, shape, h.critic_epochs, h.critic_minibatches, net.axis_name)
+    start = (state.params["critic"], state.optimizer)
+    (params, optimizer), errors = jax.lax.scan(step, start, rows)
+    return Fit(params, optimizer, {"critic_loss": errors.mean(), "critic_rate": rate})

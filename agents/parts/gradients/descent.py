@@ -1,0 +1,112 @@
+"""Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ....envs import Trajectory
+from ....envs.spaces import Observations, Space
+from ...agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
+from .. import settings
+from ..networks.actor_critic import ActorCritic, Model
+from ..networks.torsos import Network
+
+ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
+Gradient = Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]]
+
+
+@hyperparameters
+class Hyperparameters:
+    """The settings of every agent that descends one loss. Each may change their defaults."""
+
+    rollout_length: settings.RolloutLength = 5
+    gamma: settings.Gamma = 0.99
+    optimizer: settings.Optimizer = "rmsprop"
+    learning_rate: settings.LearningRate = 7e-4
+    rate_decay: settings.RateDecay = 1.0
+    epsilon: settings.Epsilon = 1e-5
+    epsilon_in_root: settings.EpsilonInRoot = False
+    max_gradient_norm: settings.MaxGradientNorm = 0.5
+    normalize_observations: settings.NormalizeObservations = True
+    scale_rewards: settings.ScaleRewards = True
+    chunk_size: settings.ChunkSize = 0
+    measure_noise: settings.MeasureNoise = False
+
+
+def _direction(h: Hyperparameters) -> optax.GradientTransformation:
+    if h.optimizer == "adam":
+        return optax.flatten(optax.scale_by_adam(*ADAM_DECAYS, h.epsilon))
+    inside = h.epsilon_in_root
+    rmsprop = optax.scale_by_rms(
+        RMSPROP_DECAY, h.epsilon, eps_in_sqrt=inside, bias_correction=not inside
+    )
+    return optax.flatten(rmsprop)
+
+
+def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
+    return model.init(h, _direction(h).init, key)
+
+
+def learning_rate(state: AgentState) -> jax.Array:
+    h = state.hyperparameters
+    return h.learning_rate * (1 - h.rate_decay * state.progress)
+
+
+def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
+    """The state after one step down a loss's gradient, and the gradient's norm before clipping."""
+    h, norm = state.hyperparameters, jnp.asarray(optax.tree.norm(gradient))
+    too_long = (h.max_gradient_norm > 0) & (norm > h.max_gradient_norm)
+    gradient = optax.tree.scale(jnp.where(too_long, h.max_gradient_norm / norm, 1), gradient)
+    direction, optimizer = _direction(h).update(gradient, state.optimizer)
+    params = optax.tree.add_scale(state.params, -learning_rate(state), direction)
+    return state._replace(params=params, optimizer=optimizer), norm
+
+
+def single_step_update(
+    model: ActorCritic,
+    gradient: Gradient,
+    state: AgentState,
+    trajectory: Trajectory,
+    key: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[AgentState, Diagnostics]:
+    """An `Agent.update` of one step on the whole batch, once `model` and `gradient` are bound."""
+    del key
+    with jax.named_scope("advantages"):
+        state = model.observe(state, trajectory, axis_name)
+    with jax.named_scope("gradient"):
+        direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
+    with jax.named_scope("apply"):
+        state, norm = apply(state, direction)
+    diagnostics |= {"gradient_norm": norm, "learning_rate": learning_rate(state)}
+    return state._replace(version=state.version + 1), diagnostics
+
+
+def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
+    """The phases of `single_step_update`."""
+    return Phases(
+        lambda state, trajectory, _: (
+            model.observe(state, trajectory, None).statistics,
+            trajectory,
+        ),
+        lambda state, trajectory, _: (*gradient(model.bind(state), state, trajectory), False),
+    )
+
+
+def single_step_agent(
+    observations: Observations,
+    actions: Space,
+    h: Any,
+    network: Network | None,
+    gradient: Gradient,
+    corrects_lag: bool = False,
+) -> Agent:
+    """An actor-critic that takes one step down `gradient` for each batch."""
+    model = ActorCritic.build(observations, actions, network, h.shared_torso)
+    update = functools.partial(single_step_update, model, gradient)
+    phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
+    return Agent(functools.partial(init, model, h), model.act, update, model.initial_carry, phases)

@@ -1,0 +1,1 @@
+"""The torsos, heads and recurrent layers of policies and critics."""

@@ -1,0 +1,85 @@
+"""The policy and the critic that sit on a torso. Each also gives what its torso remembers."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ....envs.spaces import Box, Discrete, MultiDiscrete, Space
+from ..distributions import MASKED, Categorical, Distribution, Gaussian, MultiCategorical, masked
+from .recurrence import Recurrent
+from .torsos import NetworkConfig, features_of
+
+
+class Policy(nn.Module):
+    """A categorical policy, or a Gaussian one whose deviation does not depend on the state."""
+
+    torso: nn.Module
+    action_space: Space
+    first_log_std: float = NetworkConfig.log_std
+
+    @nn.compact
+    def __call__(self, inputs: Any, mask: Any = None) -> tuple[Distribution, jax.Array, Any]:
+        """The distribution, the features for a critic that shares them, and the carries."""
+        (features, carries), space = _features(self.torso, inputs), self.action_space
+        allowed = None if mask is None else mask.reshape(*features.shape[:-1], -1) != 0
+        if isinstance(space, Discrete):
+            logits = _head(space.n, 0.01)(features)
+            policy = Categorical(logits if allowed is None else masked(logits, allowed))
+        elif isinstance(space, MultiDiscrete):
+            policy = _choices(space, _head(int(np.sum(space.nvec)), 0.01)(features), allowed)
+        else:
+            size, first = math.prod(space.shape), nn.initializers.constant(self.first_log_std)
+            mean = _head(size, 0.01)(features)
+            policy = _within_bounds(space, mean, self.param("log_std", first, (size,)))
+        return policy, features, carries
+
+
+class Critic(nn.Module):
+    """A state's value. Without a torso, its inputs are the features of another's."""
+
+    torso: nn.Module | None
+
+    @nn.compact
+    def __call__(self, inputs: Any) -> tuple[jax.Array, Any]:
+        features, carries = (inputs, ()) if self.torso is None else _features(self.torso, inputs)
+        return _head(1, 1.0)(features)[..., 0], carries
+
+
+def _head(size: int, gain: float) -> nn.Dense:
+    return nn.Dense(size, kernel_init=nn.initializers.orthogonal(gain), dot_general=_narrow_product)
+
+
+def _narrow_product(features: jax.Array, kernel: jax.Array, *_: Any, **options: Any) -> jax.Array:
+    """With the kernel transposed, its gradient has the long side last, which is quicker."""
+    return jnp.inner(features, jax.lax.optimization_barrier(kernel.T), **options)
+
+
+def _features(torso: nn.Module, inputs: Any) -> tuple[jax.Array, Any]:
+    return torso(inputs) if isinstance(torso, Recurrent) else (features_of(torso, inputs), ())
+
+
+def _choices(space: MultiDiscrete, flat: jax.Array, allowed: Any) -> MultiCategorical:
+    """Lay every choice's options, which `flat` has end to end, out in a row of their own."""
+    sizes = np.ravel(space.nvec)[:, None]
+    option = np.arange(sizes.max())[None]
+    index = sizes.cumsum(axis=0) - sizes + np.minimum(option, sizes - 1)
+    logits = flat[..., index] if allowed is None else masked(flat[..., index], allowed[..., index])
+    return MultiCategorical(
+        jnp.where(np.broadcast_to(option < sizes, logits.shape), logits, MASKED)
+    )
+
+
+def _within_bounds(space: Box, mean: jax.Array, log_std: jax.Array) -> Gaussian:
+    """The network works in [-1, 1], so that it explores alike whatever the actions' units."""
+    low, high = (np.broadcast_to(bound, space.shape).ravel() for bound in (space.low, space.high))
+    bounded = (low > -1e6) & (high < 1e6) & (low < high)
+    low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)
+    centre, radius, log_std = (
+        jnp.broadcast_to(row, mean.shape) for row in (centre, radius, log_std + jnp.log(radius))
+    )
+    return Gaussian(centre + radius * mean, log_std)

@@ -1,0 +1,170 @@
+"""Torsos that turn observations into features."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ....envs import InputError, Setting
+from ....envs.spaces import Observations, Space
+from ..convolution import convolve, max_pool
+from ..normalize import is_image
+
+# (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
+CONVOLUTIONS = {
+    "mlp": (),
+    "tiny_cnn": ((16, 3, 1),),
+    "small_cnn": ((16, 6, 3), (32, 3, 2)),
+    "a3c_cnn": ((16, 8, 4), (32, 4, 2)),
+    "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+}
+# The features of each stage of IMPALA's deep network (Espeholt et al. 2018, figure 3).
+_RESNET_STAGES = (16, 32, 32)
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    """A torso, built in or the user's own, and the memory that follows it."""
+
+    torso: Annotated[
+        Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
+        Setting("The convolutions, if any; auto goes by the observation's shape."),
+    ] = "auto"
+    hidden: Annotated[
+        tuple[int, ...], Setting("Widths of the dense layers that follow.", at_least=1)
+    ] = (64, 64)
+    activation: Annotated[
+        Literal["tanh", "relu"], Setting("Of the dense layers; convolutions use ReLU.")
+    ] = "tanh"
+    log_std: Annotated[
+        float,
+        Setting("Continuous actions: the first log deviation, in half-ranges.", -10, at_most=10),
+    ] = -0.5
+    memory: Annotated[
+        Literal["none", "lstm", "gru"], Setting("A recurrent layer after the torso.")
+    ] = "none"
+    memory_size: Annotated[int, Setting("Its width.", 1)] = 64
+    dtype: Annotated[
+        Literal["float32", "bfloat16"], Setting("What the built-in torso computes in.")
+    ] = "float32"
+    module: Annotated[
+        Any, Setting("A Flax module to be the torso, in place of the built-in one: my_file:MyNet.")
+    ] = "none"
+    """In a config its import path; for an agent's `make`, the module itself."""
+    kwargs: Annotated[
+        Mapping[str, Any], Setting("That module's fields: --network.kwargs.width=32.")
+    ] = field(default_factory=dict, hash=False)
+
+
+Network = NetworkConfig | nn.Module
+
+
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether an image is [channel, height, width], as envpool's are, going by its sizes."""
+    return len(shape) == 3 and (shape[0] < min(shape[1:]) or shape[0] != shape[1] == shape[2])
+
+
+def _channels_last(images: jax.Array) -> jax.Array:
+    if images.ndim == 3:
+        return images[..., None]
+    return jnp.moveaxis(images, 1, -1) if _channels_first(images.shape[1:]) else images
+
+
+class Torso(nn.Module):
+    """Convolutions of its own kind for each part of an observation, then dense layers."""
+
+    kinds: tuple[str, ...]
+    hidden: tuple[int, ...]
+    activation: str
+    dtype: Any = None
+    """Of its sums and activations, if less than that of its parameters and its features."""
+
+    @nn.compact
+    def __call__(self, inputs: Any) -> jax.Array:
+        leaves, layers = jax.tree.leaves(inputs), itertools.count()
+        parts = zip(
+            self.kinds, (leaf.astype(self.dtype or leaf.dtype) for leaf in leaves), strict=True
+        )
+        x = jnp.concatenate([self._convolve(kind, x, layers) for kind, x in parts], axis=1)
+        for width in self.hidden:
+            dense = nn.Dense(
+                width, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
+            )
+            x = getattr(nn, self.activation)(dense(x))
+        return x.astype(leaves[0].dtype)
+
+    @nn.nowrap
+    def _convolve(self, kind: str, x: jax.Array, layers: Iterator[int]) -> jax.Array:
+        # Residual sums and maxima grow the activations, so those layers start smaller.
+        gain = 0.7 if kind == "resnet" else 2**0.5
+
+        def layer(x: jax.Array, features: int, size: int, stride: int) -> jax.Array:
+            index, shape = next(layers), (size, size, x.shape[-1], features)
+            kernel = self.param(f"kernel_{index}", nn.initializers.orthogonal(gain), shape)
+            bias = self.param(f"bias_{index}", nn.initializers.zeros, (features,))
+            return (
+                convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
+            )
+
+        def same_size(x: jax.Array, features: int) -> jax.Array:
+            return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
+
+        x = x if kind == "mlp" else _channels_last(x)
+        if kind == "resnet":
+            for features in _RESNET_STAGES:
+                x = max_pool(same_size(x, features))
+                for _ in range(2):
+                    x += same_size(nn.relu(same_size(nn.relu(x), features)), features)
+            x = nn.relu(x)
+        else:
+            for sizes in CONVOLUTIONS[kind]:
+                x = nn.relu(layer(x, *sizes))
+        return x.reshape(len(x), -1)
+
+
+def features_of(torso: nn.Module, inputs: Any) -> jax.Array:
+    features, rows = torso(inputs), len(jax.tree.leaves(inputs)[0])
+    if getattr(features, "ndim", 0) != 2 or len(features) != rows:
+        raise InputError(
+            f"the network {type(torso).__name__} gave {jax.tree.map(jnp.shape, features)} for "
+            f"{rows} row(s). Return one [row, feature] array, on which Shoal puts the heads."
+        )
+    return features
+
+
+def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
+    """The module that `network` describes, checked against the observations that it will get."""
+    if isinstance(network.module, nn.Module):
+        return network.module
+    if network.module != NetworkConfig.module:
+        raise InputError(f"agents import nothing. Pass the module, not {network.module!r}.")
+    parts = jax.tree.leaves(space)
+    # Among several parts, convolutions are for the images alone.
+    has_images = any(map(is_image, parts))
+    kinds = [
+        "mlp" if has_images and not is_image(part) else _convolutions(network.torso, part)
+        for part in parts
+    ]
+    dtype = jnp.bfloat16 if network.dtype == "bfloat16" else None
+    return Torso(tuple(kinds), tuple(network.hidden), network.activation, dtype)
+
+
+def _convolutions(torso: str, space: Space) -> str:
+    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
+    side = min(sides) if is_image(space) else 0
+    if torso == "auto":
+        smallest = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
+        torso = next(name for name, least in smallest.items() if side >= least)
+    needed = int(torso == "resnet")
+    for _, size, stride in reversed(CONVOLUTIONS.get(torso, ())):
+        needed = max(needed - 1, 0) * stride + size
+    if side < needed:
+        raise InputError(
+            f"network.torso={torso} needs images of at least {needed} x {needed}, but "
+            f"observations have shape {space.shape}. Use --network.torso=auto."
+        )
+    return torso

@@ -1,0 +1,122 @@
+"""Refusing settings that are each valid, and do not go together."""
+
+import dataclasses
+import re
+from typing import TYPE_CHECKING, Any
+
+from ..agents import ALGORITHMS
+from ..envs import InputError
+from ..launch.cluster.config import ONLY_FOR
+from .imports import find_algorithm
+
+if TYPE_CHECKING:
+    from .schema import RunConfig
+
+
+def check_combination(config: "RunConfig") -> None:
+    _check_schedule(config)
+    _check_cluster(config)
+    _check_placement(config)
+    _check_adaptation(config)
+
+
+def _changed(config: "RunConfig", section: str) -> list[str]:
+    """The dotted keys of a section's settings that are not at their defaults."""
+    values: Any = getattr(config, section)
+    return [
+        f"{section}.{field.name}"
+        for field in dataclasses.fields(values)
+        if getattr(values, field.name) != field.default
+    ]
+
+
+def _check_schedule(config: "RunConfig") -> None:
+    agent, schedule = config.agent_name, config.schedule
+    if schedule not in (own := find_algorithm(agent).schedules):
+        able = ", ".join(name for name, entry in ALGORITHMS.items() if schedule in entry.schedules)
+        raise InputError(
+            f"{agent} does not run under --schedule={schedule}. "
+            f"Use --schedule={' or '.join(own)}, or one of {able}."
+        )
+    actors = _changed(config, "actors")
+    only_under = {
+        "pipelined": [key for key in actors if key in ("actors.lag", "actors.freshest")],
+        "hogwild": ["workers"] * bool(config.workers) + _changed(config, "hogwild"),
+    }
+    for needed, keys in only_under.items():
+        if keys and schedule != needed:
+            fix = "Add that, or drop it." if needed in own else f"{agent} has none, so drop it."
+            raise InputError(f"{keys[0]} needs --schedule={needed}. {fix}")
+    spread = [key for key in ("devices", "processes") if getattr(config, key) > 1]
+    if schedule == "hogwild" and (keys := spread + actors):
+        raise InputError(
+            f"{keys[0]} does not apply to --schedule=hogwild, whose workers both act and learn. "
+            "Use --workers, or another schedule."
+        )
+
+
+def _check_cluster(config: "RunConfig") -> None:
+    cluster = config.cluster
+    for key in _changed(config, "cluster"):
+        if cluster.name not in (launchers := ONLY_FOR.get(key, [cluster.name])):
+            raise InputError(
+                f"{key} needs --cluster={' or '.join(launchers)}. Add that, or drop it."
+            )
+    if not re.fullmatch(r"\w[\w.,-]*", cluster.partition):
+        raise InputError(
+            f"cluster.partition must be a name that `sinfo` shows, not {cluster.partition[:40]!r}."
+        )
+    if cluster.nodes > config.processes:
+        raise InputError(
+            f"cluster.nodes ({cluster.nodes}) is more than processes ({config.processes}), so a "
+            f"node would be idle. Use --processes={cluster.nodes} or more."
+        )
+    if cluster.gpus and cluster.gpus < config.devices:
+        raise InputError(
+            f"devices ({config.devices}) is more than cluster.gpus ({cluster.gpus}). "
+            "Both are for each process; change either."
+        )
+
+
+def _check_adaptation(config: "RunConfig") -> None:
+    adapt, changed = config.adapt, _changed(config, "adapt")
+    if getattr(config.agent, "measure_noise", False) and config.env.num_envs < 2:
+        raise InputError("agent.measure_noise compares environments. Use --env.num_envs=2 or more.")
+    if not changed:
+        return
+    if not config.adaptive:
+        raise InputError(f"{changed[0]} needs --adapt=reward or noise. Add that, or drop it.")
+    if not hasattr(config.agent, "max_kl") or config.schedule != "sync":
+        raise InputError(
+            "--adapt needs an agent with a trust region, under --schedule=sync. "
+            "Use --agent=trpo with that schedule, or drop it."
+        )
+    if adapt.smallest > adapt.largest:
+        raise InputError(
+            f"adapt.smallest ({adapt.smallest:,}) is more than adapt.largest ({adapt.largest:,}). "
+            "Change either."
+        )
+    if adapt.rule == "noise" and config.env.num_envs < 2:
+        raise InputError("--adapt=noise compares environments. Use --env.num_envs=2 or more.")
+
+
+def _check_placement(config: "RunConfig") -> None:
+    num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
+    for name, each in (("processes", 1), ("devices", devices), ("actors.count", count or devices)):
+        if num_envs % (parts := each * config.processes):
+            what = f"processes x {name}" if 1 < each < parts else name
+            raise InputError(
+                f"{what} ({parts}) must divide env.num_envs ({num_envs}), as each takes an equal "
+                f"share. Use other --{name}, or --env.num_envs={num_envs + -num_envs % parts}."
+            )
+    if count % devices:
+        raise InputError(
+            f"devices ({devices}) must divide actors.count ({count}), as each actor feeds one "
+            "device. Change either."
+        )
+    keys = [key for key in _changed(config, "actors") if key != "actors.lag"]
+    if keys and config.env.backend == "gymnax":
+        raise InputError(
+            f"{keys[0]} does not apply to gymnax, which runs on the learner's devices. "
+            "Leave it out, or choose another --env.backend."
+        )

@@ -1,0 +1,99 @@
+"""Merging defaults, presets, files and flags into a run config."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from ..envs import InputError
+from ..envs.registry import find_env
+from ..launch.cluster.config import ONLY_FOR
+from ..launch.mesh import configure_cpu, share_gpus
+from .files import flatten, naming, read_layer
+from .imports import PASSED
+from .preset_files import preset_layer
+from .schema import DEFAULT_AGENT, RunConfig, from_settings, parse_settings, to_settings
+
+# These change where a run executes, how long, or what is recorded, and not what it learns.
+CHANGEABLE_ON_RESUME = (
+    "steps",
+    "devices",
+    "log_every",
+    "profile",
+    "checkpoint_seconds",
+    "eval.every",
+    "env.threads",
+    "env.subprocesses",
+    "actors.count",
+    "actors.device",
+    "workers",
+    "hogwild.device",
+    "hogwild.restarts",
+    "processes",
+    "cluster.*",
+)
+
+
+def resolve(
+    settings: Mapping[str, Any], config: str | Path | None = None, preset: str | None = None
+) -> RunConfig:
+    """Later wins: defaults, the preset, the `config` file, `settings`."""
+    given = given_settings(settings, config)
+    if "env.name" not in given:
+        return from_settings(given)
+    # Importing an environment may start JAX, after which the CPU cannot be split.
+    configure_cpu(given.get("devices", 1))
+    if given.get("hogwild.device") == "gpu" or given.get("processes", 1) > 1:
+        share_gpus()
+    backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
+    tuned = preset_layer(given.get("agent.name", DEFAULT_AGENT), kind, given["env.name"], preset)
+    return from_settings(tuned | given | {"env.backend": backend})
+
+
+def given_settings(settings: Mapping[str, Any], config: str | Path | None) -> dict[str, Any]:
+    """What the `config` file and `settings` say, checked one by one."""
+    given = flatten(settings)
+    if config is None:
+        return parse_settings(given)
+    return _over(_checked(config, given.get("agent.name")), given)
+
+
+def read_saved(path: Path) -> RunConfig:
+    """A run folder's config. Presets play no part, so retuning them cannot change a saved run."""
+    settings = _checked(path)
+    if "env.name" not in settings:
+        raise InputError(f"{path} names no environment. Restore the file from a copy.")
+    return from_settings(settings)
+
+
+def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
+    """The config with which a saved run goes on."""
+    before = to_settings(saved)
+    after = _over(before, flatten(settings))
+    for key, value in after.items():
+        value = value if key != "network.module" or isinstance(value, str) else PASSED
+        if value != before.get(key) and not any(fnmatch(key, k) for k in CHANGEABLE_ON_RESUME):
+            raise InputError(
+                f"{key} is {before.get(key)} in this run, and cannot change on resume; only "
+                f"{', '.join(CHANGEABLE_ON_RESUME)} can. Start a new run with --config."
+            )
+    return from_settings(after)
+
+
+def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Both layers. Naming another launcher drops the earlier settings that it does not have."""
+    merged = parse_settings({**earlier, **later})
+    dropped = {
+        key
+        for key, launchers in ONLY_FOR.items()
+        if "cluster.name" in later and key not in later and merged["cluster.name"] not in launchers
+    }
+    return {key: value for key, value in merged.items() if key not in dropped}
+
+
+def _checked(path: str | Path, agent: str | None = None) -> dict[str, Any]:
+    """Read a file, so that a message about one of its settings names it."""
+    layer = read_layer(path)
+    named = {} if agent is None else parse_settings({"agent.name": agent})
+    with naming(path):
+        return parse_settings(layer | named)

@@ -1,0 +1,1 @@
+"""The adapters that put gymnax, envpool and Gymnasium behind Shoal's interface."""

@@ -1,0 +1,94 @@
+"""A process for each Gymnasium environment."""
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+# `util` comes first so that its exit hook, which waits for workers, runs after they are closed.
+from multiprocessing import resource_tracker, util  # noqa: F401
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AsyncVectorEnv
+
+from ..errors import describe
+from ..processes import THREAD_LIMITS
+
+
+class _PlainErrors(gymnasium.Wrapper):
+    """Raises only what can be sent to the parent, which a user's own exception may not be."""
+
+    def __init__(self, build: Callable[[], gymnasium.Env]) -> None:
+        super().__init__(build())
+
+    def reset(self, **options: Any) -> Any:
+        return self._guard(lambda: self.env.reset(**options))
+
+    def step(self, action: Any) -> Any:
+        return self._guard(lambda: self.env.step(action))
+
+    def _guard(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except Exception as error:
+            raise RuntimeError(describe(error)) from error
+
+
+class _Workers(AsyncVectorEnv):
+    """Leaves a worker's error to the caller, without printing its traceback first."""
+
+    def __init__(self, builders: Sequence[Callable[[], gymnasium.Env]]) -> None:
+        self.processes, self.parent_pipes = [], []
+        # Workers are not daemons, which could not start simulators of their own. They are
+        # spawned, as a fork after JAX has started can deadlock.
+        atexit.register(self.close)
+        try:
+            guarded = [functools.partial(_PlainErrors, build) for build in builders]
+            super().__init__(guarded, context="spawn", daemon=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def _raise_if_errors(self, successes: Any) -> None:
+        if not all(successes):
+            _, _, error, trace = self.error_queue.get(timeout=10)
+            error.add_note(f"In the worker: {trace}")
+            raise error
+
+    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
+        atexit.unregister(self.close)
+        for pipe in self.parent_pipes:
+            # An idle worker gets to close its environment; a stuck one is ended below.
+            with contextlib.suppress(OSError):
+                pipe.send(("close", None))
+        deadline = time.monotonic() + 2
+        for process, pipe in zip(self.processes, self.parent_pipes, strict=True):
+            process.join(max(0, deadline - time.monotonic()))
+            process.kill()
+            process.join()
+            pipe.close()
+
+
+def spawn_workers(builders: Sequence[Callable[[], gymnasium.Env]]) -> AsyncVectorEnv:
+    """Start workers that ignore Ctrl-C and, unless the user has said otherwise, use one thread."""
+    # Workers inherit the signal mask. Ctrl-C reaches the whole process group, and it is the
+    # parent that must save and then close them. The tracker resets the mask as it starts.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    unset = [name for name in THREAD_LIMITS if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "1"))
+    try:
+        return _Workers(builders)
+    except (EOFError, ConnectionError) as error:
+        raise RuntimeError(
+            "a worker died as it began; see its error above, or try env.subprocesses=never. "
+            "A script that calls Shoal needs `if __name__ == '__main__':`"
+        ) from error
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for name in unset:
+            del os.environ[name]

@@ -1,0 +1,187 @@
+"""Each command's flags and exit status. The work is done by the Python function of its name.
+
+JAX is imported only once the flags have been read, so that help and mistakes are answered at once.
+"""
+
+import json
+import signal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...configs.files import SHORT_FOR
+from ...configs.values import Field
+from ...envs import InputError, Setting
+from .. import flag_table
+from ..evaluation_options import FIELDS as EVALUATE_FIELDS
+from ..reporting.options import FIELDS as REPORT_FIELDS
+from ..scaling.options import FIELDS as SCALE_FIELDS
+from ..sweeping.options import FIELDS as SWEEP_FIELDS
+from ..training.signals import StopRequest
+from .flags import format_help, parse_flags
+
+_HELP = {"help": Field(bool, None, Setting("Show this text."))}
+
+
+def _settings_command(
+    command: str, usage: str, about: str, own: dict[str, Field], arguments: Sequence[str]
+) -> dict[str, Any] | None:
+    """The flags of a command that takes a run's settings, or None once help has been printed."""
+    agents = flag_table.agents()
+    settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
+    fields = {
+        **{short: settings[key] for short, key in SHORT_FOR.items()},
+        "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
+        "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
+        "preset": Field(str, None, Setting("Use this preset, or none; see `shoal list presets`.")),
+        "quiet": Field(bool, None, Setting("Show no progress.")),
+        **own,
+    }
+    given, positional = parse_flags(command, fields | settings | _HELP, arguments)
+    if given.pop("help", False):
+        agent = given.get("agent", given.get("agent.name", agents[0]))
+        about += f" The agent settings are {agent}'s; --agent=NAME --help shows another's."
+        shown = {
+            key: field
+            for key, field in flag_table.fields_of(agent).items()
+            if key not in SHORT_FOR.values()
+        }
+        print(format_help(usage, about, fields | shown))
+        return None
+    if positional:
+        raise InputError(f"unexpected argument {positional[0]!r}. Settings are --name=value.")
+    for name in ("out", "config", "preset", "resume"):
+        if given.get(name) == "":
+            raise InputError(f"--{name} has no value. Give it one, or leave it out.")
+    return given
+
+
+def train(arguments: Sequence[str]) -> int:
+    own = {
+        "resume": Field(str, None, Setting("Go on with the run in this folder.")),
+        "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
+        "coordinator": Field(str, None, Setting("Be one rank, and meet the rest at HOST:PORT.")),
+        "rank": Field(int, None, Setting("Which one, from 0, unless srun or mpirun says.")),
+    }
+    usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
+    about = (
+        "Train an agent. The values shown are the defaults, over which come the preset for "
+        "the environment, then --config, then flags. The run's config.yaml has the outcome."
+    )
+    if (given := _settings_command("train", usage, about, own, arguments)) is None:
+        return 0
+    import jax
+
+    from ..distributed import supervisor
+    from ..training import command, request
+    from . import final_messages
+
+    if given.pop("dry_run", False):
+        given.pop("quiet", None)
+        where = {name: given.pop(name, None) for name in request.Request._fields[1:]}
+        print(supervisor.job_script(request.Request(given, **where)))
+        return 0
+    with StopRequest(pass_on=False) as stop:
+        folder, summary = command.train(**given)
+    if "coordinator" not in given or jax.process_index() == 0:
+        print(final_messages.after_training(folder, summary))
+    return 128 + (stop.signal or signal.SIGTERM) if summary["status"] == "stopped" else 0
+
+
+def evaluate(arguments: Sequence[str]) -> int:
+    fields = EVALUATE_FIELDS | {"json": Field(bool, None, Setting("Print one JSON object."))}
+    given, positional = parse_flags("evaluate", fields | _HELP, arguments)
+    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--video=play.mp4] [--json]"
+    if given.pop("help", False):
+        print(format_help(usage, "Score a run's policy on fresh episodes.", fields))
+        return 0
+    if len(positional) != 1:
+        raise InputError(f"give one run folder: {usage}")
+    from .. import evaluation
+    from . import final_messages
+
+    as_json = given.pop("json", False)
+    result = evaluation.evaluate(positional[0], **given)
+    print(
+        json.dumps(result, allow_nan=False) if as_json else final_messages.after_evaluation(result)
+    )
+    return 0
+
+
+def sweep(arguments: Sequence[str]) -> int:
+    own = SWEEP_FIELDS | {
+        "resume": Field(str, None, Setting("Go on with the sweep in this folder.")),
+        "only": Field(str, None, Setting("With --resume: run just these trials, here, as 0,1,2.")),
+    }
+    usage = "shoal sweep --env=CartPole-v1 --seeds=8 --vary=agent.max_kl=0.003,0.01 [--out=runs/s]"
+    about = "Train many variants of a run, and rank them. It takes the settings of `shoal train`."
+    if (given := _settings_command("sweep", usage, about, own, arguments)) is None:
+        return 0
+    from ..sweeping import command, tables
+
+    if "only" in given:
+        if "resume" not in given or given.keys() - {"only", "resume", "quiet"}:
+            raise InputError("--only goes with --resume, and with no other setting.")
+        with StopRequest(pass_on=False) as stop:
+            command.run_only(given["resume"], given["only"], stop)
+        return stop.exit_status
+    with StopRequest(pass_on=False) as stop:
+        result = command.sweep(**given)
+    tables.print_outcome(result)
+    return stop.exit_status or int(not result.having("finished"))
+
+
+def report(arguments: Sequence[str]) -> int:
+    given, positional = parse_flags("report", REPORT_FIELDS | _HELP, arguments)
+    usage = "shoal report FOLDER... [--out=report.html] [--threshold=475]"
+    if given.pop("help", False):
+        about = "Compare runs, sweeps, or folders of them on one page, with the figures as files."
+        print(format_help(usage, about, REPORT_FIELDS))
+        return 0
+    from ..reporting import command
+
+    result = command.report(*positional, **given)
+    print(f"The report is {result.page}. Its figures and numbers are in {result.figures}.")
+    return 0
+
+
+def scale(arguments: Sequence[str]) -> int:
+    usage = "shoal scale --agent=trpo --env=Hopper-v5 [--budget=60s] [--out=runs/scale] ..."
+    about = (
+        "Time short trials of a config, forecast it to 1,024 cores, and say what to change. "
+        "It takes the settings of `shoal train`. Keep the machine otherwise idle."
+    )
+    if (given := _settings_command("scale", usage, about, SCALE_FIELDS, arguments)) is None:
+        return 0
+    from ..scaling import command, tables
+
+    with StopRequest(pass_on=False) as stop:
+        folder, report = command.scale(**given)
+    tables.print_report(report)
+    print(f"Plots are in {folder / command.PAGE}, and the figures in {folder / command.DATA}.")
+    return stop.exit_status
+
+
+def list_names(arguments: Sequence[str]) -> int:
+    given, positional = parse_flags("list", _HELP, arguments)
+    usage = "shoal list agents|envs|presets"
+    if given.pop("help", False):
+        print(format_help(usage, "Show what there is to choose from.", {}))
+        return 0
+    if len(positional) != 1:
+        raise InputError(f"say what to list: {usage}")
+    from .. import listing
+
+    names = listing.list_names(positional[0])
+    width = min(max(map(len, names)), 40)
+    print("\n".join(f"{name:<{width}}  {about}" for name, about in names.items()))
+    return 0
+
+
+COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
+    "train": train,
+    "evaluate": evaluate,
+    "sweep": sweep,
+    "report": report,
+    "scale": scale,
+    "list": list_names,
+}

@@ -1,0 +1,1 @@
+"""Starting, following and being one of a run's other processes."""

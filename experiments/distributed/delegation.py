@@ -1,0 +1,77 @@
+"""Running a `shoal` command in other processes, and finding out why it ended."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ...envs import InputError
+from ...envs.errors import ERROR_PREFIX
+from ...launch.cluster.config import ClusterConfig
+from ...launch.cluster.jobs import Job, Orders
+from ...launch.cluster.local import LocalJob
+from ...launch.rollouts.records import Stop
+
+_EXTRAS = {"submitit": "slurm", "ray": "ray"}
+
+
+def tied_entry() -> list[str]:
+    """Python's arguments for a `shoal` command that ends when this process does."""
+    # Where a script or a notebook finds its own environments.
+    installed = (sys.prefix, sys.base_prefix)
+    own = [str(Path(p).absolute()) for p in sys.path if not p.startswith(installed)]
+    return ["-P", "-m", f"{__package__}.tied_command", os.pathsep.join(filter(os.path.isdir, own))]
+
+
+def orders_for(command: list[str], size: int, logs: Path, seated: bool = True) -> Orders:
+    return Orders([*tied_entry(), *command], size, str(logs.absolute()), str(Path.cwd()), seated)
+
+
+def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
+    """Raises `InputError` if the cluster's library is not installed."""
+    with _needing_extras():
+        if cluster.name == "slurm":
+            from ...launch.cluster.slurm_job import SlurmJob
+
+            return lambda orders: SlurmJob(orders, cluster)
+        if cluster.name == "ray":
+            from ...launch.cluster.ray_job import RayJob
+
+            return lambda orders: RayJob(orders, cluster, stop)
+    return LocalJob
+
+
+def slurm_script(orders: Orders, cluster: ClusterConfig) -> str:
+    with _needing_extras():
+        from ...launch.cluster.slurm_job import job_script
+    return job_script(orders, cluster)
+
+
+class Output:
+    """What a command adds to a log from now on."""
+
+    def __init__(self, log: Path) -> None:
+        self.log, self._start = log, log.stat().st_size if log.exists() else 0
+
+    def last_error(self) -> str | None:
+        with contextlib.suppress(OSError), self.log.open("rb") as file:
+            file.seek(self._start)
+            for line in reversed(file.read().decode(errors="replace").splitlines()):
+                if ERROR_PREFIX in line:
+                    return line.partition(ERROR_PREFIX)[2]
+        return None
+
+
+@contextlib.contextmanager
+def _needing_extras() -> Iterator[None]:
+    # Or importing submitit closes every logging handler that the process has.
+    os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get(error.name or "")) is None:
+            raise
+        raise InputError(
+            f"--cluster={extra} needs {error.name}. Install Shoal with its [{extra}] extra."
+        ) from error

@@ -1,0 +1,117 @@
+"""The launcher's side of a run in several processes: start the ranks, follow them, and restart."""
+
+import contextlib
+import itertools
+import json
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ...configs import RunConfig
+from ...envs import InputError, RunError
+from ...launch.cluster.jobs import Ending, Job, Orders, log_path
+from ...launch.machine.children import describe_status
+from ...launch.mesh import share_gpus
+from ...launch.rollouts.records import Stop
+from ..experiment import Experiment, require_other_processes_can_build
+from ..runs.files import write_atomically
+from ..runs.folder import RunFolder
+from ..runs.metrics import Callback, Follower, Row
+from ..training.progress import ProgressDisplay
+from ..training.request import Request, resumed_from, summary_if_finished
+from .delegation import Output, launcher, orders_for, slurm_script
+
+_POLL_SECONDS = 0.2
+_log = logging.getLogger("shoal")
+
+
+def supervise(
+    request: Request, config: RunConfig, quiet: bool, callback: Callback, stop: Stop
+) -> tuple[RunFolder, dict[str, Any]]:
+    """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
+    share_gpus()
+    Experiment.build(config)  # Mistakes are better found before any wait in a queue.
+    require_other_processes_can_build(config)
+    launch, folder = launcher(config.cluster, stop), request.folder(config)
+    with folder.locked():
+        if request.resume is None:
+            folder.require_unused()
+            folder.create(config)
+            undo = folder.withdraw
+        elif summary := summary_if_finished(folder, config, resumed_from(folder, config)):
+            return folder, summary
+        else:
+            undo = folder.reconfigure(config)
+        folder.logs.mkdir(exist_ok=True)
+        launches = folder.manifest.read_bytes()
+
+    with ProgressDisplay(config.steps, quiet) as display:
+
+        def see(row: Row) -> None:
+            display.show(row["step"], row["episode_return"], row["steps_per_second"])
+            callback(row)
+
+        rows = Follower(folder.metrics, see)
+        for restarts in itertools.count():
+            try:
+                cause = _attempt(launch, folder, config.processes, rows, stop)
+            except InputError:
+                if folder.manifest.read_bytes() == launches:  # No rank has begun to train.
+                    undo()
+                raise
+            if cause is None:
+                break
+            if stop() or restarts == config.cluster.restarts:
+                write_atomically(folder.error, f"{cause}\n")
+                why = "It was stopping" if stop() else f"It was restarted {restarts} time(s)"
+                raise RunError(
+                    f"{cause}. {why}; see {folder.logs}. --resume goes on from the last checkpoint."
+                )
+            note = "%s; restarting from the last checkpoint, for time %d of at most %d"
+            _log.warning(note, cause, restarts + 1, config.cluster.restarts)
+    return folder, json.loads(folder.summary.read_bytes())
+
+
+def job_script(request: Request) -> str:
+    """The Slurm job that a request would submit. Nothing is written."""
+    config = request.resolve()
+    if config.cluster.name != "slurm":
+        raise InputError("--dry_run prints a Slurm job. Add --cluster=slurm, or leave it out.")
+    named = request.resume or request.out
+    folder = RunFolder.first_free(config) if named is None else RunFolder(named)
+    return slurm_script(_orders(folder, config.processes), config.cluster)
+
+
+def _orders(folder: RunFolder, size: int) -> Orders:
+    command = ["train", f"--resume={folder.path.absolute()}", "--quiet"]
+    return orders_for(command, size, folder.logs)
+
+
+def _attempt(
+    launch: Callable[[Orders], Job], folder: RunFolder, size: int, rows: Follower, stop: Stop
+) -> str | None:
+    """Run one job to its end. Returns why it failed, or raises if a rank refused its input."""
+    outputs, interrupted = [Output(log_path(folder.logs, rank)) for rank in range(size)], False
+    with contextlib.closing(launch(_orders(folder, size))) as job:
+        ending = None
+        while ending is None:
+            time.sleep(_POLL_SECONDS)
+            if stop() and not interrupted:
+                job.interrupt()
+                interrupted = True
+            ending = job.poll()
+            rows.catch_up()
+    if not ending.failed:
+        return None
+    cause = _cause(ending, outputs[ending.rank])
+    if ending.status == 2:
+        raise InputError(cause)
+    return cause.rstrip(".")
+
+
+def _cause(ending: Ending, output: Output) -> str:
+    """What the rank said as it ended, or else how it ended."""
+    if ending.status is None:
+        return f"rank {ending.rank} was lost, with its node or its worker"
+    return output.last_error() or f"rank {ending.rank} ended with {describe_status(ending.status)}"

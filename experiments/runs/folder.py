@@ -1,0 +1,219 @@
+"""The run folder: its files, its format version, and who may write to it."""
+
+import contextlib
+import datetime
+import functools
+import importlib.metadata
+import itertools
+import json
+import platform
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+from ...configs import RunConfig
+from ...configs.files import user_path
+from ...configs.resolution import read_saved
+from ...configs.schema import to_yaml
+from ...envs import InputError
+from ...launch.machine.cores import available_cores
+from .files import write_atomically, write_json
+
+FORMAT = 1
+SWEEP_MANIFEST = "sweep.json"
+_PACKAGES = (
+    "shoal-rl",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "numpy",
+    "gymnax",
+    "envpool",
+    "gymnasium",
+)
+
+
+class RunFolder:
+    """The paths of one run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = user_path(path)
+        self.manifest = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.curve = self.path / "curve.png"
+        self.error = self.path / "error.txt"
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self.logs = self.path / "logs"
+        self.trace = self.path / "trace"
+        self._lock = self.path / ".lock"
+
+    @staticmethod
+    def first_free(config: RunConfig, prefix: str = "") -> "RunFolder":
+        """The first runs/<prefix><agent>-<env>-<number> that is not there."""
+        stem = re.sub(r"[^\w.-]+", "_", f"{prefix}{config.agent_name}-{config.env.name}")
+        paths = (Path("runs") / f"{stem}-{number}" for number in itertools.count(1))
+        return RunFolder(next(path for path in paths if not path.exists()))
+
+    @staticmethod
+    def default(config: RunConfig, prefix: str = "") -> "RunFolder":
+        """The first free folder, which is made at once to reserve it."""
+        while True:
+            if (folder := RunFolder.first_free(config, prefix))._make(exist_ok=False):
+                return folder
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. The system frees the lock however the process ends."""
+        self._make(exist_ok=True)
+        lock = filelock.FileLock(self._lock, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path} is in use by a run that is still going. "
+                "Wait for it or stop it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot write in {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def require_unused(self) -> None:
+        """Refuse a folder in which a new run would replace anything."""
+        if self.config.exists() and self.manifest.exists():
+            raise InputError(
+                f"{self.path} already holds a run. "
+                f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
+            )
+        taken = [self.config, self.metrics, self.summary, self.curve, self.error]
+        taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST]
+        try:
+            self._read_manifest()  # Alone, it is left by a run that was killed as it began.
+        except InputError:
+            taken.append(self.manifest)
+        if found := next((path for path in taken if path.exists()), None):
+            raise InputError(f"a run would overwrite {found}. Choose another --out.")
+
+    def read_config(self) -> RunConfig:
+        self.require_run()
+        return read_saved(self.config)
+
+    def require_run(self) -> None:
+        if not (self.manifest.is_file() and self.config.is_file()):
+            raise InputError(
+                f"{self.path} is not a run folder: it lacks run.json or config.yaml. "
+                "Give the folder that `shoal train --out` wrote."
+            )
+        self._read_manifest()
+
+    def outcome(self) -> dict[str, Any]:
+        """Its summary, if it has one, with a `status` in any case, and any `error`."""
+        summary: dict[str, Any] = {"status": "waiting"}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            summary |= json.loads(self.summary.read_bytes())
+        if summary["status"] != "finished" and self.error.is_file():
+            lines = self.error.read_text(errors="replace").strip().splitlines() or [""]
+            summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
+        return summary
+
+    def create(self, config: RunConfig) -> None:
+        """Write a new run that has yet to be launched."""
+        self._write(config, [])
+
+    def reconfigure(self, config: RunConfig) -> Callable[[], None]:
+        """Write the config with which a saved run goes on. Returns what undoes that."""
+        undo = functools.partial(write_atomically, self.config, self.config.read_bytes())
+        write_atomically(self.config, to_yaml(config))
+        return undo
+
+    def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
+        """Write the config and what it runs on, for a new run or for one resumed at `step`."""
+        self.summary.unlink(missing_ok=True)  # How the last launch ended no longer holds.
+        self.error.unlink(missing_ok=True)
+        launches = [] if step is None else self._read_manifest()["launches"]
+        launch = {
+            "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "from_step": step or 0,
+            "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
+            "processes": config.processes,
+            "vmapped": vmapped,
+            "processor": _processor(),
+            "cores": available_cores(),
+            "platform": platform.platform(),
+            "versions": versions(),
+        }
+        self._write(config, [*launches, launch])
+
+    def release(self) -> None:
+        """Remove the folder if nothing but its lock was ever put there."""
+        if list(self.path.iterdir()) in ([], [self._lock]):
+            self.withdraw()
+
+    def withdraw(self) -> None:
+        """Undo a new run that was refused before its first checkpoint."""
+        for path in (self.config, self.manifest, self._lock):
+            path.unlink(missing_ok=True)
+        for log in (*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")):
+            log.unlink(missing_ok=True)
+        for folder in (self.logs / "slurm", self.logs, self.path):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+    def _write(self, config: RunConfig, launches: list[dict[str, Any]]) -> None:
+        write_json(self.manifest, {"format": FORMAT, "launches": launches})
+        write_atomically(self.config, to_yaml(config))
+
+    def _make(self, exist_ok: bool) -> bool:
+        try:
+            self.path.mkdir(parents=True, exist_ok=exist_ok)
+        except OSError as error:
+            if not exist_ok and self.path.is_dir():
+                return False
+            raise InputError(
+                f"cannot make the folder {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+        return True
+
+    def _read_manifest(self) -> dict[str, Any]:
+        try:
+            manifest = json.loads(self.manifest.read_bytes())
+            newer = manifest["format"] > FORMAT
+            if not newer:
+                manifest["launches"] = list(manifest["launches"])
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(
+                f'{self.manifest} is damaged. Restore it, or put {{"format": {FORMAT}, '
+                '"launches": []} in it.'
+            ) from error
+        if newer:
+            raise InputError(
+                f"{self.path} has format {manifest['format']}, and this Shoal reads up to "
+                f"{FORMAT}. Upgrade Shoal."
+            )
+        return manifest
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor() or platform.machine()

@@ -1,0 +1,1 @@
+"""`shoal train`, and the one loop that trains both single runs and sweeps."""

@@ -1,0 +1,72 @@
+"""What `train` was asked for: a new run or a saved one, with which config and in which folder."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...configs import RunConfig, resolve
+from ...configs.resolution import amend, given_settings
+from ...configs.schema import to_settings
+from ...envs import InputError
+from ..runs import checkpoints
+from ..runs.checkpoints import Checkpoint
+from ..runs.folder import RunFolder
+
+
+class Request(NamedTuple):
+    """`train`'s arguments of the same names."""
+
+    settings: dict[str, Any]
+    out: str | Path | None = None
+    config: str | Path | None = None
+    preset: str | None = None
+    resume: str | Path | None = None
+
+    def given(self) -> dict[str, Any]:
+        """The settings that are known before the environment is imported."""
+        if self.resume is None:
+            return given_settings(self.settings, self.config)
+        return to_settings(self.resolve())
+
+    def resolve(self) -> RunConfig:
+        if self.resume is None:
+            return resolve(self.settings, self.config, self.preset)
+        folder = RunFolder(self.resume)
+        out = folder if self.out is None else RunFolder(self.out)
+        elsewhere = out.path.resolve() != folder.path.resolve()
+        if elsewhere or self.config is not None or self.preset is not None:
+            raise InputError(
+                "--resume goes on in the run's own folder with its own config. "
+                "Leave out --out, --config and --preset."
+            )
+        return amend(folder.read_config(), self.settings)
+
+    def folder(self, config: RunConfig) -> RunFolder:
+        named = self.out if self.resume is None else self.resume
+        return RunFolder.default(config) if named is None else RunFolder(named)
+
+
+def resumed_from(folder: RunFolder, config: RunConfig) -> Checkpoint | None:
+    """The checkpoint from which a saved run goes on under `config`, if it has got to one."""
+    checkpoint = checkpoints.load_latest(folder.checkpoints)
+    if checkpoint is None and folder.metrics.exists():
+        raise InputError(
+            f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
+            f"elsewhere with --config={folder.config}."
+        )
+    done = checkpoint.record.steps if checkpoint else 0
+    if config.steps != folder.read_config().steps and config.steps <= done:
+        raise InputError(
+            f"the run has already taken {done:,} steps, and --steps is the total. Give more."
+        )
+    return checkpoint
+
+
+def summary_if_finished(
+    folder: RunFolder, config: RunConfig, checkpoint: Checkpoint | None
+) -> dict[str, Any] | None:
+    if checkpoint and config.steps <= checkpoint.record.steps:
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads(folder.summary.read_bytes())
+    return None

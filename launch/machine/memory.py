@@ -1,0 +1,113 @@
+"""Refusing a batch that cannot fit, before it is allocated."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+from jax.sharding import Mesh
+
+from ...envs import HostEnv, InputError
+from ...envs.interface import Env
+from ...envs.spaces import observation_bytes
+from ..rollouts.host import open_batch
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# An observation is held by the rollout, by the device and by the update's flat batch.
+_COPIES = 3
+# Action, distribution, reward, flags, advantage and the rest, at the least.
+_BYTES_PER_ROW = 64
+# Python, JAX and a back end at the least; then weights, a gradient and a step.
+_BYTES_PER_WORKER, _WORKING_COPIES = 200_000_000, 3
+_FEW_ENVS, _SAMPLE = 128, 8
+_BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
+
+
+def require_batch_fits(
+    env: Env, num_envs: int, length: int, state: Any, mesh: Mesh, lag: int = 0
+) -> None:
+    """Check from shapes, before the run's environments or parameters exist."""
+    copies = _COPIES + (lag if isinstance(env, HostEnv) else 0)
+    row = copies * observation_bytes(env.observation_space) + _BYTES_PER_ROW
+    needed = row * num_envs * (length + 1)
+    _require(
+        needed,
+        _mesh_memory(mesh),
+        f"a batch of {num_envs:,} environments x {length:,} steps",
+        _BATCH_FIX + (" Each step of --actors.lag holds one more batch." if lag else ""),
+    )
+    if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
+        needed += num_envs * _bytes_per_env(env)
+        _require(needed, host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
+    # Each device holds the state before an update, and the one after.
+    _require(
+        2 * mesh.size * _bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
+    )
+    if lag:
+        needed = lag * mesh.size * _bytes(state.params)
+        _require(needed, _mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
+
+
+def require_replay_fits(needed: int) -> None:
+    fix = "Lower --agent.replay_size or --agent.batch_size."
+    _require(needed, host_memory(), "the replay buffer", fix)
+
+
+def require_workers_fit(workers: int, held: int, state: Any) -> None:
+    """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
+    needed = workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
+    fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."
+    _require(needed, host_memory(), f"running {workers} workers", fix)
+
+
+def require_program_fits(program: Any, mesh: Mesh) -> None:
+    """Check XLA's own account of a compiled program's buffers."""
+    fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
+    _require(_program_bytes(program, mesh), _mesh_memory(mesh.local_mesh), "one update", fix)
+
+
+def share_of_memory(program: Any, mesh: Mesh) -> float:
+    return _program_bytes(program, mesh) / _mesh_memory(mesh.local_mesh)
+
+
+def _program_bytes(program: Any, mesh: Mesh) -> int:
+    if (use := program.memory_analysis()) is None:
+        return 0
+    each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+    return each * mesh.local_mesh.size
+
+
+def _require(needed: int, available: int, what: str, fix: str) -> None:
+    if needed > available:
+        raise InputError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
+            f"and {available / 1e9:,.1f} GB is available. {fix}"
+        )
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _bytes_per_env(env: HostEnv) -> int:
+    """Open a few environments, twice, as the first ones also pay for what all of them share."""
+    me, resident = psutil.Process(), []
+    with contextlib.ExitStack() as batches:
+        for _ in range(2):
+            batches.enter_context(contextlib.closing(open_batch(env, range(_SAMPLE), 1)))
+            resident.append(sum(p.memory_full_info().uss for p in (me, *me.children())))
+    return max(resident[1] - resident[0], 0) // _SAMPLE
+
+
+def _mesh_memory(mesh: Mesh) -> int:
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
+    return sum(limits) if all(limits) else host_memory()
+
+
+def host_memory() -> int:
+    limits = [psutil.virtual_memory().available]
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

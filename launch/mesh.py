@@ -1,0 +1,107 @@
+"""The device mesh."""
+
+import contextlib
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ..envs import InputError
+from ..envs.random_keys import is_key
+from .machine.cores import available_cores
+
+AXIS = "shards"
+
+
+def configure_cpu(count: int) -> None:
+    """Have JAX split the CPU into `count` devices, each computing on the thread that calls it.
+
+    Once JAX has started, this does nothing.
+    """
+    # Actors wait for every action, so handing its computation to another thread only costs.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if count > max(1, jax.config.values["jax_num_cpu_devices"]):
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", count)
+            if count > available_cores():
+                # A device waiting at an all-reduce holds a thread of XLA's pool. Leave spares.
+                os.environ.setdefault("PJRT_NPROC", str(2 * count))
+
+
+def share_gpus() -> None:
+    """Have JAX take a GPU's memory as it needs it. Once JAX has started, this does nothing."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def visible_gpus() -> list[str]:
+    """CUDA's names for the GPUs that JAX has."""
+    if jax.default_backend() != "gpu":
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",") if visible else [str(i) for i in range(jax.local_device_count())]
+
+
+def make_mesh(count: int, processes: int = 1) -> Mesh:
+    """A mesh of the first `count` devices of each process, on one axis."""
+    configure_cpu(count)
+    ranks = range(processes) if processes > 1 else [jax.process_index()]
+    by_rank = [jax.local_devices(rank) for rank in ranks]
+    devices = min(by_rank, key=len)
+    if count > len(devices):
+        fix = (
+            f"JAX had already started: call jax.config.update('jax_num_cpu_devices', {count}) "
+            "before anything else uses it."
+            if devices[0].platform == "cpu"
+            else f"Use --devices={len(devices)}, or JAX_PLATFORMS=cpu to run on the CPU."
+        )
+        raise InputError(
+            f"devices={count}, but JAX has {len(devices)} {devices[0].platform} device(s). {fix}"
+        )
+    return Mesh(np.concatenate([devices[:count] for devices in by_rank]), (AXIS,))
+
+
+def along(axis: int) -> PartitionSpec:
+    """Split an array among the devices along `axis`."""
+    return PartitionSpec(*[None] * axis, AXIS)
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    """Give every device a copy."""
+    return place(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def split(tree: Any, mesh: Mesh) -> Any:
+    """Give every device its share of [env, ...] leaves."""
+    return place(tree, NamedSharding(mesh, along(0)))
+
+
+def place(tree: Any, sharding: NamedSharding) -> Any:
+    """Lay out values that every process has, which `device_put` would compare over the network."""
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+
+    def put(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+            return leaf
+        leaf = leaf if is_key(leaf) else np.asarray(leaf)
+        shards = sharding.addressable_devices_indices_map(leaf.shape).items()
+        parts = [jax.device_put(leaf[index], device) for device, index in shards]
+        return jax.make_array_from_single_device_arrays(leaf.shape, sharding, parts)
+
+    return jax.tree.map(put, tree)
+
+
+def own_range(mesh: Mesh, num_envs: int) -> slice:
+    """The environments that this process steps."""
+    each, first = num_envs // mesh.size, list(mesh.devices).index(mesh.local_devices[0])
+    return slice(first * each, (first + len(mesh.local_devices)) * each)
+
+
+def own_part(array: jax.Array | np.ndarray, axis: int) -> np.ndarray:
+    """This process's shards of an array that is split along `axis`."""
+    if isinstance(array, np.ndarray):
+        return array
+    shards = range(len(array.sharding.addressable_devices))
+    return np.concatenate([array.addressable_data(shard) for shard in shards], axis)

@@ -1,0 +1,176 @@
+"""Rollouts from a host loop, for environments that run outside JAX."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...agents import Agent, AgentState
+from ...envs import HostEnv, RunError, Trajectory
+from ...envs.errors import describe
+from ...envs.interface import EnvBatch
+from ..compilation import few_rows_jit, usual_jit
+from ..profiling.stopwatch import Stopwatch
+from .precomputed_noise import separate
+from .records import Scores, Stop, Stopped, assemble, first_carry, restart_carry
+
+_DRAWN_AT_ONCE = 32
+
+
+class StepPolicy(NamedTuple):
+    """The compiled half of a step, which actors share so that it is traced once.
+
+    After their first argument, both take (state, carry, observation, valid).
+    """
+
+    draw: Callable[..., Any]
+    """The random numbers of several steps, from a [key, key, time, first index] row for each."""
+    act: Callable[..., Any]
+    """`Agent.act`, from one step's numbers."""
+
+
+def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
+    @jax.jit
+    def step(place: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any) -> Any:
+        key, time, first = place[:2], place[2], place[3]
+        index = first + np.arange(len(valid), dtype=np.uint32)
+        fold_in = jax.random.fold_in
+        keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
+        return agent.act(state, restart_carry(agent, carry, valid), observation, keys, greedy)
+
+    def halves(given: tuple[Any, ...]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        return separate(step, len(given[-1]), np.zeros(4, np.uint32), *given)
+
+    return StepPolicy(
+        usual_jit(lambda places, *given: jax.vmap(halves(given)[0])(places)),
+        few_rows_jit(lambda drawn, *given: halves(given)[1](drawn, *given)),
+    )
+
+
+def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> EnvBatch:
+    try:
+        return env.open(seeds, cores)
+    except Exception as error:
+        raise RunError(f"the environment {env.name} could not start: {describe(error)}") from error
+
+
+class HostActor:
+    """Steps a batch of environments, the first of which has the global index `first`.
+
+    If the policy is on a `device` other than a CPU, observations stay there once they have been
+    sent, so that none crosses twice.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: HostEnv,
+        policy: StepPolicy,
+        seeds: np.ndarray,
+        cores: int,
+        first: int = 0,
+        device: Any = None,
+    ) -> None:
+        self._agent, self._policy, self._first = agent, policy, first
+        self._device = device if device is not None and _has_own_memory(device) else None
+        self._batch = open_batch(env, seeds.tolist(), cores)
+        try:
+            self._observation = self._send(self._batch.reset())
+        except BaseException:
+            self._batch.close()
+            raise
+        self._valid = np.ones(len(seeds), bool)
+        self._carry = first_carry(agent, len(seeds))
+
+    def rehearse(self, state: AgentState, length: int) -> Trajectory:
+        """Compile the policy, and give the shapes of a rollout, without taking a step."""
+        action, behaviour, _ = self._choose(state, np.zeros(2, np.uint32), 0)
+
+        def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
+
+        flags = over_time(self._valid)
+        return Trajectory(
+            jax.tree.map(lambda leaf: over_time(leaf, length + 1), self._observation),
+            over_time(action),
+            over_time(self._valid.astype(np.float32)),
+            *(flags, flags, flags),
+            jax.tree.map(over_time, behaviour),
+            self._versions(state),
+            self._carry,
+        )
+
+    def collect(
+        self,
+        state: AgentState,
+        length: int,
+        key: np.ndarray,
+        stop: Stop,
+        watch: Stopwatch | None = None,
+        padded_to: int = 0,
+    ) -> tuple[Trajectory, Scores]:
+        """Take `length` steps, acting on the device that holds `state`."""
+        watch = watch or Stopwatch()
+        watch.switch("transfer")
+        carry = restart_carry(self._agent, self._carry, self._valid)
+        observations, behaviours, rows = [self._observation], [], []
+        for time in range(length):
+            if stop():
+                raise Stopped
+            watch.switch("inference")
+            action, behaviour, self._carry = self._choose(state, key, time)
+            action = np.asarray(action)
+            watch.switch("environment")
+            step = self._batch.step(action)
+            watch.switch("transfer")
+            self._observation, self._valid = self._send(step.observation), step.valid
+            observations.append(self._observation)
+            behaviours.append(behaviour)
+            rows.append((action, step._replace(observation=None)))
+        if (spare := padded_to - length) > 0:
+            observations += observations[-1:] * spare
+            behaviours += behaviours[-1:] * spare
+            rows += [(rows[-1][0], jax.tree.map(np.zeros_like, rows[-1][1]))] * spare
+        stack = _stack_on_host if self._device is None else _stack_on_device
+        observation, behaviour = stack(observations), stack(behaviours)
+        action, steps = _stack_on_host(rows)
+        return assemble(observation, action, behaviour, steps, self._versions(state), carry)
+
+    def render(self) -> Any:
+        return self._batch.render()
+
+    def close(self) -> None:
+        self._batch.close()
+
+    def _send(self, observation: Any) -> Any:
+        if self._device is None:
+            return observation
+        return jax.device_put(observation, self._device)
+
+    def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
+        """Times must come in order, from 0."""
+        given, row = (state, self._carry, self._observation, self._valid), time % _DRAWN_AT_ONCE
+        if row == 0:
+            places = np.tile(np.array([*key, time, self._first], np.uint32), (_DRAWN_AT_ONCE, 1))
+            places[:, 2] += np.arange(_DRAWN_AT_ONCE, dtype=np.uint32)
+            self._drawn = jax.tree.map(np.asarray, self._policy.draw(places, *given))
+        return self._policy.act(jax.tree.map(operator.itemgetter(row), self._drawn), *given)
+
+    def _versions(self, state: AgentState) -> np.ndarray:
+        return np.full(len(self._valid), int(state.version), np.int32)
+
+
+def _has_own_memory(device: Any) -> bool:
+    return device.platform != "cpu"
+
+
+def _stack_on_host(rows: list[Any]) -> Any:
+    return jax.tree.map(lambda *column: np.array(column), *rows)
+
+
+@jax.jit
+def _stack_on_device(rows: list[Any]) -> Any:
+    return jax.tree.map(lambda *column: jnp.stack(column), *rows)

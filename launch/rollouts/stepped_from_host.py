@@ -1,0 +1,60 @@
+"""A device environment behind the host's interface, for schedules that cannot compile it in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...envs import DeviceEnv, HostEnv, TimeStep
+from ...envs.errors import require_finite
+from ...envs.interface import Env
+from ..compilation import light_jit
+
+
+def on_host(env: Env) -> HostEnv:
+    """The environment itself, or one that steps it with a compiled call for each step."""
+    if not isinstance(env, DeviceEnv):
+        return env
+    start, advance = env.reset, env.step
+
+    def reset(seed: jax.Array) -> tuple[Any, Any]:
+        key, later = jax.random.split(jax.random.PRNGKey(seed))
+        state, observation = start(key)
+        return (state, later), observation
+
+    def step(position: tuple[Any, Any], action: jax.Array) -> tuple[Any, TimeStep]:
+        key, later = jax.random.split(position[1])
+        state, outcome = advance(position[0], action, key)
+        return (state, later), outcome
+
+    programs = light_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
+    return HostEnv(
+        *(env.name, env.observation_space, env.action_space),
+        lambda seeds, _: _Batch(env, seeds, *programs),
+        env.render and (lambda seed: _Batch(env, [seed], *programs)),
+    )
+
+
+class _Batch:
+    def __init__(self, env: DeviceEnv, seeds: Sequence[int], reset: Any, step: Any) -> None:
+        self._env, self._seeds, self._reset, self._step = env, np.array(seeds), reset, step
+
+    def reset(self) -> Any:
+        self._position, observation = self._reset(self._seeds)
+        return jax.tree.map(np.asarray, observation)
+
+    def step(self, action: np.ndarray) -> TimeStep:
+        self._position, outcome = self._step(self._position, action)
+        outcome = jax.tree.map(np.asarray, outcome)
+        for what in ("observation", "reward"):
+            for leaf in jax.tree.leaves(getattr(outcome, what)):
+                require_finite(self._env.name, what, leaf)
+        return outcome
+
+    def render(self) -> Any:
+        assert self._env.render
+        return self._env.render(jax.tree.map(lambda leaf: leaf[0], self._position[0]))
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,127 @@
+"""Starting a worker process, talking to it in lines of JSON, and making sure that it ends.
+
+Nothing here imports JAX, and nothing is pickled.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ....envs import InputError, RunError
+from ....envs.errors import describe
+from ....envs.processes import THREAD_LIMITS
+from ...machine.children import die_with_parent, end_session
+
+Message = dict[str, Any]
+GRACE_SECONDS = 2.0
+
+
+class WorkerProcess:
+    """The parent's end. `python -m module` is to call `serve`.
+
+    `deliver` gets each of the worker's messages, on another thread, and last `{"ended": status}`.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        orders: Message,
+        memory: int,
+        variables: dict[str, str],
+        deliver: Callable[[Message], None],
+    ) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            # In a session of its own: Ctrl-C is for the parent, which saves and then ends workers.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                env=dict.fromkeys(THREAD_LIMITS, "1") | os.environ | variables,
+                pass_fds=(theirs.fileno(), memory),
+                start_new_session=True,
+            )
+        self.send(orders | {"memory": memory, "path": sys.path})
+        threading.Thread(target=self._listen, args=[deliver], daemon=True).start()
+
+    def send(self, message: Message) -> None:
+        _send(self._socket, message)
+
+    def dismiss(self) -> None:
+        """Ask the worker to close its environments and exit."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def end(self, deadline: float = 0.0) -> None:
+        """Wait until `deadline` for it to exit. Then kill it, and end all that it has started."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(deadline - time.monotonic(), 0))
+        end_session(self._process)
+        self._socket.close()
+
+    def _listen(self, deliver: Callable[[Message], None]) -> None:
+        for message in _messages(self._socket):
+            deliver(message)
+        deliver({"ended": self._process.wait()})
+
+
+class Parent:
+    """The worker's end."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._socket, self._lock = socket.socket(fileno=descriptor), threading.Lock()
+        self._go, self.gone = threading.Event(), threading.Event()
+        self._messages = _messages(self._socket)
+        self.orders = next(self._messages, None) or sys.exit()
+
+    def send(self, message: Message) -> None:
+        with self._lock:
+            _send(self._socket, message)
+
+    def wait_for_start(self) -> None:
+        self.send({"ready": True})
+        self._go.wait()
+
+    def watch(self) -> None:
+        for _ in self._messages:
+            self._go.set()
+        self.gone.set()
+        self._go.set()
+        time.sleep(GRACE_SECONDS)
+        os.killpg(0, signal.SIGTERM)
+        os._exit(1)
+
+
+def serve(work: Callable[[Parent], None]) -> None:
+    """Be a worker: pin this process, tie its life to the parent's, and report how `work` ends."""
+    die_with_parent()
+    parent = Parent(int(sys.argv[1]))
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [parent.orders["core"]])
+    sys.path[:] = parent.orders["path"]
+    threading.Thread(target=parent.watch, daemon=True).start()
+    try:
+        work(parent)
+    except BaseException as error:
+        cause = str(error) if isinstance(error, InputError | RunError) else describe(error)
+        parent.send({"error": cause, "traceback": traceback.format_exc()})
+        sys.exit(1)
+
+
+def _send(channel: socket.socket, message: Message) -> None:
+    with contextlib.suppress(OSError):  # The reader finds out that the other end has gone.
+        channel.sendall(json.dumps(message).encode() + b"\n")
+
+
+def _messages(channel: socket.socket) -> Iterator[Message]:
+    with contextlib.suppress(OSError), channel.makefile("rb") as lines:
+        yield from (json.loads(line) for line in lines if line.endswith(b"\n"))

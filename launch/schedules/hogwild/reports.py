@@ -1,0 +1,106 @@
+"""What workers tell the parent. A worker's loop only appends to a queue; a thread does the rest."""
+
+import collections
+import statistics
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...machine.cores import seconds_queued
+from ...profiling.stopwatch import Profile, Stopwatch, carve
+from ...rollouts.episodes import finish_episodes
+from ...rollouts.records import Scores
+
+PERIOD_SECONDS = 0.2
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Note:
+    """One rollout and what was learnt from it."""
+
+    scores: Scores
+    seconds: dict[str, float]
+    ages: list[int] = field(default_factory=list)
+    """Of the gradients that were applied."""
+    dropped: list[int] = field(default_factory=list)
+    """The ages of the others."""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    profile: Profile = field(default_factory=dict)
+
+
+class Notes:
+    """Sends a report on the notes of each period, until it is closed. Made by the worker."""
+
+    def __init__(self, num_envs: int, send: Callable[[Report], None]) -> None:
+        self._queue: collections.deque[Note] = collections.deque()
+        self._running, self._send, self._closed = np.zeros(num_envs), send, threading.Event()
+        self._worker = threading.get_native_id()
+        self._queued = seconds_queued(self._worker)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def add(self, note: Note) -> None:
+        self._queue.append(note)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        closed = False
+        while not closed:
+            closed = self._closed.wait(PERIOD_SECONDS)
+            if notes := [self._queue.popleft() for _ in range(len(self._queue))]:
+                self._send(self._report(notes))
+
+    def _report(self, notes: list[Note]) -> Report:
+        columns = zip(*(note.scores for note in notes), strict=True)
+        self._running, returns = finish_episodes(
+            self._running, Scores(*map(np.concatenate, columns))
+        )
+        # Reading an agent's diagnostics costs time, so they are those of the last rollout alone.
+        latest = jax.device_get(notes[-1].diagnostics)
+        return {
+            "returns": returns.tolist(),
+            "ages": [age for note in notes for age in note.ages],
+            "dropped": [age for note in notes for age in note.dropped],
+            "seconds": _means([note.seconds for note in notes]),
+            "diagnostics": {name: float(value) for name, value in latest.items()},
+            "profile": self._profile(notes),
+        }
+
+    def _profile(self, notes: list[Note]) -> Profile:
+        """Time without a core is waiting, in whichever phase it fell."""
+        watch, before, self._queued = Stopwatch(), self._queued, seconds_queued(self._worker)
+        for note in notes:
+            watch.add(note.profile)
+        profile = watch.finish()
+        return carve(profile, "waiting", self._queued - before, out_of=profile)
+
+
+def combine(reports: list[Report]) -> tuple[np.ndarray, dict[str, float], dict[str, float]]:
+    """The returns, diagnostics and phase times of several reports."""
+    returns, applied, dropped = (
+        [value for report in reports for value in report[name]]
+        for name in ("returns", "ages", "dropped")
+    )
+    diagnostics, seconds = (
+        _means([report[name] for report in reports]) for name in ("diagnostics", "seconds")
+    )
+    if ages := applied + dropped:
+        diagnostics |= {
+            "gradient_age": statistics.fmean(ages),
+            "max_gradient_age": max(ages),
+            "dropped_fraction": len(dropped) / len(ages),
+        }
+    return np.array(returns), diagnostics, seconds
+
+
+def _means(rows: list[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: statistics.fmean(row[name] for row in rows if name in row) for name in names}

@@ -1,0 +1,179 @@
+"""One worker's loop: roll out, compute gradients, and apply them to the shared weights."""
+
+import collections
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ....agents import Agent, AgentState
+from ....agents.agent import Phases
+from ....agents.parts.gradients import descent
+from ....envs import HostEnv, Trajectory
+from ...profiling.stopwatch import Stopwatch
+from ...rollouts.host import HostActor, step_policy
+from ...rollouts.records import Stop, acting_part
+from ..interface import all_finite, diverged
+from .config import HogwildConfig
+from .optimizer import InPlaceOptimizer, norm_of
+from .reports import Note, Notes
+from .shared_memory import Shared, write
+
+
+class Assignment(NamedTuple):
+    """A worker's part in a run."""
+
+    number: int
+    workers: int
+    num_envs: int
+    total_steps: int
+    entropy: list[int]
+    """Decides its environments' seeds and its keys."""
+
+
+class Weights(NamedTuple):
+    params: Any
+    version: int
+
+
+class Worker:
+    """Takes no lock and waits for no one."""
+
+    def __init__(
+        self, agent: Agent, env: HostEnv, shared: Shared, config: HogwildConfig, job: Assignment
+    ) -> None:
+        assert agent.phases is not None
+        self._phases, self._shared, self._config, self._job = agent.phases, shared, config, job
+        self._h = h = jax.device_put(jax.tree.map(np.array, shared.state.hyperparameters))
+        self._rng, self._watch = np.random.default_rng(job.entropy), Stopwatch()
+        moments = shared.state.optimizer
+        if config.moments == "own" and job.number:  # The first worker's are those that are saved.
+            moments = jax.tree.map(np.array, moments)
+        self._optimizer = InPlaceOptimizer(h, shared.state.params, moments)
+
+        self._copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
+        self._prepare = jax.jit(functools.partial(_prepare, agent.phases))
+        self._gradient = jax.jit(functools.partial(_gradient, agent.phases))
+        self._finish = agent.phases.finish and jax.jit(agent.phases.finish)
+        seeds = self._rng.integers(2**31, size=job.num_envs)
+        self._actor = HostActor(agent, env, step_policy(agent), seeds, cores=1)
+
+    def rehearse(self) -> None:
+        """Compile, on a trajectory of zeros, without taking a step or changing anything."""
+        state = self._state(self._read(), self._copy(self._shared.state.statistics))
+        shapes = self._actor.rehearse(acting_part(state), self._h.rollout_length)
+        blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        _, work, _ = self._prepare(state, blank, self._key())
+        self._gradient(state, work, np.int32(0))
+        if self._finish:
+            self._finish(state, work)
+
+    def run(
+        self, notes: Notes, stop: Stop, before_rollout: Callable[[], None] | None = None
+    ) -> None:
+        """Work until all workers together have taken the run's steps."""
+        shared, job, watch, held = self._shared, self._job, self._watch, collections.deque()
+        while shared.total_steps < job.total_steps:
+            if before_rollout:
+                before_rollout()
+            watch.switch("transfer")
+            start, weights = time.perf_counter(), self._read()
+            acting = acting_part(self._state(weights, self._copy(shared.state.statistics)))
+            trajectory, scores = self._actor.collect(
+                acting, self._h.rollout_length, self._key(), stop, watch
+            )
+            shared.steps[job.number] += scores.valid.sum()
+            note = Note(scores, {"rollout": time.perf_counter() - start})
+            if self._config.weights == "shared":
+                weights = self._read(copy=self._config.delay > 0)
+            held.append((trajectory, weights))
+            if len(held) > math.ceil(self._config.delay / job.workers):
+                self._learn(note, *held.popleft())
+            watch.switch("logging")
+            note.profile.update(watch.drain())
+            notes.add(note)
+
+    def close(self) -> None:
+        self._actor.close()
+
+    def _learn(self, note: Note, trajectory: Trajectory, weights: Weights) -> None:
+        shared, start, applying = self._shared, time.perf_counter(), 0.0
+        note.diagnostics["lag"] = shared.version - int(trajectory.version[0])
+        if self._phases.corrects_lag:
+            weights = self._read()
+        state = self._state(weights, shared.state.statistics)
+        self._watch.switch("advantages")
+        statistics, work, finite = self._prepare(state, trajectory, self._key())
+        if not finite:
+            raise diverged("statistics")
+        # The last writer wins. Whatever mixture a race leaves is of valid estimates.
+        write(shared.state.statistics, statistics)
+
+        for step in range(self._phases.steps):
+            self._watch.switch("transfer")
+            weights = self._read() if step else weights
+            self._watch.switch("gradient")
+            state = self._state(weights, statistics)
+            gradient, diagnostics, control = self._gradient(state, work, np.int32(step))
+            rate, enough = np.asarray(control).tolist()
+            self._watch.switch("apply")
+            began, norm = time.perf_counter(), norm_of(gradient)
+            if not math.isfinite(norm):
+                raise diverged("gradients")
+            note.diagnostics.update(diagnostics, gradient_norm=norm, learning_rate=rate)
+            if enough:
+                break
+            age = shared.version - weights.version
+            size = self._config.step_size(age)
+            (note.ages if size else note.dropped).append(age)
+            if size:
+                self._apply(gradient, norm, size * rate)
+            applying += time.perf_counter() - began
+
+        if self._finish:
+            self._watch.switch("gradient")
+            state = self._state(self._read(), shared.state.statistics)
+            statistics, diagnostics = self._finish(state, work)
+            write(shared.state.statistics, statistics)
+            note.diagnostics.update(diagnostics)
+        note.seconds.update(update=time.perf_counter() - start, apply=applying)
+
+    def _apply(self, gradient: Any, norm: float, rate: float) -> None:
+        shared = self._shared
+        self._optimizer.apply(gradient, norm, rate)
+        shared.updates[self._job.number] += 1
+        every, version = self._phases.target_every, shared.version
+        if every and version // every > shared.target_version // every:
+            shared.target_version[...] = version
+            write(shared.state.target, shared.state.params)
+
+    def _read(self, copy: bool = False) -> Weights:
+        """The weights as they are now or, in `shared` mode, as they will be whenever used."""
+        version, params = self._shared.version, self._shared.state.params
+        return Weights(
+            self._copy(params) if copy or self._config.weights == "synced" else params, version
+        )
+
+    def _state(self, weights: Weights, statistics: Any) -> AgentState:
+        progress = np.float32(min(self._shared.total_steps / self._job.total_steps, 1))
+        version, target = np.int32(weights.version), self._shared.state.target
+        return AgentState(weights.params, None, statistics, self._h, progress, version, target)
+
+    def _key(self) -> np.ndarray:
+        return self._rng.integers(2**32, size=2, dtype=np.uint32)
+
+
+def _prepare(phases: Phases, state: AgentState, trajectory: Trajectory, key: Any) -> Any:
+    statistics, work = phases.prepare(state, trajectory, key)
+    return statistics, work, all_finite(statistics)
+
+
+def _gradient(phases: Phases, state: AgentState, work: Any, step: Any) -> Any:
+    """The gradient, its diagnostics, and in one array the numbers that the loop reads."""
+    gradient, diagnostics, enough = phases.gradient(state, work, step)
+    return gradient, diagnostics, jnp.array([descent.learning_rate(state), enough])
