@@ -1,11 +1,14 @@
 """The two failures that Shoal explains to its users."""
 
 import difflib
+import functools
+import logging
 from collections.abc import Iterable
 
 import numpy as np
 
 ERROR_PREFIX = "shoal: error: "
+warn_once = functools.cache(logging.getLogger("shoal").warning)
 
 
 class InputError(ValueError):
@@ -23,6 +26,13 @@ class InputError(ValueError):
         ) or difflib.get_close_matches(wanted, by_lower, n=1, cutoff=0.5)
         hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
         return cls(f"unknown {what} {name!r}.{hint} {see}")
+
+
+class UnknownKeyword(Exception):
+    """An adapter's way to say that its environment lacks a keyword. `make_env` explains it."""
+
+    def __init__(self, keyword: str, known: Iterable[str]) -> None:
+        self.keyword, self.known = keyword, sorted(known)
 
 
 class RunError(RuntimeError):

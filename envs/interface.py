@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
+from .hangs import HangDetector
 from .settings import Setting
 from .spaces import Observations, Space
 
@@ -48,13 +49,31 @@ class EnvConfig:
     kwargs: Annotated[
         Mapping[str, Any], Setting("The environment's own arguments: --env.kwargs.size=5.")
     ] = field(default_factory=dict, hash=False)
+    channels: Annotated[
+        Literal["auto", "first", "last"],
+        Setting("Which axis of an image holds its channels; auto guesses from the shape."),
+    ] = "auto"
+    timeout: Annotated[
+        float,
+        Setting("Fail if one call to an environment takes this many seconds; 0 never does.", 0),
+    ] = 300.0
+    space_rules: Annotated[
+        int,
+        Setting(
+            "The version of the rules by which spaces are read. A stored run keeps its own.",
+            at_least=1,
+            at_most=2,
+            in_older_runs=1,
+        ),
+    ] = 2
 
 
 class TimeStep(NamedTuple):
     """The outcome of one step.
 
     The step that ends an episode gives its last observation. The next one ignores its action,
-    gives the new episode's first observation with no reward, and is not `valid`.
+    gives the new episode's first observation with no reward, and is not `valid`. If the episode
+    was one life of a game, that step may still add to the `score`, and may finish the game.
     """
 
     observation: Any
@@ -110,6 +129,10 @@ class HostEnv:
     """seed -> a batch of one, which can `render`"""
     frame_rate: float = 30.0
     """Steps in a second of video."""
+    hangs: HangDetector = field(default_factory=HangDetector)
+    """Times the calls of all its batches. Whoever waits for one should poll it."""
+    may_be_exclusive: bool = False
+    """Whether an instance might hold a port or a licence that keeps others from starting."""
 
 
 Env = DeviceEnv | HostEnv

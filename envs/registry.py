@@ -1,14 +1,24 @@
 """Finding an environment by name. A back end is imported when it is first asked."""
 
+import contextlib
 import dataclasses
+import functools
 import importlib
+import logging
+import warnings
 from types import ModuleType
 
-from .errors import InputError, describe
+import numpy as np
+
+from .backends.atari import matching_flags
+from .errors import InputError, RunError, UnknownKeyword, describe, warn_once
 from .interface import Backend, Env, EnvConfig
+from .spaces import Box, parts
 
 BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium")
 ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
+_SUSPICIOUS_BOUND = 1e9
+_say_once = functools.cache(logging.getLogger("shoal").info)
 
 
 def _adapter(backend: Backend) -> ModuleType:
@@ -18,6 +28,16 @@ def _adapter(backend: Backend) -> ModuleType:
 def env_names(backend: Backend) -> list[str]:
     """Every environment that a back end has."""
     return _adapter(backend).names()
+
+
+def runnable_env_names(backend: Backend) -> list[str]:
+    """Those of them that are installed here, and that Shoal supports."""
+    runnable = []
+    for name in env_names(backend):
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            _adapter(backend).require_can_run(name)
+            runnable.append(name)
+    return runnable
 
 
 def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
@@ -45,6 +65,9 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
             f"{backend} has no environment {task!r}, but {others[0]} has. "
             f"Use --env.backend={others[0]}."
         )
+    games = [game for game in env_names("envpool") if _adapter("envpool").kind(game) == "atari"]
+    if advice := matching_flags(task, games):
+        raise InputError(f"{task} is ALE's name for a game that envpool runs here. {advice}")
     known = [known for candidate in backends for known in env_names(candidate)]
     raise InputError.unknown("environment", task, known, "See `shoal list envs`.")
 
@@ -72,11 +95,53 @@ def make_env(config: EnvConfig) -> Env:
         )
     task = config.name.rpartition(":")[2]
     try:
-        return _adapter(backend).make(dataclasses.replace(config, name=task))
+        env = _adapter(backend).make(dataclasses.replace(config, name=task))
+    except UnknownKeyword as unknown:
+        raise _unknown_keyword(unknown, task, backend) from None
     except InputError:
         raise
+    except RunError as error:  # No run has begun yet.
+        raise InputError(f"{error}.") from error
     except Exception as error:
         raise InputError(
             f"{backend} cannot build {config.name} ({describe(error)}). "
             "Mend that, or choose another environment or --env.backend."
         ) from error
+    _report_guesses(env, config, known_layout=kind in ("atari", "minatar"))
+    return env
+
+
+def _unknown_keyword(unknown: UnknownKeyword, task: str, chosen: Backend) -> InputError:
+    see = f"It was looked up in {chosen}, where it takes {', '.join(unknown.known)}."
+    for other in BACKENDS:
+        has_task = other != chosen and task in env_names(other)
+        if has_task and unknown.keyword in _adapter(other).keywords(task):
+            return InputError(
+                f"{task} was looked up in {chosen}, where it has no keyword {unknown.keyword!r}. "
+                f"{other}'s has: add --env.backend={other}."
+            )
+    return InputError.unknown(f"{task} keyword", unknown.keyword, unknown.known, see)
+
+
+def _report_guesses(env: Env, config: EnvConfig, known_layout: bool) -> None:
+    """Say how the spaces are read, where they could be meant in another way."""
+    boxes = [part for part in parts(env.observation_space) if isinstance(part, Box)]
+    images = [box for box in boxes if box.is_image and len(box.shape) > 2]
+    if config.channels != "auto" and not images:
+        raise InputError(
+            f"env.channels applies only to images, and {env.name} shows none. Leave it out."
+        )
+    for image in images if config.channels == "auto" and not known_layout else ():
+        guess, other = ("first", "last") if image.channels_first else ("last", "first")
+        height, width = image.image_size
+        (_say_once if height == width else warn_once)(
+            f"{env.name}'s observations of the shape {image.shape} are read as {height} x {width} "
+            f"images with their channels {guess}. If that is wrong, add --env.channels={other}"
+        )
+    if isinstance(box := env.action_space, Box):
+        widest = np.where(box.bounded, np.maximum(np.abs(box.low), np.abs(box.high)), 0).max()
+        if widest >= _SUSPICIOUS_BOUND:
+            warn_once(
+                f"{env.name}'s actions are scaled to their bounds, which reach {widest:g}. "
+                "If that stands for no limit, declare np.inf"
+            )

@@ -1,6 +1,7 @@
 """How a dataclass field becomes a flag and a YAML key."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,6 @@ class Setting:
     above: float | None = None
     at_most: float | None = None
     below: float | None = None
+    in_older_runs: Any = None
+    """The value that a run had if it was stored before this setting existed. It is needed only
+    where that differs from the default."""

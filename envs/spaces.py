@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .errors import InputError
+
+# The largest int32 and int64, as float32. Like any huge number, they stand for "no limit".
+_LARGEST_INTEGERS = (2.0**31, 2.0**63)
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,41 @@ class Box:
     frames: bool = False
     stacked: bool = False
     """The first axis is time: a step drops the oldest entry and appends a new one."""
+    layout: Literal["auto", "channels_first", "channels_last", "flat"] = "auto"
+    """How the last three axes of an image are ordered. `flat` says that this is no image."""
+    infinite_from: float = 1e30
+    """A bound of this size or more stands for infinity."""
 
     @property
     def dtype(self) -> np.dtype:
         return np.dtype(np.uint8 if self.frames else np.float32)
+
+    @property
+    def is_image(self) -> bool:
+        """An image has three axes, or two if it is grey frames, or four if it is a stack."""
+        return self.layout != "flat" and (self.frames or len(self.shape) in (3, 4))
+
+    @property
+    def channels_first(self) -> bool:
+        """Whether an image is [channel, height, width], as envpool's are."""
+        if self.layout != "auto" or len(self.shape) < 3:
+            return self.layout == "channels_first"
+        first, middle, last = self.shape[-3:]
+        if first == middle or middle == last:  # Most images are square.
+            return first != middle
+        return first < last and (first <= 4 or 2 * first <= min(middle, last))
+
+    @property
+    def image_size(self) -> tuple[int, ...]:
+        """An image's height and width."""
+        return self.shape[-2:] if self.channels_first else self.shape[-3:][:2]
+
+    @property
+    def bounded(self) -> np.ndarray:
+        """Whether each element has two real bounds, and not a stand-in for infinity."""
+        sizes = np.abs([np.broadcast_to(bound, self.shape) for bound in (self.low, self.high)])
+        real = (sizes < self.infinite_from) & ~np.isin(sizes, _LARGEST_INTEGERS)
+        return real.all(axis=0) & np.less(self.low, self.high)
 
 
 Space = Discrete | MultiDiscrete | Box
@@ -85,6 +119,10 @@ def parts(space: Observations) -> list[Space]:
     return found
 
 
+def is_image(space: Space) -> bool:
+    return isinstance(space, Box) and space.is_image
+
+
 def observation_bytes(space: Observations) -> int:
     return sum(math.prod(part.shape) * part.dtype.itemsize for part in parts(space))
 
@@ -102,14 +140,6 @@ def as_env_action(space: Space, action: Any) -> Any:
     return action.clip(space.low, space.high) if isinstance(space, Box) else action + space.start
 
 
-def convert_spaces(observation: Any, action: Any, env_name: str) -> tuple[Observations, Space]:
-    """Translate a pair of gymnax or Gymnasium spaces, or refuse them."""
-    observations, actions = _observations(observation, env_name), _actions(action, env_name)
-    if isinstance(observations, dict) and ACTION_MASK in observations:
-        _check_mask(observations[ACTION_MASK], actions, env_name)
-    return observations, actions
-
-
 def mask_size(actions: Space, env_name: str) -> int:
     """A mask has an entry for each option of each choice."""
     if isinstance(actions, Box):
@@ -119,55 +149,3 @@ def mask_size(actions: Space, env_name: str) -> int:
 
 def _entry(value: Any, key: str) -> Any:
     return value[key] if isinstance(value, Mapping) else getattr(value, key)
-
-
-def _is_a(space: Any, class_name: str) -> bool:
-    # By name, so that neither library has to be imported to recognise the other's spaces.
-    return any(cls.__name__ == class_name for cls in type(space).__mro__)
-
-
-def _observations(space: Any, env_name: str) -> Observations:
-    if _is_a(space, "Dict") and space.spaces:
-        return {key: _observations(part, env_name) for key, part in space.spaces.items()}
-    if _is_a(space, "Tuple") and space.spaces:
-        return tuple(_observations(part, env_name) for part in space.spaces)
-    if _is_a(space, "MultiBinary"):
-        return Box(tuple(space.shape), 0.0, 1.0)
-    return _convert(space, "observation", ", or a Dict or Tuple of them", env_name)
-
-
-def _actions(space: Any, env_name: str) -> Space:
-    if _is_a(space, "Box") and not np.issubdtype(space.dtype, np.floating):
-        raise InputError(
-            f"{env_name} has a Box action space of {np.dtype(space.dtype)}, which is not "
-            "supported. Wrap the environment so that its actions are Discrete, MultiDiscrete or "
-            "a Box of floats."
-        )
-    if _is_a(space, "MultiBinary"):
-        return MultiDiscrete(np.full(space.shape, 2))
-    return _convert(space, "action", "", env_name)
-
-
-def _convert(space: Any, role: str, also: str, env_name: str) -> Space:
-    if _is_a(space, "Discrete"):
-        return Discrete(int(space.n), int(getattr(space, "start", 0)))
-    if _is_a(space, "MultiDiscrete"):
-        return MultiDiscrete(np.asarray(space.nvec), np.asarray(space.start, np.int32))
-    if _is_a(space, "Box"):
-        shape = tuple(int(size) for size in np.atleast_1d(space.shape))
-        frames = len(shape) in (2, 3) and np.dtype(space.dtype) == np.uint8
-        low, high = (np.asarray(bound, np.float32) for bound in (space.low, space.high))
-        return Box(shape, low, high, frames)
-    raise InputError(
-        f"{env_name} has a {type(space).__name__} {role} space, which is not supported. Wrap the "
-        f"environment so that its {role}s are Discrete, MultiDiscrete, MultiBinary or a Box{also}."
-    )
-
-
-def _check_mask(mask: Observations, actions: Space, env_name: str) -> None:
-    size = mask_size(actions, env_name)
-    if isinstance(mask, dict | tuple | Discrete) or math.prod(mask.shape) != size:
-        raise InputError(
-            f"{env_name}'s {ACTION_MASK} must be one array of {size} entries, one for each option "
-            f"of its actions. Give it the space MultiBinary({size})."
-        )

@@ -3,7 +3,7 @@
 from ..agents import ALGORITHMS
 from ..configs.preset_files import describe_presets
 from ..envs import InputError
-from ..envs.registry import BACKENDS, env_names
+from ..envs.registry import BACKENDS, runnable_env_names
 
 TOPICS = ("agents", "envs", "presets")
 
@@ -21,7 +21,7 @@ def list_names(topic: str) -> dict[str, str]:
     if topic == "envs":
         found: dict[str, list[str]] = {}
         for backend in BACKENDS:
-            for name in env_names(backend):
+            for name in runnable_env_names(backend):
                 found.setdefault(name, []).append(backend)
         return {name: ", ".join(found[name]) for name in sorted(found)}
     raise InputError.unknown("list", topic, TOPICS, f"Choose from {', '.join(TOPICS)}.")

@@ -61,7 +61,7 @@ def record(
                 _, scores = actor.collect(
                     state, 1, np.array([seed, step], np.uint32), lambda: False
                 )
-                total += float(scores.score[scores.valid].sum())
+                total += float(scores.score.sum())
                 if (frame := _picture(actor, env.name)).shape != first.shape:
                     raise RunError(f"{env.name}'s pictures change in size. Give them all one size.")
                 frames.send(_enlarged(frame))

@@ -59,6 +59,17 @@ class Gate(Probe):
         return spaces.Dict({"action_mask": spaces.Box(0, 1, (3,)), "time": time})
 
 
+class Shows(Probe):
+    """Declares Discrete(6), and shows `shown` and then the numbers after it."""
+
+    def __init__(self, shown=0):
+        super().__init__(clock=True)
+        self.shown = shown
+
+    def get_obs(self, state, params=None, key=None):
+        return jnp.asarray(self.shown) + state.time
+
+
 @struct.dataclass
 class KeyedState(environment.EnvState):
     key: jax.Array
@@ -76,6 +87,7 @@ class Keyed(Probe):
 
 
 gymnax.register("Gate-device", Gate)
+gymnax.register("Shows-device", Shows)
 gymnax.register("Keyed-device", Keyed)
 for name, kwargs in {
     "Endless": {},

@@ -27,7 +27,7 @@ PAIR = np.ones(2, np.float32)
 SPACES = {
     "pair": spaces.Box(0, 1, (2,)),
     "one": spaces.Box(0, 1, (1,)),
-    "bytes": spaces.Box(0, 255, (2,), np.uint8),
+    "frame": spaces.Box(0, 255, (2, 3), np.uint8),
     "digit": spaces.Discrete(2),
     "digits": spaces.MultiDiscrete([2, 3], start=[0, 5]),
     "dict": spaces.Dict(a=spaces.Box(0, 1, (2,)), b=spaces.Discrete(2)),
@@ -40,7 +40,8 @@ RESETS = {
     "scalar": (1, {}),
     "two": (2, {}),
     "half": (0.5, {}),
-    "fractions": (PAIR / 2, {}),
+    "fractions": (np.full((2, 3), 0.5), {}),
+    "transposed": (np.ones((3, 2), np.uint8), {}),
     "low": (np.array([1, 4]), {}),
     "partial": ({"a": PAIR}, {}),
     "text": ("left", {}),

@@ -39,7 +39,15 @@ def test_agents_do_no_io_and_take_only_types_from_envs():
     impure = {"absl", "os", "sys", "pathlib", "time", "threading", "multiprocessing", "logging"}
     assert not {name.split(".")[0] for name in names} & impure
     from_envs = {name.split(".")[-1] for name in names if name.startswith("envs")}
-    spaces = {"Box", "Discrete", "MultiDiscrete", "Space", "Observations", "ACTION_MASK"}
+    spaces = {
+        "Box",
+        "Discrete",
+        "MultiDiscrete",
+        "Space",
+        "Observations",
+        "ACTION_MASK",
+        "is_image",
+    }
     assert from_envs <= spaces | {"Trajectory", "Setting", "InputError"}
 
 

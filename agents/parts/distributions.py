@@ -109,7 +109,8 @@ class Gaussian(NamedTuple):
 
     def fisher_product(self, tangent: "Gaussian") -> "Gaussian":
         """Multiply by the Fisher matrix, which is 1 / std^2 in the mean and 2 in log std."""
-        return Gaussian(tangent.mean * jnp.exp(-2 * self.log_std), 2 * tangent.log_std)
+        inverse_std = jnp.exp(-self.log_std)  # Its square would underflow for very wide actions.
+        return Gaussian(tangent.mean * inverse_std * inverse_std, 2 * tangent.log_std)
 
 
 def masked(logits: jax.Array, allowed: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...envs.spaces import Box, Discrete, MultiDiscrete, Observations, Space
+from ...envs.spaces import Box, Discrete, MultiDiscrete, Observations, Space, is_image
 from .chunks import over_chunks
 from .collectives import all_mean, all_sum
 
@@ -88,7 +88,3 @@ def _encoder(space: Space, running: Moments, clip: bool) -> Callable[[jax.Array]
     limit = limit if clip else np.inf
     mean, scale = running.mean[None], jax.lax.rsqrt(jnp.maximum(running.variance, least**2))[None]
     return lambda observation: jnp.clip((observation - mean) * scale, -limit, limit)
-
-
-def is_image(space: Space) -> bool:
-    return isinstance(space, Box) and (space.frames or len(space.shape) == 3)

@@ -7,7 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import InputError
-from ..spaces import ACTION_MASK, convert_spaces, mask_size
+from ..interface import EnvConfig
+from ..spaces import ACTION_MASK, mask_size
+from .space_conversion import convert_actions
 
 _METHOD = "action_masks"  # sb3-contrib's name for it.
 
@@ -20,10 +22,10 @@ def offers_mask(env: gymnasium.Env, info: dict[str, Any]) -> bool:
 class MaskInObservation(gymnasium.Wrapper):
     """Observes `{"observation": ..., "action_mask": ...}`."""
 
-    def __init__(self, env: gymnasium.Env, name: str) -> None:
+    def __init__(self, env: gymnasium.Env, config: EnvConfig) -> None:
         super().__init__(env)
-        actions = convert_spaces(env.observation_space, env.action_space, name)[1]
-        self._name, self._size = name, mask_size(actions, name)
+        self._name = config.name
+        self._size = mask_size(convert_actions(env.action_space, config), config.name)
         self.observation_space = spaces.Dict(
             {"observation": env.observation_space, ACTION_MASK: spaces.MultiBinary(self._size)}
         )

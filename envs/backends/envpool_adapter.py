@@ -5,6 +5,8 @@ float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
 import dataclasses
+import importlib
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,14 +17,18 @@ from .opengl import MUJOCO_CAN_DRAW
 import envpool
 from envpool.registration import registry
 
-from ..errors import InputError, RunError
-from ..interface import EnvConfig, HostEnv
-from ..spaces import Box, convert_spaces
+from ..errors import InputError, RunError, UnknownKeyword
+from ..hangs import HangDetector
+from ..interface import EnvBatch, EnvConfig, HostEnv
+from ..spaces import Box
+from .atari import AtariBatch
+from .space_conversion import convert_spaces
 from .vector_batch import VectorBatch
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
 _SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
+_SET_FOR_ATARI = {"img_height", "img_width", "repeat_action_probability", "reward_clip"}
 
 
 def names() -> list[str]:
@@ -30,44 +36,38 @@ def names() -> list[str]:
 
 
 def kind(name: str) -> str:
-    family = registry.specs[name][0].split(".")[1]
-    return family if family in ("atari", "mujoco") else "classic"
+    return family if (family := _family(name)) in ("atari", "mujoco") else "classic"
 
 
 def is_built_in(name: str) -> bool:
     return True
 
 
+def keywords(name: str) -> set[str]:
+    taken = _SET_BY_SHOAL | ({"episodic_life", *_SET_FOR_ATARI} if kind(name) == "atari" else set())
+    module, spec_class, _ = registry.specs[name]
+    return set(getattr(importlib.import_module(module), spec_class)._config_keys) - taken
+
+
+def require_can_run(name: str) -> None:
+    """Raise what `make` would. Atari games are passed over, as each takes a moment to load."""
+    if registry.specs[name][2].get("max_num_players", 1) > 1:
+        raise _several_players(name)
+    if kind(name) != "atari":
+        make(EnvConfig(name))
+
+
 def make(config: EnvConfig) -> HostEnv:
-    atari = kind(config.name) == "atari"
-    options: dict[str, Any] = {}
-    if config.max_episode_steps:
-        options["max_episode_steps"] = config.max_episode_steps
-    if atari:
-        # envpool's defaults give the rest: 4 grey frames, skip 4, up to 30 no-ops, FIRE on reset.
-        options |= {
-            "img_height": config.frame_size,
-            "img_width": config.frame_size,
-            "repeat_action_probability": config.sticky_actions,
-            "episodic_life": config.episodic_life,
-            "reward_clip": config.clip_rewards,
-        }
-    if config.kwargs:
-        known = set(envpool.make_spec(config.name).config._fields) - _SET_BY_SHOAL - options.keys()
-        for key in config.kwargs.keys() - known:
-            see = f"It has {', '.join(sorted(known))}."
-            raise InputError.unknown(f"{config.name} keyword", key, known, see)
-        options |= config.kwargs
+    atari, options = kind(config.name) == "atari", _options(config)
     spec: Any = envpool.make_spec(config.name, **options)
-    if spec.config.max_num_players > 1:
-        raise InputError(f"{config.name} has several players. Choose a single-agent environment.")
+    _require_supported(spec, config)
     observations, actions = convert_spaces(
-        spec.gymnasium_observation_space, spec.gymnasium_action_space, config.name
+        spec.gymnasium_observation_space, spec.gymnasium_action_space, config
     )
     if atari and isinstance(observations, Box) and options.get("gray_scale", True):
         observations = dataclasses.replace(observations, stacked=True)
 
-    def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> VectorBatch:
+    def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> EnvBatch:
         pool = envpool.make_gymnasium(
             config.name,
             num_envs=len(seeds),
@@ -76,9 +76,10 @@ def make(config: EnvConfig) -> HostEnv:
             **options,
             **more,
         )
-        return VectorBatch(config.name, pool, atari=atari)
+        batch = VectorBatch(env, pool)
+        return AtariBatch(batch, spec.config, config.episodic_life) if atari else batch
 
-    def open_to_render(seed: int) -> VectorBatch:
+    def open_to_render(seed: int) -> EnvBatch:
         if kind(config.name) == "mujoco" and not MUJOCO_CAN_DRAW:
             raise RunError(
                 "MuJoCo cannot draw. Install EGL and OpenGL (Debian: libegl1 and libopengl0), "
@@ -86,5 +87,61 @@ def make(config: EnvConfig) -> HostEnv:
             )
         return open_batch([seed], 1, render_mode="rgb_array")
 
-    frame_rate = 15.0 if atari else HostEnv.frame_rate
-    return HostEnv(config.name, observations, actions, open_batch, open_to_render, frame_rate)
+    env = HostEnv(
+        config.name,
+        observations,
+        actions,
+        open_batch,
+        open_to_render,
+        frame_rate=15.0 if atari else HostEnv.frame_rate,
+        hangs=HangDetector(config.name, config.timeout),
+    )
+    return env
+
+
+def _family(name: str) -> str:
+    return registry.specs[name][0].split(".")[1]
+
+
+def _options(config: EnvConfig) -> dict[str, Any]:
+    """The arguments of envpool's `make`, but for those that differ between pools."""
+    options: dict[str, Any] = {}
+    if config.max_episode_steps:
+        options["max_episode_steps"] = config.max_episode_steps
+    if kind(config.name) == "atari":
+        # envpool's defaults give the rest: 4 grey frames, skip 4, up to 30 no-ops, FIRE on reset.
+        options |= {
+            "img_height": config.frame_size,
+            "img_width": config.frame_size,
+            "repeat_action_probability": config.sticky_actions,
+            "reward_clip": config.clip_rewards,
+        }
+    if config.kwargs:
+        known = keywords(config.name) - options.keys()
+        for key in config.kwargs.keys() - known:
+            raise UnknownKeyword(key, known)
+    if _family(config.name) == "vizdoom" and config.space_rules > 1:
+        options["use_combined_action"] = True
+    return options | dict(config.kwargs)
+
+
+def _require_supported(spec: Any, config: EnvConfig) -> None:
+    name = config.name
+    if spec.config.max_num_players > 1:
+        raise _several_players(name)
+    if getattr(spec.config, "auto_reset", False):
+        raise InputError(
+            f"{name} resets within the step that ends an episode, and so loses its last "
+            f"observation. Use {name.replace('-AutoReset', '')}, without env.kwargs.auto_reset."
+        )
+    if (objectives := math.prod(map(abs, spec.state_array_spec["reward"].shape))) > 1:
+        raise InputError(f"{name} has {objectives} rewards at each step. Choose a task with one.")
+    if config.space_rules > 1 and not getattr(spec.config, "use_combined_action", True):
+        raise InputError(
+            f"with use_combined_action=false, {name}'s buttons are numbers of which all but "
+            "exactly 0 press them, and no policy could let go. Leave that keyword out."
+        )
+
+
+def _several_players(name: str) -> InputError:
+    return InputError(f"{name} has several players. Choose a single-agent environment.")

@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
-import logging
 import statistics
 import time
 from collections.abc import Sequence
@@ -12,35 +12,24 @@ from typing import Any
 
 import gymnasium
 import gymnasium.envs
-from gymnasium.envs.registration import EnvSpec
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import SyncVectorEnv
 
+from ..errors import warn_once
+from ..hangs import HangDetector
 from ..interface import EnvConfig, HostEnv
-from ..spaces import ACTION_MASK, convert_spaces
+from ..spaces import ACTION_MASK, Box, Discrete, Space
 from .action_masks import MaskInObservation, offers_mask
-from .gymnasium_workers import spawn_workers
+from .global_generators import WithOwnGenerators, global_states, seed_global_generators
+from .gymnasium_workers import Build, spawn_workers
+from .gymnasium_wrappers import CheckedObservations, with_checked_interface
+from .space_conversion import convert_spaces
 from .vector_batch import VectorBatch
 
 # A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
 _SLOW_STEP_SECONDS = 1e-3
-_log = logging.getLogger("shoal")
-
-
-class _WithoutInfo(gymnasium.Wrapper):
-    """Shoal reads no info, and Gymnasium cannot batch info whose shapes or types vary."""
-
-    def reset(self, **options: Any) -> Any:
-        return self.env.reset(**options)[0], {}
-
-    def step(self, action: Any) -> Any:
-        return *self.env.step(action)[:4], {}
-
-
-def _build(spec: EnvSpec, config: EnvConfig, **more: Any) -> gymnasium.Env:
-    kwargs = copy.deepcopy(dict(config.kwargs)) | more  # An environment may change a list.
-    limit = config.max_episode_steps or kwargs.pop("max_episode_steps", None)
-    env = gymnasium.make(spec, limit, disable_env_checker=True, **kwargs)
-    return _WithoutInfo(MaskInObservation(env, config.name) if config.action_mask else env)
+_TRIAL_STEPS = 5
 
 
 def names() -> list[str]:
@@ -56,50 +45,113 @@ def is_built_in(name: str) -> bool:
     return f'"{name}"' in inspect.getsource(gymnasium.envs)  # Where it registers its own.
 
 
-def make(config: EnvConfig) -> HostEnv:
-    build = functools.partial(_build, gymnasium.spec(config.name), config)
-    with build() as env:
-        observations, actions = convert_spaces(env.observation_space, env.action_space, config.name)
-        if config.action_mask:
-            env.reset(seed=0)
-        elif not (isinstance(observations, dict) and ACTION_MASK in observations):
-            _warn_of_unused_mask(env, config.name)
-        metadata = env.metadata
-        spawn = config.subprocesses == "always" or (config.subprocesses == "auto" and _is_slow(env))
+def keywords(name: str) -> set[str]:
+    """The constructor's. If its simulator is not installed, those that the registry gives it."""
+    creator = gymnasium.spec(name).entry_point
+    try:
+        function: Any = load_env_creator(creator) if isinstance(creator, str) else creator
+    except (ImportError, gymnasium.error.Error):
+        alike = (spec for spec in gymnasium.registry.values() if spec.entry_point == creator)
+        return {key for spec in alike for key in spec.kwargs}
+    return set(inspect.signature(function).parameters)
 
-    def open_batch(seeds: Sequence[int], cores: int) -> VectorBatch:
-        if spawn:
-            return VectorBatch(config.name, spawn_workers([build] * len(seeds)), seeds)
-        return VectorBatch(config.name, SyncVectorEnv([build] * len(seeds)), seeds)
+
+def require_can_run(name: str) -> None:
+    """Raise what `make` would for a missing simulator or for spaces that are not supported."""
+    _build(gymnasium.spec(name), EnvConfig(name)).close()
+
+
+def make(config: EnvConfig) -> HostEnv:
+    """Try one instance for a few steps, which shows most mistakes and how it is best run."""
+    hangs = HangDetector(config.name, config.timeout)
+    return hangs.run_and_poll(lambda: _make(config, hangs))
+
+
+def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
+    build = functools.partial(_build, gymnasium.spec(config.name), config)
+
+    def open_here(builds: Sequence[Build]) -> SyncVectorEnv:
+        return hangs.call("the constructor", _in_this_process, builds)
+
+    def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> VectorBatch:
+        builds: list[Build] = [functools.partial(build, **more)] * len(seeds)
+        apart = spawn and not more  # Only this process can show a picture.
+        if apart or draws_globally:
+            builds = [functools.partial(WithOwnGenerators, builds[0], int(seed)) for seed in seeds]
+        else:  # In case it draws from them only now and then.
+            seed_global_generators(int(seeds[0]))
+        if apart:
+            return VectorBatch(env, hangs.call("spawning", spawn_workers, builds, spaces), seeds)
+        return VectorBatch(env, open_here(builds), seeds)
+
+    states_before = global_states()
+    with contextlib.closing(open_here([build])) as sample:
+        spaces = sample.single_observation_space, sample.single_action_space
+        env = HostEnv(config.name, *convert_spaces(*spaces, config), open_batch, hangs=hangs)
+        if not (isinstance(env.observation_space, dict) and ACTION_MASK in env.observation_space):
+            _warn_of_unused_mask(sample.envs[0], config.name)
+        seconds = _seconds_per_step(VectorBatch(env, sample, [0]), env.action_space)
+        metadata = sample.envs[0].metadata
+    draws_globally = global_states() != states_before
+    slow = config.subprocesses == "auto" and seconds > _SLOW_STEP_SECONDS
+    spawn = slow or config.subprocesses == "always"
 
     def open_to_render(seed: int) -> VectorBatch:
-        envs = SyncVectorEnv([functools.partial(build, render_mode="rgb_array")])
-        return VectorBatch(config.name, envs, [seed])
+        return open_batch([seed], 1, render_mode="rgb_array")
 
-    renders = "rgb_array" in metadata.get("render_modes", ())
-    film = open_to_render if renders else None, metadata.get("render_fps") or HostEnv.frame_rate
-    return HostEnv(config.name, observations, actions, open_batch, *film)
+    return dataclasses.replace(
+        env,
+        open_to_render=open_to_render if "rgb_array" in metadata.get("render_modes", ()) else None,
+        frame_rate=metadata.get("render_fps") or HostEnv.frame_rate,
+        may_be_exclusive=not is_built_in(config.name),
+    )
+
+
+def _build(spec: EnvSpec, config: EnvConfig, **more: Any) -> gymnasium.Env:
+    kwargs = copy.deepcopy(dict(config.kwargs)) | more  # An environment may change a list.
+    limit = config.max_episode_steps or kwargs.pop("max_episode_steps", None)
+    with contextlib.ExitStack() as on_failure:
+        env = gymnasium.make(spec, limit, disable_env_checker=True, **kwargs)
+        on_failure.callback(env.close)
+        env = with_checked_interface(env, config.name)
+        env = MaskInObservation(env, config) if config.action_mask else env
+        observations, _ = convert_spaces(env.observation_space, env.action_space, config)
+        on_failure.pop_all()
+    return CheckedObservations(env, config.name, observations)
+
+
+def _in_this_process(builds: Sequence[Build]) -> SyncVectorEnv:
+    """If one cannot be built, those before it are closed."""
+    with contextlib.ExitStack() as on_failure:
+        envs = [on_failure.enter_context(build()) for build in builds]
+        vector = SyncVectorEnv([lambda env=env: env for env in envs])
+        on_failure.pop_all()
+    return vector
 
 
 def _warn_of_unused_mask(env: Any, name: str) -> None:
     with contextlib.suppress(Exception):
         if offers_mask(env.env, env.env.reset(seed=0)[1]):
-            _warn_once(f"{name} has an action mask, which is ignored without --env.action_mask")
+            warn_once(f"{name} has an action mask, which is ignored without --env.action_mask")
 
 
-_warn_once = functools.cache(_log.warning)
-
-
-def _is_slow(env: gymnasium.Env) -> bool:
-    seconds, ended = [], True
-    # An environment that fails here fails in the run too, which reports it in full.
-    with contextlib.suppress(Exception):
-        for _ in range(5):
-            if ended:
-                env.reset(seed=0)
-            action = env.action_space.sample()
-            start = time.perf_counter()
-            _, _, terminated, truncated, _ = env.step(action)
+def _seconds_per_step(batch: VectorBatch, actions: Space) -> float:
+    observation, seconds = batch.reset(), []
+    for _ in range(_TRIAL_STEPS):
+        action, start = _mild_action(actions, observation), time.perf_counter()
+        step = batch.step(action)
+        observation = step.observation
+        if step.valid[0]:
             seconds.append(time.perf_counter() - start)
-            ended = terminated or truncated
-    return statistics.median(seconds or [0]) > _SLOW_STEP_SECONDS
+    return statistics.median(seconds)
+
+
+def _mild_action(space: Space, observation: Any) -> np.ndarray:
+    """For a batch of one: the middle of a box, or each choice's first option that is allowed."""
+    if isinstance(space, Box):
+        low, high = (np.where(space.bounded, bound, 0) for bound in (space.low, space.high))
+        return (low + high)[None] / 2
+    sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+    mask = observation.get(ACTION_MASK) if isinstance(observation, dict) else None
+    allowed = np.ones(sizes.sum()) if mask is None else mask.ravel() != 0
+    return np.array([[choice.argmax() for choice in np.split(allowed, sizes.cumsum()[:-1])]])

@@ -6,7 +6,7 @@ import functools
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 # `util` comes first so that its exit hook, which waits for workers, runs after they are closed.
 from multiprocessing import resource_tracker, util  # noqa: F401
@@ -15,39 +15,65 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv
 
-from ..errors import describe
-from ..processes import THREAD_LIMITS
+from ..errors import InputError, RunError, describe
+from ..processes import THREAD_LIMITS, die_with_parent, survive_closed_output
+
+Build = Callable[[], gymnasium.Env]
+Spaces = tuple[gymnasium.Space, gymnasium.Space]
+"""Of one environment's observations and actions."""
 
 
-class _PlainErrors(gymnasium.Wrapper):
-    """Raises only what can be sent to the parent, which a user's own exception may not be."""
+class _InWorker(gymnasium.Env):
+    """Builds the environment at its first reset, where an error can be sent to the parent.
 
-    def __init__(self, build: Callable[[], gymnasium.Env]) -> None:
-        super().__init__(build())
+    Gymnasium also makes one of these in the parent, to see its spaces. That one builds nothing.
+    """
+
+    def __init__(self, build: Build, spaces: Spaces, parent: int) -> None:
+        if os.getpid() != parent:
+            die_with_parent(parent)
+            survive_closed_output()
+        self.observation_space, self.action_space = spaces
+        self._build = build
+        self._env: Any = None
 
     def reset(self, **options: Any) -> Any:
-        return self._guard(lambda: self.env.reset(**options))
+        with _plain_errors():
+            self._env = self._build() if self._env is None else self._env
+            return self._env.reset(**options)
 
     def step(self, action: Any) -> Any:
-        return self._guard(lambda: self.env.step(action))
+        with _plain_errors():
+            return self._env.step(action)
 
-    def _guard(self, call: Callable[[], Any]) -> Any:
-        try:
-            return call()
-        except Exception as error:
-            raise RuntimeError(describe(error)) from error
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Raise only what can be sent to the parent, which a user's own exception may not be."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        raise RuntimeError(describe(error)) from error
 
 
 class _Workers(AsyncVectorEnv):
     """Leaves a worker's error to the caller, without printing its traceback first."""
 
-    def __init__(self, builders: Sequence[Callable[[], gymnasium.Env]]) -> None:
+    def __init__(self, builders: Sequence[Build], spaces: Spaces) -> None:
         self.processes, self.parent_pipes = [], []
         # Workers are not daemons, which could not start simulators of their own. They are
         # spawned, as a fork after JAX has started can deadlock.
         atexit.register(self.close)
         try:
-            guarded = [functools.partial(_PlainErrors, build) for build in builders]
+            guarded = [
+                functools.partial(_InWorker, build, spaces, os.getpid()) for build in builders
+            ]
             super().__init__(guarded, context="spawn", daemon=False)
         except BaseException:
             self.close()
@@ -73,8 +99,11 @@ class _Workers(AsyncVectorEnv):
             pipe.close()
 
 
-def spawn_workers(builders: Sequence[Callable[[], gymnasium.Env]]) -> AsyncVectorEnv:
-    """Start workers that ignore Ctrl-C and, unless the user has said otherwise, use one thread."""
+def spawn_workers(builders: Sequence[Build], spaces: Spaces) -> AsyncVectorEnv:
+    """Start workers that ignore Ctrl-C and, unless the user has said otherwise, use one thread.
+
+    On Linux they are killed when the calling thread ends, so that none outlives this process.
+    """
     # Workers inherit the signal mask. Ctrl-C reaches the whole process group, and it is the
     # parent that must save and then close them. The tracker resets the mask as it starts.
     resource_tracker.ensure_running()
@@ -82,7 +111,7 @@ def spawn_workers(builders: Sequence[Callable[[], gymnasium.Env]]) -> AsyncVecto
     unset = [name for name in THREAD_LIMITS if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, "1"))
     try:
-        return _Workers(builders)
+        return _Workers(builders, spaces)
     except (EOFError, ConnectionError) as error:
         raise RuntimeError(
             "a worker died as it began; see its error above, or try env.subprocesses=never. "

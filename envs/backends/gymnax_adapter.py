@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from ..errors import InputError
+from ..checking import Checker
+from ..errors import UnknownKeyword
 from ..interface import DeviceEnv, EnvConfig, TimeStep
 from ..random_keys import is_key
-from ..spaces import Space, as_env_action, convert_spaces, from_zero, map_parts
+from ..spaces import Space, as_env_action, from_zero, map_parts, parts
 from .deferred_import import deferring
 from .gymnax_frames import painter
+from .space_conversion import convert_spaces
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax
@@ -36,22 +39,40 @@ def is_built_in(name: str) -> bool:
     return f'"{name}"' in inspect.getsource(inspect.getmodule(gymnax.make) or gymnax)
 
 
+def keywords(name: str) -> set[str]:
+    env, params = gymnax.make(name)
+    fields = {field.name for field in dataclasses.fields(params)}
+    return fields | set(inspect.signature(type(env)).parameters)
+
+
+def require_can_run(name: str) -> None:
+    """All of gymnax's own can. Building them to see would download a data set."""
+
+
 def make(config: EnvConfig) -> DeviceEnv:
     env, params = _construct(config.name, dict(config.kwargs))
     if config.max_episode_steps:
         params = params.replace(max_steps_in_episode=config.max_episode_steps)
     observations, actions = convert_spaces(
-        env.observation_space(params), env.action_space(params), config.name
+        env.observation_space(params), env.action_space(params), config
     )
 
-    def observe(observation: Any) -> Any:
-        return map_parts(_conform, observations, observation)
+    checker = Checker(config.name)
+
+    def observe(observation: Any, call: str = "step_env") -> Any:
+        def conform(space: Space, part: Any) -> jax.Array:
+            part = jnp.asarray(part, space.dtype)
+            checker.require_shape(call, space, part.shape, "observation")
+            return from_zero(space, part.reshape(space.shape))
+
+        return map_parts(conform, observations, observation)
 
     def reset(key: jax.Array) -> tuple[_State, Any]:
         observation, inner = env.reset(_typed(key), params)
         # Weak types would change at the first step, and the program would compile twice.
         inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), inner)
-        return _State(inner, observe(observation), jnp.array(False)), observe(observation)
+        observation = observe(observation, "reset_env")
+        return _State(inner, observation, jnp.array(False)), observation
 
     def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
         observation, inner, reward, terminated, truncated, info = env.step(
@@ -74,9 +95,12 @@ def make(config: EnvConfig) -> DeviceEnv:
         )
 
     # Tracing now makes a faulty environment fail before a run starts.
-    key = jax.random.key(0)
-    action = jnp.zeros(actions.shape, actions.dtype)
-    jax.eval_shape(lambda: step(reset(key)[0], action, key))
+    key, action = np.zeros(2, np.uint32), np.zeros(actions.shape, actions.dtype)
+    jax.eval_shape(lambda key, action: step(reset(key)[0], action, key), key, action)
+    if any(part.dtype.kind in "iu" for part in parts(observations)):
+        first = jax.device_get(jax.jit(lambda key: env.reset(_typed(key), params)[0])(key))
+        by_key = map_parts(lambda _, part: part, observations, first)
+        checker.observation("reset_env", observations, by_key)
     paint = painter(env, params)
     render = paint and (lambda state: paint(state.inner, state.observation))
     return DeviceEnv(config.name, observations, actions, reset, step, render)
@@ -85,10 +109,6 @@ def make(config: EnvConfig) -> DeviceEnv:
 def _typed(key: jax.Array) -> jax.Array:
     """An environment that keeps a key in its state needs one kind, from every caller."""
     return key if is_key(key) else jax.random.wrap_key_data(key)
-
-
-def _conform(space: Space, observation: Any) -> jax.Array:
-    return from_zero(space, jnp.asarray(observation, space.dtype).reshape(space.shape))
 
 
 def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
@@ -104,7 +124,7 @@ def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
         known = sorted(fields | set(arguments))
         for key in kwargs.keys() - known:
-            raise InputError.unknown(f"{name} keyword", key, known, f"It has {', '.join(known)}.")
+            raise UnknownKeyword(key, known)
     built: Any = gymnax.make(
         name, **{key: kwargs[key] for key in kwargs if key in arguments or key not in fields}
     )

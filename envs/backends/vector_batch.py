@@ -5,73 +5,73 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import RunError, describe, require_finite
-from ..interface import TimeStep
-from ..spaces import Box, Space, convert_spaces, from_zero, map_parts
+from ..checking import Checker
+from ..errors import InputError, RunError, describe, require_finite
+from ..interface import HostEnv, TimeStep
+from ..spaces import Box, Space, from_zero, map_parts
 
 
 class VectorBatch:
-    """Wraps a vector environment that resets on the step after an episode ends.
+    """Wraps a vector environment of `env`'s that resets on the step after an episode ends.
 
-    `seeds` are for environments that take them at reset. With `atari`, scores and whole games
-    are read from envpool's info, because rewards may be clipped and episodes may be lives.
+    `seeds` are for environments that take them at reset.
     """
 
-    def __init__(
-        self, name: str, envs: Any, seeds: Sequence[int] | None = None, atari: bool = False
-    ) -> None:
-        self._name, self._envs, self._seeds, self._atari = name, envs, seeds, atari
-        observations, actions = envs.single_observation_space, envs.single_action_space
-        self._observations, self._actions = convert_spaces(observations, actions, name)
-        self._own_actions = actions
-        self._resetting = np.zeros(envs.num_envs, bool)
+    def __init__(self, env: HostEnv, vector: Any, seeds: Sequence[int] | None = None) -> None:
+        self._env, self._vector, self._seeds = env, vector, seeds
+        self._own_actions, self._checker = vector.single_action_space, Checker(env.name)
+        self._resetting = np.zeros(vector.num_envs, bool)
+        self.info: dict[str, Any] = {}
+        """What the last reset or step gave."""
 
     def reset(self) -> Any:
         self._resetting = np.zeros_like(self._resetting)
         seed = None if self._seeds is None else list(self._seeds)
-        observation, _ = self._call(lambda: self._envs.reset(seed=seed))
-        return self._observe(observation)
+        observation, self.info = self._call("reset()", lambda: self._vector.reset(seed=seed))
+        return self._observe("reset", observation)
 
     def step(self, action: np.ndarray) -> TimeStep:
-        own = self._own_actions
+        own, space = self._own_actions, self._env.action_space
         action = action.reshape(-1, *own.shape)
-        if isinstance(self._actions, Box):
+        if isinstance(space, Box):
             # By the environment's own bounds: rounded to float32, they can lie outside them.
             action = action.astype(own.dtype).clip(own.low, own.high)
         else:
-            action = (action + self._actions.start).astype(own.dtype)
-        observation, reward, terminated, truncated, info = self._call(self._envs.step, action)
-        require_finite(self._name, "reward", reward)
+            action = (action + space.start).astype(own.dtype)
+        result = self._call("step()", self._vector.step, action)
+        observation, score, terminated, truncated, self.info = result
+        require_finite(self._env.name, "reward", score)
         valid, self._resetting = ~self._resetting, terminated | truncated
-        score, finished = reward, self._resetting
-        if self._atari:
-            score, finished = info["reward"], (info["terminated"] > 0) | truncated
-        reward = reward.astype(np.float32)
-        observation = self._observe(observation)
-        return TimeStep(observation, reward, terminated, truncated, valid, score, finished & valid)
+        observation, reward = self._observe("step", observation), score.astype(np.float32)
+        finished = self._resetting & valid
+        return TimeStep(observation, reward, terminated, truncated, valid, score, finished)
 
     def render(self) -> Any:
-        return self._call(self._envs.render)[0]
+        return self._call("render()", self._vector.render)[0]
 
     def close(self) -> None:
-        self._envs.close()
+        self._vector.close()
 
-    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    def _call(self, name: str, method: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return method(*arguments)
+            return self._env.hangs.call(name, method, *arguments)
+        except (InputError, RunError):
+            raise
         except (EOFError, ConnectionError) as error:
             raise RunError(
-                f"the environment {self._name} lost a connection ({describe(error)}); a worker "
-                "may have died. Try --env.subprocesses=never to see why."
+                f"the environment {self._env.name} lost a connection ({describe(error)}); a worker "
+                "may have died. Try --env.subprocesses=never to see why"
             ) from error
         except Exception as error:
-            raise RunError(f"the environment {self._name} raised {describe(error)}") from error
+            raise RunError(f"{name} of {self._env.name} raised {describe(error)}") from error
 
-    def _observe(self, observation: Any) -> Any:
-        return map_parts(self._conform, self._observations, observation)
+    def _observe(self, call: str, observation: Any) -> Any:
+        def conform(space: Space, part: np.ndarray) -> np.ndarray:
+            if not isinstance(space, Box):
+                self._checker.require_integers(call, space, part, "observation")
+            part = from_zero(space, part).astype(space.dtype, copy=False)
+            if part.dtype.kind == "f":
+                require_finite(self._env.name, "observation", part)
+            return part
 
-    def _conform(self, space: Space, observation: np.ndarray) -> np.ndarray:
-        observation = from_zero(space, observation).astype(space.dtype, copy=False)
-        if observation.dtype.kind == "f":
-            require_finite(self._name, "observation", observation)
-        return observation
+        return map_parts(conform, self._env.observation_space, observation)

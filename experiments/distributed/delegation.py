@@ -1,6 +1,7 @@
 """Running a `shoal` command in other processes, and finding out why it ended."""
 
 import contextlib
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ def tied_entry() -> list[str]:
     # Where a script or a notebook finds its own environments.
     installed = (sys.prefix, sys.base_prefix)
     own = [str(Path(p).absolute()) for p in sys.path if not p.startswith(installed)]
-    return ["-P", "-m", f"{__package__}.tied_command", os.pathsep.join(filter(os.path.isdir, own))]
+    return ["-P", "-m", f"{__package__}.tied_command", json.dumps([*filter(os.path.isdir, own)])]
 
 
 def orders_for(command: list[str], size: int, logs: Path, seated: bool = True) -> Orders:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -11,10 +12,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...envs import RunError
+from ...envs.processes import die_with_parent
 from ...launch.cluster.addresses import LOOPBACK, Address, free_address
 from ...launch.cluster.config import ClusterConfig
+from ...launch.cluster.jobs import LAUNCHER_VARIABLE
 from ...launch.cluster.joining import Seat, joined
-from ...launch.machine.children import die_with_parent
 from ...launch.mesh import make_mesh
 from ...launch.profiling.links import all_reduce_amid_work, all_reduce_timer
 from ...launch.rollouts.records import Stop, Stopped
@@ -70,6 +72,6 @@ def _be_side(result: Path, seat: Seat) -> None:
 
 
 if __name__ == "__main__":
-    die_with_parent()
+    die_with_parent(int(os.environ[LAUNCHER_VARIABLE]))
     path, address, size, rank = sys.argv[1:]
     _be_side(Path(path), Seat(Address.parse(address), int(rank), int(size)))

@@ -1,19 +1,9 @@
-"""Child processes that end with their parent. Nothing here imports JAX."""
+"""Ending a child process, and saying how one ended. Nothing here imports JAX."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
-import sys
-
-_PR_SET_PDEATHSIG = 1
-
-
-def die_with_parent() -> None:
-    """On Linux, be killed when the parent ends. That holds even when stuck outside Python."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def end_session(leader: subprocess.Popen[bytes]) -> None:

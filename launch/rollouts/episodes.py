@@ -32,7 +32,7 @@ def finish_episodes(running: np.ndarray, scores: Scores) -> tuple[np.ndarray, np
     and then of environment.
     """
     running = running.astype(np.float64)
-    score = np.where(scores.valid, scores.score, 0).astype(np.float64)
+    score = scores.score.astype(np.float64)
     returns, start = [np.empty(0)], 0
     for time in np.flatnonzero(scores.finished.any(axis=1)):
         running += score[start : time + 1].sum(axis=0)

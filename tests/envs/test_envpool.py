@@ -1,6 +1,14 @@
+import contextlib
+
+import envpool
+import jax
 import numpy as np
+import pytest
+from envpool.registration import registry
 from running import play
 
+from shoal.envs import Box, Discrete, EnvConfig, InputError, make_env
+from shoal.envs.registry import runnable_env_names
 from shoal.launch.rollouts.episodes import finish_episodes
 from shoal.launch.rollouts.records import Scores
 
@@ -49,3 +57,86 @@ def test_wholly_sticky_actions_leave_the_player_no_say():
 
     assert (frames(2, 1.0) == frames(3, 1.0)).all()
     assert (frames(2, 0.0) != frames(3, 0.0)).any()
+
+
+def test_the_reported_score_is_the_games_own_with_the_points_after_a_lost_life():
+    """In Atlantis, shots that are in the air when a life is lost go on to score."""
+    actions = np.random.default_rng(0).integers(4, size=2500)
+    _, steps = play("Atlantis-v5", 2500, actions.__getitem__, seeds=range(4), frame_size=8)
+    lost_life = steps.terminated & ~steps.finished
+    raw = envpool.make_gymnasium("Atlantis-v5", num_envs=4, env_seed=[0, 1, 2, 3])
+    raw.reset()
+    for time, action in enumerate(actions):
+        fire = lost_life[time - 1] & (time > 0)
+        _, reward, over, _, _ = raw.step(np.where(fire, 1, action))
+        assert (reward == steps.score[time]).all() and (over == steps.finished[time]).all()
+    soon_after = sum(np.roll(lost_life, delay, axis=0) for delay in range(1, 8)) > 0
+    assert steps.score[soon_after].sum() > 0 == steps.reward[~steps.valid].sum()
+    np.testing.assert_array_equal(~steps.valid[1:], (steps.terminated | steps.finished)[:-1])
+
+
+def test_a_player_who_never_fires_is_served_every_ball_of_breakout():
+    _, steps = play("Breakout-v5", 400, lambda _: 0, seeds=[1], frame_size=8)
+    assert steps.terminated[: steps.finished.argmax() + 1].sum() == 5
+
+
+def test_vizdoom_has_one_discrete_action_for_each_combination_of_buttons(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert make_env(EnvConfig("Basic-v1")).action_space == Discrete(6)
+    with pytest.raises(InputError, match="no policy could let go"):
+        make_env(EnvConfig("Basic-v1", kwargs={"use_combined_action": False}))
+
+
+def test_a_pool_that_resets_on_the_same_step_is_refused(monkeypatch):
+    """Only envpool 1.2.9 and later have such tasks."""
+    spec = type("Spec", (), {"config": type("Config", (), {"max_num_players": 1, "auto_reset": 1})})
+    monkeypatch.setattr(envpool, "make_spec", lambda name: spec)
+    with pytest.raises(InputError, match="resets within the step"):
+        make_env(EnvConfig("Hopper-v5"))
+
+
+FAMILIES = sorted({path for path, *_ in registry.specs.values()})
+
+
+@pytest.fixture(scope="module")
+def listed():
+    return runnable_env_names("envpool")
+
+
+def test_tasks_that_cannot_run_are_not_listed(listed):
+    assert {"Pong-v5", "Basic-v1", "Play2048-v1"} <= set(listed)
+    assert not {"Go9x9-v1", "BinPack-v2", "VizdoomCustom-v1"} & set(listed)
+
+
+@pytest.mark.filterwarnings("error:overflow")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_equal_actions_give_what_the_raw_pool_gives(family, listed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # VizDoom writes files.
+    name = next((name for name in listed if registry.specs[name][0] == family), None)
+    if name is None:
+        pytest.skip("Shoal can run no task of this family here")
+    env, rng = make_env(EnvConfig(name, "envpool", max_episode_steps=7)), np.random.default_rng(0)
+    options = {"use_combined_action": True} if "vizdoom" in family else {}
+    raw = envpool.make_gymnasium(name, num_envs=2, env_seed=[3, 4], max_episode_steps=7, **options)
+
+    def assert_same(ours, theirs):
+        def same(part, other):
+            np.testing.assert_array_equal(part, np.float32(other).reshape(part.shape))
+
+        jax.tree.map(same, ours, theirs)
+
+    with contextlib.closing(env.open([3, 4], 1)) as batch, contextlib.closing(raw):
+        assert_same(batch.reset(), raw.reset()[0])
+        for _ in range(20):
+            if isinstance(space := env.action_space, Box):
+                low, high = np.maximum(space.low, -1), np.minimum(space.high, 1)
+                action = rng.uniform(low + 1e-3, high - 1e-3, (2, *space.shape)).astype(np.float32)
+                expected = raw.step(action.astype(raw.action_space.dtype))
+            else:
+                action = rng.integers(space.n, size=2)
+                expected = raw.step(action + space.start)
+            step = batch.step(action)
+            assert_same(
+                (step.observation, np.float32(step.score), step.terminated, step.truncated),
+                expected[:4],
+            )

@@ -59,7 +59,7 @@ def test_episode_returns_match_a_plain_loop():
     scores = Scores(rng.normal(size=(30, 3)), rng.random((30, 3)) < 0.2, rng.random((30, 3)) < 0.9)
     running, expected = [1.0, 2.0, 3.0], []
     for time, env in np.ndindex(30, 3):
-        running[env] += scores.score[time, env] * scores.valid[time, env]
+        running[env] += scores.score[time, env]
         if scores.finished[time, env]:
             expected.append(running[env])
             running[env] = 0

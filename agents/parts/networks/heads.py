@@ -76,7 +76,7 @@ def _choices(space: MultiDiscrete, flat: jax.Array, allowed: Any) -> MultiCatego
 def _within_bounds(space: Box, mean: jax.Array, log_std: jax.Array) -> Gaussian:
     """The network works in [-1, 1], so that it explores alike whatever the actions' units."""
     low, high = (np.broadcast_to(bound, space.shape).ravel() for bound in (space.low, space.high))
-    bounded = (low > -1e6) & (high < 1e6) & (low < high)
+    bounded = space.bounded.ravel()
     low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
     centre, radius = jnp.asarray([(high + low) / 2, (high - low) / 2], mean.dtype)
     centre, radius, log_std = (

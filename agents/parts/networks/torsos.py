@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from ....envs import InputError, Setting
-from ....envs.spaces import Observations, Space
+from ....envs.spaces import Box, Observations, Space, is_image
 from ..convolution import convolve, max_pool
-from ..normalize import is_image
 
 # (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
 CONVOLUTIONS = {
@@ -63,21 +62,22 @@ class NetworkConfig:
 Network = NetworkConfig | nn.Module
 
 
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    """Whether an image is [channel, height, width], as envpool's are, going by its sizes."""
-    return len(shape) == 3 and (shape[0] < min(shape[1:]) or shape[0] != shape[1] == shape[2])
-
-
-def _channels_last(images: jax.Array) -> jax.Array:
+def _channels_last(images: jax.Array, channels_first: bool) -> jax.Array:
+    """[row, height, width, channel] images. The frames of a stack are folded into the channels."""
     if images.ndim == 3:
         return images[..., None]
-    return jnp.moveaxis(images, 1, -1) if _channels_first(images.shape[1:]) else images
+    if channels_first:
+        images = jnp.moveaxis(images, -3, -1)
+    if images.ndim == 5:
+        images = jnp.moveaxis(images, 1, -2)
+    return images.reshape(*images.shape[:3], -1)
 
 
 class Torso(nn.Module):
     """Convolutions of its own kind for each part of an observation, then dense layers."""
 
     kinds: tuple[str, ...]
+    channels_first: tuple[bool, ...]
     hidden: tuple[int, ...]
     activation: str
     dtype: Any = None
@@ -86,10 +86,12 @@ class Torso(nn.Module):
     @nn.compact
     def __call__(self, inputs: Any) -> jax.Array:
         leaves, layers = jax.tree.leaves(inputs), itertools.count()
-        parts = zip(
-            self.kinds, (leaf.astype(self.dtype or leaf.dtype) for leaf in leaves), strict=True
-        )
-        x = jnp.concatenate([self._convolve(kind, x, layers) for kind, x in parts], axis=1)
+        features = []
+        for leaf, kind, first in zip(leaves, self.kinds, self.channels_first, strict=True):
+            part = leaf.astype(self.dtype or leaf.dtype)
+            part = part if kind == "mlp" else _channels_last(part, first)
+            features.append(self._convolve(kind, part, layers))
+        x = jnp.concatenate(features, axis=1)
         for width in self.hidden:
             dense = nn.Dense(
                 width, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
@@ -113,7 +115,6 @@ class Torso(nn.Module):
         def same_size(x: jax.Array, features: int) -> jax.Array:
             return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
 
-        x = x if kind == "mlp" else _channels_last(x)
         if kind == "resnet":
             for features in _RESNET_STAGES:
                 x = max_pool(same_size(x, features))
@@ -150,12 +151,12 @@ def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
         for part in parts
     ]
     dtype = jnp.bfloat16 if network.dtype == "bfloat16" else None
-    return Torso(tuple(kinds), tuple(network.hidden), network.activation, dtype)
+    channels_first = tuple(isinstance(part, Box) and part.channels_first for part in parts)
+    return Torso(tuple(kinds), channels_first, tuple(network.hidden), network.activation, dtype)
 
 
 def _convolutions(torso: str, space: Space) -> str:
-    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
-    side = min(sides) if is_image(space) else 0
+    side = min(space.image_size) if isinstance(space, Box) and space.is_image else 0
     if torso == "auto":
         smallest = {"nature_cnn": 64, "small_cnn": 24, "tiny_cnn": 5, "mlp": 0}
         torso = next(name for name, least in smallest.items() if side >= least)

@@ -18,8 +18,8 @@ from typing import Any
 
 from ....envs import InputError, RunError
 from ....envs.errors import describe
-from ....envs.processes import THREAD_LIMITS
-from ...machine.children import die_with_parent, end_session
+from ....envs.processes import THREAD_LIMITS, die_with_parent, survive_closed_output
+from ...machine.children import end_session
 
 Message = dict[str, Any]
 GRACE_SECONDS = 2.0
@@ -43,7 +43,7 @@ class WorkerProcess:
         with theirs:
             # In a session of its own: Ctrl-C is for the parent, which saves and then ends workers.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
                 stdin=subprocess.DEVNULL,
                 env=dict.fromkeys(THREAD_LIMITS, "1") | os.environ | variables,
                 pass_fds=(theirs.fileno(), memory),
@@ -103,7 +103,8 @@ class Parent:
 
 def serve(work: Callable[[Parent], None]) -> None:
     """Be a worker: pin this process, tie its life to the parent's, and report how `work` ends."""
-    die_with_parent()
+    die_with_parent(int(sys.argv[2]))
+    survive_closed_output()
     parent = Parent(int(sys.argv[1]))
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [parent.orders["core"]])

@@ -1,0 +1,67 @@
+"""The wrappers that Shoal puts around each Gymnasium environment, to check what it returns."""
+
+import inspect
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import TimeLimit
+
+from ..checking import Checker
+from ..errors import RunError
+from ..spaces import Observations
+
+
+class CheckedInterface(gymnasium.Wrapper):
+    """Checks the number of values that `reset` and `step` return, the reward and the flags."""
+
+    def __init__(self, env: gymnasium.Env, name: str) -> None:
+        super().__init__(env)
+        self._name, self._checker = name, Checker(name)
+
+    def reset(self, **options: Any) -> Any:
+        try:
+            result = self.env.reset(**options)
+        except TypeError:
+            self._require_reset_takes_a_seed()
+            raise
+        return self._checker.reset_result(result)
+
+    def step(self, action: Any) -> Any:
+        return self._checker.step_result(self.env.step(action))
+
+    def _require_reset_takes_a_seed(self) -> None:
+        signature = inspect.signature(self.env.unwrapped.reset)
+        try:
+            signature.bind(seed=0, options=None)
+        except TypeError as error:
+            raise RunError(
+                f"reset() of {self._name} takes {signature}, and not both a seed and options. "
+                "Define reset(self, *, seed=None, options=None), call super().reset(seed=seed) in "
+                "it, and return (observation, info)"
+            ) from error
+
+
+class CheckedObservations(gymnasium.Wrapper):
+    """Checks each observation, and drops `info`, which Gymnasium cannot batch if it is ragged."""
+
+    def __init__(self, env: gymnasium.Env, name: str, space: Observations) -> None:
+        super().__init__(env)
+        self._space, self._checker = space, Checker(name)
+
+    def reset(self, **options: Any) -> Any:
+        observation, _ = self.env.reset(**options)
+        return self._checker.observation("reset", self._space, observation), {}
+
+    def step(self, action: Any) -> Any:
+        observation, *outcome, _ = self.env.step(action)
+        return self._checker.observation("step", self._space, observation), *outcome, {}
+
+
+def with_checked_interface(env: gymnasium.Env, name: str) -> gymnasium.Env:
+    """A time limit unpacks what `step` returns, so the check goes inside it too."""
+    inner = env
+    while isinstance(inner, gymnasium.Wrapper):
+        if isinstance(inner, TimeLimit):
+            inner.env = CheckedInterface(inner.env, name)
+        inner = inner.env
+    return env if isinstance(env, TimeLimit) else CheckedInterface(env, name)

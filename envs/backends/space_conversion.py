@@ -1,0 +1,97 @@
+"""Translating gymnax's and Gymnasium's spaces into Shoal's.
+
+A trained policy fits only the reading that it was trained with. So the rules have a version,
+`env.space_rules`, and a stored run keeps its own. Under version 1, an array with four axes is no
+image, action bounds of a million or more are not used for scaling, and channels come first
+whenever the first axis is the shortest.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..interface import EnvConfig
+from ..spaces import ACTION_MASK, Box, Discrete, MultiDiscrete, Observations, Space, mask_size
+
+
+def convert_spaces(observation: Any, action: Any, config: EnvConfig) -> tuple[Observations, Space]:
+    """Translate an environment's pair of spaces, or refuse them."""
+    observations, actions = _observations(observation, config), convert_actions(action, config)
+    if isinstance(observations, dict) and ACTION_MASK in observations:
+        _check_mask(observations[ACTION_MASK], actions, config.name)
+    return observations, actions
+
+
+def convert_actions(space: Any, config: EnvConfig) -> Space:
+    if _is_a(space, "Box") and not np.issubdtype(space.dtype, np.floating):
+        raise InputError(
+            f"{config.name} has a Box action space of {np.dtype(space.dtype)}, which is not "
+            "supported. Wrap the environment so that its actions are Discrete, MultiDiscrete or "
+            "a Box of floats."
+        )
+    if _is_a(space, "MultiBinary"):
+        return MultiDiscrete(np.full(space.shape, 2))
+    actions = _convert(space, "action", "", config.name)
+    if isinstance(actions, Box) and config.space_rules == 1:
+        return dataclasses.replace(actions, infinite_from=1e6)
+    return actions
+
+
+def _is_a(space: Any, class_name: str) -> bool:
+    # By name, so that neither library has to be imported to recognise the other's spaces.
+    return any(cls.__name__ == class_name for cls in type(space).__mro__)
+
+
+def _observations(space: Any, config: EnvConfig) -> Observations:
+    if _is_a(space, "Dict") and space.spaces:
+        return {key: _observations(part, config) for key, part in space.spaces.items()}
+    if _is_a(space, "Tuple") and space.spaces:
+        return tuple(_observations(part, config) for part in space.spaces)
+    if _is_a(space, "MultiBinary"):
+        return _with_layout(Box(tuple(space.shape), 0.0, 1.0), config)
+    part = _convert(space, "observation", ", or a Dict or Tuple of them", config.name)
+    return _with_layout(part, config) if isinstance(part, Box) else part
+
+
+def _with_layout(box: Box, config: EnvConfig) -> Box:
+    """Decide which axis of an image holds the channels."""
+    if len(box.shape) == 4 and config.space_rules == 1:
+        return dataclasses.replace(box, frames=False, layout="flat")
+    if len(box.shape) not in (3, 4):
+        return box
+    if config.channels != "auto":
+        first = config.channels == "first"
+    elif config.space_rules == 1:
+        first = box.shape[0] < min(box.shape[1:]) or box.shape[0] != box.shape[1] == box.shape[2]
+    else:
+        first = box.channels_first
+    return dataclasses.replace(box, layout="channels_first" if first else "channels_last")
+
+
+def _convert(space: Any, role: str, also: str, env_name: str) -> Space:
+    if _is_a(space, "Discrete"):
+        return Discrete(int(space.n), int(getattr(space, "start", 0)))
+    if _is_a(space, "MultiDiscrete"):
+        return MultiDiscrete(np.asarray(space.nvec), np.asarray(space.start, np.int32))
+    if _is_a(space, "Box"):
+        shape = tuple(int(size) for size in np.atleast_1d(space.shape))
+        frames = len(shape) in (2, 3, 4) and np.dtype(space.dtype) == np.uint8
+        with np.errstate(over="ignore"):  # The largest float64 is meant as infinity.
+            low, high = (np.asarray(bound, np.float32) for bound in (space.low, space.high))
+        return Box(shape, low, high, frames)
+    raise InputError(
+        f"{env_name} has a {type(space).__name__} {role} space, which is not supported. Wrap the "
+        f"environment so that its {role}s are Discrete, MultiDiscrete, MultiBinary or a Box{also}."
+    )
+
+
+def _check_mask(mask: Observations, actions: Space, env_name: str) -> None:
+    size = mask_size(actions, env_name)
+    if isinstance(mask, dict | tuple | Discrete) or math.prod(mask.shape) != size:
+        raise InputError(
+            f"{env_name}'s {ACTION_MASK} must be one array of {size} entries, one for each option "
+            f"of its actions. Give it the space MultiBinary({size})."
+        )
