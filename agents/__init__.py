@@ -3,8 +3,19 @@
 import functools
 
 from . import a2c, a3c, dqn, impala, ppo, q_learning, trpo
-from .agent import Agent, AgentState, Algorithm, hyperparameters
+from .agent import (
+    Agent,
+    AgentState,
+    Algorithm,
+    Diagnostics,
+    OptimizerRule,
+    Phases,
+    Replay,
+    Roles,
+    hyperparameters,
+)
 from .parts import NetworkConfig, conjugate_gradient, fisher_vector_product
+from .parts.gradients.noise import NOISE_SCALE
 
 _LAGGING = ("sync", "pipelined")
 
@@ -16,7 +27,11 @@ def _q_learner(summary: str, targets: q_learning.Targets) -> Algorithm:
 
 ALGORITHMS: dict[str, Algorithm] = {
     "trpo": Algorithm(
-        "Trust region policy optimisation", trpo.Hyperparameters, trpo.make, _LAGGING
+        "Trust region policy optimisation",
+        trpo.Hyperparameters,
+        trpo.make,
+        _LAGGING,
+        cheaper=trpo.CHEAPER,
     ),
     "ppo": Algorithm(
         "Proximal policy optimisation", ppo.Hyperparameters, ppo.make, (*_LAGGING, "hogwild")
@@ -30,12 +45,22 @@ ALGORITHMS: dict[str, Algorithm] = {
     "dqn": Algorithm("Q-learning with experience replay", dqn.Hyperparameters, dqn.make),
 }
 
+RUNNING_RATIOS = (NOISE_SCALE,)
+"""Figures that a run logs if its agent's diagnostics have their parts."""
+
 __all__ = [
     "ALGORITHMS",
+    "NOISE_SCALE",
+    "RUNNING_RATIOS",
     "Agent",
     "AgentState",
     "Algorithm",
+    "Diagnostics",
     "NetworkConfig",
+    "OptimizerRule",
+    "Phases",
+    "Replay",
+    "Roles",
     "a2c",
     "a3c",
     "conjugate_gradient",

@@ -4,8 +4,7 @@ from typing import Any
 
 import jax
 
-from ..envs import Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import Observations, Space, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import settings
 from .parts.gradients import descent

@@ -5,8 +5,7 @@ The loss is A2C's or, with `vtrace`, IMPALA's. The asynchrony is the `hogwild` s
 
 from typing import Annotated
 
-from ..envs import Setting
-from ..envs.spaces import Observations, Space
+from ..envs import Observations, Setting, Space
 from . import impala
 from .agent import Agent, hyperparameters
 from .parts import settings

@@ -1,7 +1,8 @@
 """What an agent is, to the code that runs it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform, get_type_hints
 
 import jax
@@ -37,6 +38,10 @@ class AgentState(NamedTuple):
     target: Any = ()
     """The target network's parameters, where there is one."""
 
+    def for_acting(self) -> "AgentState":
+        """The state without what only an update uses."""
+        return self._replace(optimizer=None, target=())
+
 
 class Act(Protocol):
     def __call__(
@@ -58,6 +63,18 @@ class Update(Protocol):
         ...
 
 
+class OptimizerRule(NamedTuple):
+    """What a schedule must know to take an agent's optimiser steps itself."""
+
+    mean_decay: float | None
+    """Adam's decay of the mean gradient. RMSProp keeps no mean."""
+    square_decay: float
+    epsilon: float
+    epsilon_in_root: bool
+    """Whether epsilon is added under the root, in which case bias is not corrected."""
+    max_gradient_norm: float
+
+
 class Phases(NamedTuple):
     """An update without its optimiser, for a schedule that applies gradients itself."""
 
@@ -70,8 +87,13 @@ class Phases(NamedTuple):
     """(state, work) -> (new statistics, diagnostics)"""
     corrects_lag: bool = False
     """Whether to use the newest weights, and not those that acted."""
-    target_every: int = 0
-    """Gradient steps between copies of the parameters to the target network."""
+    optimizer_rule: Callable[[AgentState], OptimizerRule] | None = None
+    learning_rate: Callable[[AgentState], jax.Array] | None = None
+    """A schedule that applies gradients needs these two."""
+    refresh: Callable[[AgentState], AgentState] | None = None
+    """What is done to the state every `refresh_every` gradient steps, such as a copy of the
+    parameters to a target network."""
+    refresh_every: int = 0
 
 
 class Replay(NamedTuple):
@@ -81,6 +103,9 @@ class Replay(NamedTuple):
     start: int
     batch_size: int
     minibatches: int
+    observe: Callable[[AgentState, Trajectory, str | None], AgentState] = lambda state, *_: state
+    """(state, trajectory, axis name) -> the state with its normalisers updated. It is given each
+    trajectory once, as it is collected."""
 
 
 class Agent(NamedTuple):
@@ -93,6 +118,25 @@ class Agent(NamedTuple):
     """One environment's memory at the start of an episode; empty if it needs none."""
     phases: Phases | None = None
     replay: Replay | None = None
+    last_return: Callable[[AgentState, Trajectory], jax.Array] | None = None
+    """(state, trajectory) -> the next trajectory's `first_return`, if the agent needs one."""
+    loop_counts: Callable[[Diagnostics], Mapping[str, jax.Array]] | None = None
+    """From an update's diagnostics, how often the `while_loop` in each of its named scopes ran.
+    It is needed only to count the all-reduces that such a loop makes."""
+
+
+class Roles(NamedTuple):
+    """The names of the settings that code outside `agents` may read or change, by their use.
+
+    An algorithm need not have all of them.
+    """
+
+    trust_region: str = "max_kl"
+    """A float that hooks may change between updates."""
+    noise_switch: str = "measure_noise"
+    """Turns on the measurement of the gradient noise scale, which compares environments."""
+    replayed_batch: str = "batch_size"
+    """The steps in a replayed minibatch, which `shoal scale` grows with the environments."""
 
 
 class Algorithm(NamedTuple):
@@ -105,3 +149,11 @@ class Algorithm(NamedTuple):
     """(observation space, action space, hyperparameters, network) -> agent"""
     schedules: tuple[str, ...] = ("sync",)
     """The default first. `pipelined` needs a correction for lag, and `hogwild` needs `Phases`."""
+    roles: Roles = Roles()
+    cheaper: Mapping[str, str] = MappingProxyType({})
+    """For some phases of the update, the flags whose lowering makes it cheaper."""
+
+    def setting_for(self, role: str) -> str | None:
+        """The name of the setting that has one of the `Roles`, if there is such a setting."""
+        name = getattr(self.roles, role)
+        return name if name in get_type_hints(self.hyperparameters) else None

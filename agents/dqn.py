@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from ..envs import InputError, Setting, Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import InputError, Observations, Setting, Space, Trajectory
 from . import q_learning
 from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
 from .parts import settings
+from .parts.networks.actor_critic import ActorCritic
 from .parts.networks.torsos import Network, NetworkConfig
 
 
@@ -34,7 +34,11 @@ def make(
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:
-    """Build a DQN agent. Its `update` takes a trajectory with a replayed step in each column."""
+    """Build a DQN agent. Its `update` takes a trajectory with a replayed step in each column.
+
+    The update leaves the normalisers alone, as a replayed step would count many times. Give each
+    trajectory that is collected to `replay.observe`. It draws no random numbers either.
+    """
     h = hyperparameters or Hyperparameters()
     if h.replay_start > h.replay_size:
         raise InputError(
@@ -49,20 +53,23 @@ def make(
     learner = q_learning.make(
         q_learning.one_step_targets, observation_space, action_space, h, network
     )
+    model = ActorCritic.build(observation_space, action_space, network, shared=True)
 
     def update(
         state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
         def step(state: AgentState, rows: Trajectory) -> tuple[AgentState, Diagnostics]:
-            return learner.update(state, rows, key, axis_name)
+            return q_learning.step(model, q_learning.one_step_targets, state, rows, axis_name)
 
         def deal(leaf: jax.Array) -> jax.Array:
             # In turn, as cards are dealt, so that a minibatch is the same on any number of shards.
             return jnp.moveaxis(leaf.reshape(len(leaf), -1, h.minibatches, *leaf.shape[2:]), 2, 0)
 
-        hands = jax.tree.map(deal, trajectory._replace(version=None, first_carry=None))
+        hands = jax.tree.map(
+            deal, trajectory._replace(version=None, first_carry=None, first_return=())
+        )
         state, diagnostics = jax.lax.scan(step, state, hands)
         return state, jax.tree.map(jnp.mean, diagnostics)
 
-    replay = Replay(h.replay_size, h.replay_start, h.batch_size, h.minibatches)
+    replay = Replay(h.replay_size, h.replay_start, h.batch_size, h.minibatches, model.observe)
     return learner._replace(update=update, phases=None, replay=replay)

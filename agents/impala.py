@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from ..envs import Setting, Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import Observations, Setting, Space, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import settings
 from .parts.gradients import descent

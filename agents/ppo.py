@@ -11,15 +11,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Setting, Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import Observations, Setting, Space, Trajectory
 from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
 from .parts.distributions import Distribution
 from .parts.gradients import descent, noise
-from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.gradients.mean import mean_gradient
+from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
 from .parts.networks.torsos import Network
 
 
@@ -127,7 +127,7 @@ def losses(
 def gradient(
     net: Model, state: AgentState, batch: Batch, old: Distribution, num_envs: int | None = None
 ) -> tuple[Any, Diagnostics]:
-    """The mean loss's gradient and the means of its parts; see `noise.mean_gradient`."""
+    """The mean loss's gradient and the means of its parts; see `mean_gradient`."""
 
     def total(params: Any, data: tuple[Batch, Any], weight: jax.Array) -> tuple[jax.Array, Any]:
         loss, parts = losses(state, *net.heads(params, data[0].observation), *data)
@@ -137,7 +137,7 @@ def gradient(
         return jax.grad(total, has_aux=True)(local, data, weight), None
 
     local, weight = varying(state.params, net.axis_name), batch.weight
-    return noise.mean_gradient(
+    return mean_gradient(
         chunk, (batch, old), weight, weight, num_envs, net.chunk_size, net.axis_name
     )[:2]
 
@@ -232,5 +232,20 @@ def make(
         h.epochs * h.minibatches,
         functools.partial(finish, model),
         corrects_lag=True,
+        optimizer_rule=descent.optimizer_rule,
+        learning_rate=descent.learning_rate,
     )
-    return Agent(init, model.act, functools.partial(update, model), model.initial_carry, phases)
+
+    def loop_counts(diagnostics: Diagnostics) -> Diagnostics:
+        # The minibatch that ends an update early has a gradient, and no step.
+        return {"gradient": jnp.minimum(diagnostics["gradient_steps"] + 1, phases.steps)}
+
+    return Agent(
+        init,
+        model.act,
+        functools.partial(update, model),
+        model.initial_carry,
+        phases,
+        last_return=return_carrier(h),
+        loop_counts=loop_counts,
+    )

@@ -12,14 +12,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Discrete, InputError, Setting, Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import Discrete, InputError, Observations, Setting, Space, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import exploration, settings
 from .parts.distributions import MASKED, is_allowed
 from .parts.gradients import descent
 from .parts.gradients.unrolls import unroll_gradient
-from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
 from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
 
@@ -103,6 +102,24 @@ def gradient(
     return unroll_gradient(net, state, trajectory, losses)
 
 
+def step(
+    model: ActorCritic,
+    targets: Targets,
+    state: AgentState,
+    trajectory: Trajectory,
+    axis_name: str | None,
+) -> tuple[AgentState, Diagnostics]:
+    """One step down that gradient, and a copy to the target network if one is due."""
+    bound = functools.partial(gradient, targets)
+    state, diagnostics = descent.gradient_step(model, bound, state, trajectory, axis_name)
+    due = state.version % state.hyperparameters.target_every == 0
+    return state._replace(target=optax.tree.where(due, state.params, state.target)), diagnostics
+
+
+def copy_to_target(state: AgentState) -> AgentState:
+    return state._replace(target=state.params)
+
+
 def make(
     targets: Targets,
     observation_space: Observations,
@@ -118,14 +135,12 @@ def make(
             f"{type(action_space).__name__}. Use --agent=a3c or --agent=ppo."
         )
     model = ActorCritic.build(observation_space, action_space, network, shared=True)
-    bound = functools.partial(gradient, targets)
 
     def with_memory(memory: Any, factor: Any) -> Any:
         return memory | {_FACTOR: factor} if model.recurrent else factor
 
     def init(key: jax.Array) -> AgentState:
-        state = descent.init(model, h, key)
-        return state._replace(target=state.params)
+        return copy_to_target(descent.init(model, h, key))
 
     def act(
         state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
@@ -143,14 +158,14 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        new, diagnostics = descent.single_step_update(
-            model, bound, state, trajectory, key, axis_name
-        )
-        due = new.version % h.target_every == 0
-        return new._replace(target=optax.tree.where(due, new.params, new.target)), diagnostics
+        with jax.named_scope("advantages"):
+            state = model.observe(state, trajectory, axis_name)
+        return step(model, targets, state, trajectory, axis_name)
 
-    phases = descent.single_step_phases(model, bound)._replace(target_every=h.target_every)
-    return Agent(init, act, update, with_memory(model.initial_carry, exploration.NOT_DRAWN), phases)
+    phases = descent.single_step_phases(model, functools.partial(gradient, targets))
+    phases = phases._replace(refresh=copy_to_target, refresh_every=h.target_every)
+    carry = with_memory(model.initial_carry, exploration.NOT_DRAWN)
+    return Agent(init, act, update, carry, phases, last_return=return_carrier(h))
 
 
 def _at(q: jax.Array, action: jax.Array) -> jax.Array:

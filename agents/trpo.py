@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Setting, Trajectory
-from ..envs.spaces import Observations, Space
+from ..envs import Observations, Setting, Space, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
@@ -16,9 +15,17 @@ from .parts.collectives import after, all_mean, varying
 from .parts.conjugate_gradient import Solution, conjugate_gradient
 from .parts.fisher import fisher_vector_product
 from .parts.gradients import critic, noise
+from .parts.gradients.mean import mean_gradient
 from .parts.line_search import Search, backtracking_line_search
-from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
 from .parts.networks.torsos import Network
+
+CHEAPER = {
+    "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
+    "critic": "--agent.critic_epochs",
+    "line_search": "--agent.max_backtracks",
+}
+"""The flags whose lowering makes a phase cheaper, for the advice of `shoal scale`."""
 
 
 @hyperparameters
@@ -45,6 +52,7 @@ class Hyperparameters:
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
+    carry_returns: settings.CarryReturns = True
 
 
 def update(
@@ -129,7 +137,7 @@ def policy_gradient(
         return (gradient, sums), policy
 
     local = varying(theta, net.axis_name)
-    gradient, means, old = noise.mean_gradient(
+    gradient, means, old = mean_gradient(
         chunk, batch, batch.weight, batch.weight, num_envs, net.chunk_size, net.axis_name
     )
     return gradient, old, means
@@ -179,6 +187,12 @@ def line_search(
     )
 
 
+def loop_counts(diagnostics: Diagnostics) -> Diagnostics:
+    """The Fisher products and the line search's trials that an update took."""
+    trials = diagnostics["backtracks"] + (diagnostics["step_fraction"] > 0)
+    return {"cg": diagnostics["cg_steps"], "line_search": trials}
+
+
 def make(
     observation_space: Observations,
     action_space: Space,
@@ -195,5 +209,11 @@ def make(
     h = hyperparameters or Hyperparameters()
     sampling.require_whole_minibatches("critic_minibatches", h.critic_minibatches, h.rollout_length)
     model = ActorCritic.build(observation_space, action_space, network)
-    init = functools.partial(model.init, h, critic.init_optimizer)
-    return Agent(init, model.act, functools.partial(update, model), model.initial_carry)
+    return Agent(
+        functools.partial(model.init, h, critic.init_optimizer),
+        model.act,
+        functools.partial(update, model),
+        model.initial_carry,
+        last_return=return_carrier(h),
+        loop_counts=loop_counts,
+    )

@@ -4,22 +4,32 @@ Each case has a process to itself, as peak memory cannot be reset:
 python benchmarks/device_cases.py cnn_update 16384
 """
 
+import functools
 import json
+import os
 import resource
+import shutil
 import sys
+import tempfile
+import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from limits import matmul_rate, nature_cnn, raw_speed, timed
+from harness import TAKING_TURNS, steady_speed
+from limits import matmul_rate, nature_cnn, raw_speed, repeated, timed
 
+from shoal import sweep, train
 from shoal.agents import Agent, NetworkConfig, trpo
 from shoal.agents.parts import ActorCritic, Categorical
 from shoal.configs import resolve
 from shoal.envs import Box, DeviceEnv, Discrete, EnvConfig, Trajectory
 from shoal.experiments.experiment import Experiment
-from shoal.launch.schedules.device import FusedStep
+from shoal.launch import make_trainer
+from shoal.launch.compilation import usual_jit
+
+BARE_UPDATES, SETTLING_SECONDS, TIMED_SECONDS = 20, 2.0, 2.5
 
 
 def peak_gb() -> float:
@@ -30,20 +40,45 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def fused(agent_name: str, name: str, runs: str) -> dict[str, Any]:
-    """Rollout and update in one program, vmapped over independent runs."""
-    config, agent, env = Experiment.build(resolve({"agent": agent_name, "env": name}))
+def wait_for_turn() -> None:
+    """Under gpu.py, cases compile side by side, and are then timed one after another."""
+    if os.environ.get(TAKING_TURNS):
+        print("ready", flush=True)
+        sys.stdin.readline()
+
+
+def training(agent_name: str, name: str, runs: str) -> dict[str, Any]:
+    """`shoal train` or `shoal sweep` for a few seconds, and then a bare vmapped `advance`."""
+    settings = {"agent": agent_name, "env": name, "env.num_envs": 16, "steps": 10**12}
+    settings |= {"eval.every": 0, "time_phases": "never"}
+    config, agent, env = Experiment.build(resolve(settings))
     assert isinstance(env, DeviceEnv)
-    step = FusedStep(agent, env, config.agent.rollout_length, lag=0)
+    trainer, count = make_trainer(agent, env, steps=config.steps), int(runs)
+    init, advance = trainer.init, functools.partial(trainer.advance, updates=BARE_UPDATES)
+    if count > 1:
+        init, advance = jax.vmap(init), jax.vmap(advance)
+    seeds = np.arange(count) if count > 1 else 0
+    bare = usual_jit(advance).lower(jax.eval_shape(init, seeds)).compile()
+    first, times, rows = jax.jit(init).lower(seeds).compile(), [], []
 
-    def start(key: jax.Array) -> Any:
-        state = agent.init(key)
-        seeds = jax.random.randint(key, (config.env.num_envs,), 0, 2**31 - 1)
-        return state, step.first_position(state, seeds)
+    def see(row: dict[str, Any]) -> None:
+        if not times:
+            wait_for_turn()
+            times.append(time.monotonic())
+        if row.get("seed", 0) == 0 and time.monotonic() > times[0] + SETTLING_SECONDS:
+            rows.append(row)
+        if rows and rows[-1]["seconds"] - rows[0]["seconds"] > TIMED_SECONDS:
+            result = {"command_steps_per_second": count * steady_speed(rows), "peak_gb": peak_gb()}
+            time.sleep(1)  # Until the span that is under way has ended.
+            (_, metrics), seconds = repeated(bare, first(seeds))
+            report(result | {"bare_steps_per_second": int(metrics["new_steps"].sum()) / seconds})
+            shutil.rmtree(out, ignore_errors=True)
+            os._exit(0)  # Saving the runs is no part of this.
 
-    keys = jax.random.split(jax.random.key(0), int(runs))
-    stepped, seconds = timed(jax.vmap(step), *jax.jit(jax.vmap(start))(keys), keys)
-    return {"steps_per_second": int(stepped.scores.valid.sum()) / seconds, "peak_gb": peak_gb()}
+    command, more = (sweep, {"seeds": count}) if count > 1 else (train, {})
+    out = tempfile.mkdtemp()
+    result = command(out=out, quiet=True, callback=see, **settings, **more)
+    sys.exit(f"it ended early: {result}"[:1000])
 
 
 def cnn_update(frames: str, dtype: str = "float32") -> dict[str, Any]:
@@ -63,13 +98,17 @@ def cnn_update(frames: str, dtype: str = "float32") -> dict[str, Any]:
         version=np.zeros(shape[1], int),
     )
     key = jax.random.key(0)
-    (_, report), seconds = timed(agent.update, agent.init(key), jax.device_put(batch), key)
+    arguments = jax.jit(agent.init)(key), jax.device_put(batch), key
+    update = jax.jit(agent.update).lower(*arguments).compile()
+    jax.block_until_ready(update(*arguments))
+    wait_for_turn()
+    (_, diagnostics), seconds = repeated(update, *arguments)
     peak = peak_gb()
 
     forward, derivative = nature_cnn()
-    trials = min(int(report["backtracks"]), h.max_backtracks) + 1
+    trials = min(int(diagnostics["backtracks"]), h.max_backtracks) + 1
     per_frame = (1 + h.critic_epochs) * (forward + derivative) + (1 + trials) * forward
-    per_frame += int(report["cg_steps"]) * 2 * derivative / h.fisher_stride
+    per_frame += int(diagnostics["cg_steps"]) * 2 * derivative / h.fisher_stride
     rate = matmul_rate(dtype)
     return {
         "seconds": seconds,
@@ -108,7 +147,10 @@ def raw_pong() -> dict[str, Any]:
     return {"steps_per_second": raw_speed(EnvConfig("Pong-v5", frame_size=42))}
 
 
+def report(result: dict[str, Any]) -> None:
+    print(json.dumps({**result, "device": jax.devices()[0].device_kind}), flush=True)
+
+
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (fused, cnn_update, cnn_gradient, raw_pong)}
-    result = cases[sys.argv[1]](*sys.argv[2:])
-    print(json.dumps({**result, "device": jax.devices()[0].device_kind}))
+    cases = {case.__name__: case for case in (training, cnn_update, cnn_gradient, raw_pong)}
+    report(cases[sys.argv[1]](*sys.argv[2:]))

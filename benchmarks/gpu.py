@@ -1,21 +1,28 @@
 """Check and time Shoal on an accelerator, and write JSON. With --small it suits a CPU."""
 
 import argparse
+import contextlib
 import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
-from harness import SHOAL, first_reaching, metrics, save, steady_speed
+from harness import SHOAL, TAKING_TURNS, first_reaching, metrics, save, steady_speed
 
 HERE = Path(__file__).parent
 TESTS = ["agents/test_fisher.py", "agents/test_trpo.py", "agents/test_ppo.py"]
 TESTS += ["agents/test_unrolls.py", "agents/test_memory.py", "launch/test_probes.py"]
+TESTS += ["launch/test_trainer.py"]
+PARTS = ("tests", "training", "cnn", "pong", "scale")
+SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 ENVS = ("CartPole-v1", "Breakout-MinAtar")
 PLACEMENTS = {
     "sync": [],
@@ -43,6 +50,29 @@ def attempt(command: list[Any], seconds: float, **variables: str) -> dict[str, A
 def case(seconds: float, *arguments: Any) -> dict[str, Any]:
     result = attempt([sys.executable, HERE / "device_cases.py", *arguments], seconds)
     return json.loads(result["last_line"]) if result["status"] == 0 else result
+
+
+def in_turns(seconds: float, cases: dict[str, list[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Cases that compile side by side, as that takes most of their time, and are timed in turn."""
+    variables = os.environ | SHARING | {TAKING_TURNS: "1"}
+    with contextlib.ExitStack() as opened:
+        children = {}
+        for name, arguments in cases.items():
+            errors = opened.enter_context(tempfile.TemporaryFile("w+"))
+            command = [sys.executable, HERE / "device_cases.py", *map(str, arguments)]
+            child = subprocess.Popen(
+                command, env=variables, stdin=PIPE, stdout=PIPE, stderr=errors, text=True
+            )
+            children[name] = opened.enter_context(child), errors
+            (timer := threading.Timer(seconds, child.kill)).start()
+            opened.callback(timer.cancel)
+        for child, _ in children.values():
+            child.stdout.readline()
+        for name, (child, errors) in children.items():
+            output, _ = child.communicate("\n")
+            errors.seek(0)
+            failure = {"status": child.returncode, "errors": errors.read()[-600:]}
+            yield name, json.loads(output) if child.returncode == 0 else failure
 
 
 def pong(seconds: float, raw: dict[str, Any], *flags: str) -> dict[str, Any]:
@@ -79,6 +109,7 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="small sizes, for a CPU")
     parser.add_argument("--seconds", type=float, default=570, help="no case runs past this")
     parser.add_argument("--out", type=Path, default=Path("runs/gpu.json"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     small, deadline, results = options.small, time.monotonic() + options.seconds, {}
 
@@ -93,23 +124,25 @@ def main() -> None:
     # The tests share the device, at full optimisation, and split the CPU for their shards.
     tests = [HERE.parent / "tests" / name for name in (TESTS[:1] if small else TESTS)]
     pytest = [sys.executable, "-m", "pytest", "-q", "--dist=load", f"-n={2 if small else 12}"]
-    shared = {"XLA_FLAGS": "", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    record("tests", attempt([*pytest, *tests], left(120), **shared))
-    record("raw Pong", raw := case(left(30), "raw_pong"))
-    length = ["--steps=6k"] if small else []
-    record("Pong, trpo, sync", pong(left(120), raw, "--agent=trpo", *length))
-    for name, flags in PLACEMENTS.items():
-        short = length or ["--steps=60k"]
-        record(f"Pong, ppo, {name}", pong(left(60), raw, "--agent=ppo", *flags, *short))
-    record("scale", scaling(left(100)))
-    for size in itertools.product([256] if small else [4096, 65536], ("float32", "bfloat16")):
-        record(
-            "Nature CNN update, {} frames, {}".format(*size), case(left(60), "cnn_update", *size)
-        )
-    for runs, env, agent in itertools.product(
-        [2] if small else [1024, 1, 32], ENVS, ("trpo", "ppo")
-    ):
-        record(f"fused {agent}, {env}, {runs} runs", case(left(60), "fused", agent, env, runs))
+    if "tests" in options.parts:
+        pytest += ["--tb=short", f"--junit-xml={options.out.with_suffix('.xml')}"]
+        record("tests", attempt([*pytest, *tests], left(120), XLA_FLAGS="", **SHARING))
+    sizes = itertools.product([2] if small else [1, 32, 1024], ENVS, ("trpo", "ppo"))
+    training = {f"{agent}, {env}, {n} runs": ["training", agent, env, n] for n, env, agent in sizes}
+    sizes = itertools.product([256] if small else [4096, 65536], ("float32", "bfloat16"))
+    updates = {f"Nature CNN, {n} frames, {dtype}": ["cnn_update", n, dtype] for n, dtype in sizes}
+    for part, cases in (("training", training), ("cnn", updates)):
+        for name, result in in_turns(left(200), cases if part in options.parts else {}):
+            record(name, result)
+    if "pong" in options.parts:
+        record("raw Pong", raw := case(left(30), "raw_pong"))
+        length = ["--steps=6k"] if small else []
+        record("Pong, trpo, sync", pong(left(120), raw, "--agent=trpo", *length))
+        for name, flags in PLACEMENTS.items():
+            short = length or ["--steps=100k"]
+            record(f"Pong, ppo, {name}", pong(left(45), raw, "--agent=ppo", *flags, *short))
+    if "scale" in options.parts:
+        record("scale", scaling(left(200)))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from typing import Any
 import psutil
 
 SHOAL = Path(sys.executable).with_name("shoal")
+TAKING_TURNS = "BENCHMARK_TAKES_TURNS"
+"""A variable that tells a case to wait for a line on its input before it is timed."""
 
 
 def output_of(*command: object, **variables: str) -> str:

@@ -17,7 +17,11 @@ from shoal.launch.machine.cores import available_cores
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """The result and the mean seconds of calls, after compilation, over a second or more."""
-    program = jax.jit(function).lower(*arguments).compile()
+    return repeated(jax.jit(function).lower(*arguments).compile(), *arguments)
+
+
+def repeated(program: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The same for a program that has been compiled."""
     start, calls, result = time.perf_counter(), 0, None
     while not calls or time.perf_counter() - start < 1:
         result, calls = jax.block_until_ready(program(*arguments)), calls + 1
@@ -26,7 +30,8 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 def matmul_rate(dtype: str = "float32") -> float:
     """Operations per second in a large product, on all cores or on the accelerator."""
-    matrix = jnp.ones((1024 if jax.default_backend() == "cpu" else 8192,) * 2, dtype)
+    size = 1024 if jax.default_backend() == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
     return 2 * len(matrix) ** 3 / timed(jnp.matmul, matrix, matrix)[1]
 
 

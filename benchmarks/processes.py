@@ -104,7 +104,7 @@ def paused_run(work: dict[str, Any], size: int, one_learner: bool) -> Iterator[C
             return {"whole": whole, "update": metrics(Path(run))[-1]["update_seconds"]}
 
         try:
-            advance()  # The first is compiled and profiled.
+            advance()  # The first waits for the compiler.
             yield advance
         finally:
             send(signal.SIGKILL)

@@ -1,18 +1,6 @@
 """The typed run config, its readers, and tuned presets."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from .resolution import resolve
-    from .schema import EvalConfig, RunConfig
-
-__all__ = ["EvalConfig", "RunConfig", "resolve"]
-
-
-def __getattr__(name: str) -> Any:
-    """Loaded on first use, so that flags can be read without JAX."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = ".resolution" if name == "resolve" else ".schema"
-    return getattr(importlib.import_module(module, __name__), name)
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,25 +2,22 @@
 
 import dataclasses
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..agents import ALGORITHMS
 from ..envs import InputError
-from ..launch.cluster.config import ONLY_FOR
-from .imports import find_algorithm
-
-if TYPE_CHECKING:
-    from .schema import RunConfig
+from ..launch.cluster import ONLY_FOR
+from .run_config import RunConfig
 
 
-def check_combination(config: "RunConfig") -> None:
+def check_combination(config: RunConfig) -> None:
     _check_schedule(config)
     _check_cluster(config)
     _check_placement(config)
     _check_adaptation(config)
 
 
-def _changed(config: "RunConfig", section: str) -> list[str]:
+def _changed(config: RunConfig, section: str) -> list[str]:
     """The dotted keys of a section's settings that are not at their defaults."""
     values: Any = getattr(config, section)
     return [
@@ -30,9 +27,9 @@ def _changed(config: "RunConfig", section: str) -> list[str]:
     ]
 
 
-def _check_schedule(config: "RunConfig") -> None:
+def _check_schedule(config: RunConfig) -> None:
     agent, schedule = config.agent_name, config.schedule
-    if schedule not in (own := find_algorithm(agent).schedules):
+    if schedule not in (own := config.algorithm.schedules):
         able = ", ".join(name for name, entry in ALGORITHMS.items() if schedule in entry.schedules)
         raise InputError(
             f"{agent} does not run under --schedule={schedule}. "
@@ -55,7 +52,7 @@ def _check_schedule(config: "RunConfig") -> None:
         )
 
 
-def _check_cluster(config: "RunConfig") -> None:
+def _check_cluster(config: RunConfig) -> None:
     cluster = config.cluster
     for key in _changed(config, "cluster"):
         if cluster.name not in (launchers := ONLY_FOR.get(key, [cluster.name])):
@@ -78,18 +75,20 @@ def _check_cluster(config: "RunConfig") -> None:
         )
 
 
-def _check_adaptation(config: "RunConfig") -> None:
+def _check_adaptation(config: RunConfig) -> None:
     adapt, changed = config.adapt, _changed(config, "adapt")
-    if getattr(config.agent, "measure_noise", False) and config.env.num_envs < 2:
-        raise InputError("agent.measure_noise compares environments. Use --env.num_envs=2 or more.")
+    switch = config.algorithm.setting_for("noise_switch")
+    if switch and getattr(config.agent, switch) and config.env.num_envs < 2:
+        raise InputError(f"agent.{switch} compares environments. Use --env.num_envs=2 or more.")
     if not changed:
         return
     if not config.adaptive:
         raise InputError(f"{changed[0]} needs --adapt=reward or noise. Add that, or drop it.")
-    if not hasattr(config.agent, "max_kl") or config.schedule != "sync":
+    if not config.algorithm.setting_for("trust_region") or config.schedule != "sync":
+        able = [name for name, entry in ALGORITHMS.items() if entry.setting_for("trust_region")]
         raise InputError(
             "--adapt needs an agent with a trust region, under --schedule=sync. "
-            "Use --agent=trpo with that schedule, or drop it."
+            f"Use --agent={' or '.join(able)} with that schedule, or drop it."
         )
     if adapt.smallest > adapt.largest:
         raise InputError(
@@ -100,7 +99,7 @@ def _check_adaptation(config: "RunConfig") -> None:
         raise InputError("--adapt=noise compares environments. Use --env.num_envs=2 or more.")
 
 
-def _check_placement(config: "RunConfig") -> None:
+def _check_placement(config: RunConfig) -> None:
     num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
     for name, each in (("processes", 1), ("devices", devices), ("actors.count", count or devices)):
         if num_envs % (parts := each * config.processes):

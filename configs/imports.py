@@ -8,8 +8,7 @@ from typing import Any
 import flax.linen as nn
 
 from ..agents import ALGORITHMS, Algorithm, NetworkConfig
-from ..envs import InputError
-from ..envs.errors import describe
+from ..envs import InputError, describe
 from .keywords import parse_keyword
 
 PASSED = "python"

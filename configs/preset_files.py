@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..envs import InputError
-from ..envs.registry import ATARI_SETTINGS
+from ..envs import ATARI_SETTINGS, InputError
 from .files import read_layer
 
 _FOLDER = Path(__file__).parent / "presets"

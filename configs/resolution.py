@@ -5,14 +5,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ..envs import InputError
-from ..envs.registry import find_env
-from ..launch.cluster.config import ONLY_FOR
-from ..launch.mesh import configure_cpu, share_gpus
+from ..envs import InputError, find_env
+from ..launch import configure_cpu, share_gpus
+from ..launch.cluster import ONLY_FOR
 from .files import flatten, naming, read_layer
 from .imports import PASSED
+from .parsing import from_settings, parse_settings
 from .preset_files import preset_layer
-from .schema import DEFAULT_AGENT, RunConfig, from_settings, parse_settings, to_settings
+from .run_config import DEFAULT_AGENT, RunConfig, schema, to_settings
 
 # These change where a run executes, how long, or what is recorded, and not what it learns.
 CHANGEABLE_ON_RESUME = (
@@ -20,10 +20,12 @@ CHANGEABLE_ON_RESUME = (
     "devices",
     "log_every",
     "profile",
+    "time_phases",
     "checkpoint_seconds",
     "eval.every",
     "env.threads",
     "env.subprocesses",
+    "env.timeout",
     "actors.count",
     "actors.device",
     "workers",
@@ -32,6 +34,8 @@ CHANGEABLE_ON_RESUME = (
     "processes",
     "cluster.*",
 )
+# Every run folder's config has these, and a file that someone typed seldom has them all.
+_ALWAYS_STORED = {"seed", "checkpoint_seconds", "env.backend", "agent.name", "eval.max_steps"}
 
 
 def resolve(
@@ -60,10 +64,30 @@ def given_settings(settings: Mapping[str, Any], config: str | Path | None) -> di
 
 def read_saved(path: Path) -> RunConfig:
     """A run folder's config. Presets play no part, so retuning them cannot change a saved run."""
-    settings = _checked(path)
+    settings = read_settings(path)
     if "env.name" not in settings:
         raise InputError(f"{path} names no environment. Restore the file from a copy.")
-    return from_settings(settings)
+    return from_settings(older_values(settings.get("agent.name", DEFAULT_AGENT)) | settings)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """What a file says, checked and typed, with nothing added."""
+    layer = read_layer(path)
+    with naming(path):
+        return parse_settings(layer)
+
+
+def older_values(agent: str) -> dict[str, Any]:
+    """The settings that were added with a default which is not what earlier runs did."""
+    values = {key: field.setting.in_older_runs for key, field in schema(agent).items()}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A config that an older release stored, with the values that it had for newer settings."""
+    return (
+        older_values(str(layer["agent.name"])) if layer.keys() >= _ALWAYS_STORED else {}
+    ) | dict(layer)
 
 
 def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
@@ -96,4 +120,4 @@ def _checked(path: str | Path, agent: str | None = None) -> dict[str, Any]:
     layer = read_layer(path)
     named = {} if agent is None else parse_settings({"agent.name": agent})
     with naming(path):
-        return parse_settings(layer | named)
+        return parse_settings(completed(layer) | named)

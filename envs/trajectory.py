@@ -30,8 +30,12 @@ class Trajectory(NamedTuple):
     """[env]: how many updates the behaviour policy had had."""
     first_carry: Any = ()
     """[env, ...]: the policy's memory before the first row."""
+    first_return: Any = ()
+    """[env]: the discounted return of each episode before the first row, by which rewards are
+    scaled. It is what `Agent.last_return` gave for the trajectory before. Without it, that return
+    starts from 0."""
 
     @staticmethod
     def env_axes() -> "Trajectory":
         """Each field's environment axis, along which a batch is split among devices."""
-        return Trajectory(1, 1, 1, 1, 1, 1, 1, 0, 0)
+        return Trajectory(1, 1, 1, 1, 1, 1, 1, 0, 0, 0)

@@ -1,13 +1,15 @@
 """`evaluate`: score a saved policy on fresh episodes."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
 
-from ..launch.evaluation import Evaluator
-from ..launch.seeds import Stream, env_seeds
+from ..envs import require_finite
+from ..launch import Stream, env_seeds
+from ..launch.evaluation import EvaluationRules, Evaluator
 from .evaluation_options import FIELDS, Which
 from .loading import read_saved_policy
 from .video import record, video_path
@@ -38,8 +40,9 @@ def evaluate(
     if film:
         score = record(film, agent, env, state, likeliest, spare, config.eval.max_steps)
         filmed = {"video": str(film), "video_return": score}
-    evaluator = Evaluator(agent, env, likeliest, config.eval.max_steps)
-    returns = evaluator.returns(state, np.array(seeds))
+    rules = EvaluationRules(likeliest, config.eval.max_steps, logging.getLogger("shoal").info)
+    (returns,) = Evaluator(agent, env, rules).returns(state, [np.array(seeds)])
+    require_finite(env.name, "reward", returns)
     return {
         "mean_return": float(returns.mean()),
         "std_return": float(returns.std()),

@@ -1,5 +1,6 @@
 """Building the agent and the environment that a config names."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,23 +8,16 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from ..agents import Agent, AgentState
-from ..configs import RunConfig
-from ..configs.imports import find_algorithm, is_importable, with_module
-from ..configs.schema import to_settings
-from ..envs import DeviceEnv, InputError, make_env
-from ..envs.errors import describe
-from ..envs.interface import Env
-from ..envs.registry import find_env, other_processes_find
-from ..launch.cluster.group import Group
-from ..launch.compilation import light_jit, use_compilation_cache
-from ..launch.machine.memory import require_batch_fits
-from ..launch.replayed import require_replay_can_run
-from ..launch.rollouts.actor_config import acting_devices
-from ..launch.rollouts.records import Stop, first_carry
-from ..launch.schedules.hogwild.schedule import Hogwild, Recipe, require_workers_can_run
-from ..launch.schedules.interface import Schedule, capacity
-from ..launch.seeds import Stream, key_for
-from ..launch.selection import make_schedule
+from ..configs import RunConfig, is_importable, to_settings, with_module
+from ..envs import DeviceEnv, Env, InputError, describe, find_env, make_env, other_processes_find
+from ..launch import Layout, Stop, light_jit, root_key, use_compilation_cache
+from ..launch.cluster import Group
+from ..launch.evaluation import EvaluationRules, Validation
+from ..launch.machine import require_batch_fits
+from ..launch.replay import require_replay_can_run
+from ..launch.rollouts import acting_devices, first_carry
+from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
+from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
 
 
 class Experiment(NamedTuple):
@@ -35,7 +29,7 @@ class Experiment(NamedTuple):
     def build(config: RunConfig) -> "Experiment":
         use_compilation_cache()
         env = make_env(config.env)
-        make, network = find_algorithm(config.agent_name).make, with_module(config.network)
+        make, network = config.algorithm.make, with_module(config.network)
         agent = make(env.observation_space, env.action_space, config.agent, network)
         if not isinstance(network.module, str):
             _try_network(agent, env, type(network.module).__name__)
@@ -69,7 +63,7 @@ class Experiment(NamedTuple):
         (config, agent, env), state = self, self.state_shapes()
         length = config.agent.rollout_length
         if config.adaptive:
-            length = capacity(-(-config.adapt.largest // config.env.num_envs), length)
+            length = padded_length(-(-config.adapt.largest // config.env.num_envs), length)
         sizes = config.env.num_envs // config.processes, length
         require_batch_fits(env, *sizes, state, mesh.local_mesh, config.acting.lag)
         acting_devices(config.actors, mesh)
@@ -78,24 +72,30 @@ class Experiment(NamedTuple):
         if agent.replay is not None:
             require_replay_can_run(agent.replay, env.observation_space, mesh)
 
-    def schedule(
-        self, mesh: Mesh, group: Group, steps_done: int, stop: Stop, trace: str | None = None
-    ) -> Schedule:
-        """`trace` is a folder for the traces that only workers can make."""
+    def setup(self, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
+        """`show` gets the progress of a long evaluation."""
         config, agent, env = self
+        rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
+        validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
+        return Setup(agent, env, config.env.num_envs, self.window, validation, group, stop)
+
+    def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
+        """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""
+        config = self.config
         if config.schedule == "hogwild":
-            recipe = Recipe(f"{__package__}.distributed.worker", to_settings(config), trace)
-            steps = range(steps_done, config.steps)
-            return Hogwild(recipe, config.hogwild, config.workers, steps, stop)
-        return make_schedule(
-            agent, env, mesh, config.agent.rollout_length, config.acting, group.arrive
-        )
+            worker = f"{__package__}.distributed.worker"
+            command = WorkerCommand(worker, to_settings(config), config.env.timeout, trace)
+            return HogwildSchedule(setup, command, config.hogwild, config.workers)
+        if self.hosted:
+            return HostSchedule(setup, mesh, config.acting)
+        return DeviceSchedule(setup, Layout(mesh), config.acting.lag)
 
     def state_shapes(self) -> AgentState:
-        return jax.eval_shape(self.agent.init, key_for(0, Stream.PARAMETERS))
+        return jax.eval_shape(self.agent.init, root_key(0))
 
-    def initial_state(self) -> AgentState:
-        return light_jit(self.agent.init)(key_for(self.config.seed, Stream.PARAMETERS))
+    def example_state(self) -> AgentState:
+        """A state with the config's hyperparameters, into which a checkpoint can be read."""
+        return light_jit(self.agent.init)(root_key(0))
 
 
 def known_only_here(config: RunConfig) -> str | None:
@@ -122,7 +122,7 @@ def _try_network(agent: Agent, env: Env, name: str) -> None:
         return agent.act(agent.init(key), first_carry(agent, 2), rows, jax.random.split(key))
 
     try:
-        jax.eval_shape(act, key_for(0, Stream.PARAMETERS))
+        jax.eval_shape(act, root_key(0))
     except InputError:
         raise
     except Exception as error:

@@ -1,56 +1,58 @@
-"""The built-in settings without JAX, whose import takes seconds, for help and for mistyped flags.
+"""The built-in settings without JAX, whose import is slow, for help and for mistyped flags.
 
-flag_table.jsonl is made from the dataclasses by `python -m shoal.experiments.flag_table`.
+The table is made from the settings' dataclasses when it is first needed, and is kept in the cache
+under a name that changes with Shoal's source.
 """
 
+import contextlib
 import functools
 import json
-from pathlib import Path
+import os
 from typing import Any, Literal, get_args, get_origin
 
-from ..configs.values import Field
+from ..configs import Field
 from ..envs import Setting
+from ..launch.machine import cache_folder, source_fingerprint
 
-PATH = Path(__file__).with_suffix(".jsonl")
-_SHARED = "*"
+Table = dict[str, dict[str, list[Any]]]
+"""By agent and by key: the choices or whether it is a switch, the default, and the help."""
 
 
 def agents() -> list[str]:
     """The default first."""
-    return [name for name in _table() if name != _SHARED]
+    return list(_table())
 
 
 def fields_of(agent: str) -> dict[str, Field]:
     """An agent's `schema`, with types only as far as flags and help tell them apart."""
     if agent not in agents():
-        from ..configs.schema import schema
+        from ..configs import schema
 
         return schema(agent)
-    return {key: _field(*row) for key, row in (_table()[_SHARED] | _table()[agent]).items()}
-
-
-def generated() -> str:
-    """A line for each setting: under its agent, or once if it is the same for all of them."""
-    from ..agents import ALGORITHMS
-    from ..configs.schema import schema
-
-    own = {name: {key: _row(*field) for key, field in schema(name).items()} for name in ALGORITHMS}
-    first, *others = own.values()
-    shared = {key: row for key, row in first.items() if all(o.get(key) == row for o in others)}
-    shared = {key: row for key, row in shared.items() if not key.startswith("agent.")}
-    lines = [(_SHARED, *item) for item in shared.items()]
-    lines += [
-        (name, key, row) for name in own for key, row in own[name].items() if key not in shared
-    ]
-    return "".join(json.dumps(line) + "\n" for line in lines)
+    return {key: _field(*row) for key, row in _table()[agent].items()}
 
 
 @functools.cache
-def _table() -> dict[str, dict[str, Any]]:
-    table: dict[str, dict[str, Any]] = {}
-    for owner, key, row in map(json.loads, PATH.read_text(encoding="utf-8").splitlines()):
-        table.setdefault(owner, {})[key] = row
-    return table
+def _table() -> Table:
+    folder = cache_folder()
+    path = folder and folder / f"flags-{source_fingerprint()}.json"
+    with contextlib.suppress(OSError, ValueError):
+        if path:
+            return json.loads(path.read_bytes())
+    text = json.dumps(_generated())
+    with contextlib.suppress(OSError):
+        if path:
+            (own := path.with_suffix(f".{os.getpid()}")).write_text(text)
+            own.replace(path)
+    return json.loads(text)
+
+
+def _generated() -> Table:
+    from ..agents import ALGORITHMS
+    from ..configs import is_importable, schema
+
+    built_in = filter(is_importable, ALGORITHMS)
+    return {name: {key: _row(*field) for key, field in schema(name).items()} for name in built_in}
 
 
 def _row(kind: Any, default: Any, setting: Setting) -> list[Any]:
@@ -61,7 +63,3 @@ def _field(kind: Any, default: Any, about: str) -> Field:
     choices: Any = Literal
     kind = choices[*kind] if isinstance(kind, list) else bool if kind else str
     return Field(kind, tuple(default) if isinstance(default, list) else default, Setting(about))
-
-
-if __name__ == "__main__":
-    PATH.write_text(generated(), encoding="utf-8")

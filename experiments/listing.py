@@ -1,9 +1,8 @@
 """`list_names`: what there is to choose from."""
 
 from ..agents import ALGORITHMS
-from ..configs.preset_files import describe_presets
-from ..envs import InputError
-from ..envs.registry import BACKENDS, runnable_env_names
+from ..configs import describe_presets
+from ..envs import BACKENDS, InputError, runnable_env_names
 
 TOPICS = ("agents", "envs", "presets")
 

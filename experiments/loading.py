@@ -10,9 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ..agents import AgentState
-from ..envs import InputError
-from ..envs.spaces import Space, as_env_action, from_zero, map_parts
-from ..launch.rollouts.records import acting_part
+from ..envs import InputError, Space, as_env_action, from_zero, map_parts
 from .evaluation_options import FIELDS, Which
 from .experiment import Experiment
 from .runs import checkpoints
@@ -43,7 +41,7 @@ def read_saved_policy(run: str | Path, which: Which, network: nn.Module | None) 
     if checkpoint is None:
         raise InputError(f"{folder.path} has no checkpoint yet. Train it further with --resume.")
     experiment, record = Experiment.build(config), checkpoint.record
-    like = experiment.initial_state()
+    like = experiment.example_state()
     if which == "best" and record.best_step is not None:
         return Saved(experiment, checkpoint.restore("best", like), "best", record.best_step)
     return Saved(experiment, checkpoint.restore("state", like), "last", record.steps)
@@ -76,7 +74,7 @@ class Policy:
                 "For a batch, use jax.vmap(policy)."
             ) from error
         carry = self.initial_carry if carry is None else carry
-        return self._compiled(acting_part(self.state), rows, carry, key)
+        return self._compiled(self.state.for_acting(), rows, carry, key)
 
     def _act(self, state: AgentState, rows: Any, carry: Any, key: Any) -> tuple[Any, Any]:
         keys = jax.random.key(0) if key is None else key

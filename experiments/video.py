@@ -11,12 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..agents import Agent, AgentState
-from ..configs.files import user_path
-from ..envs import InputError, RunError
-from ..envs.errors import describe
-from ..envs.interface import Env
-from ..launch.rollouts.host import HostActor, step_policy
-from ..launch.rollouts.stepped_from_host import on_host
+from ..configs import user_path
+from ..envs import Env, InputError, RunError, describe
+from ..launch.rollouts import HostActor, on_host, step_policy
 
 MAX_FRAMES = 20_000
 _LEAST_SIDE, _SMALL_RATE = 256, 10.0

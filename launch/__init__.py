@@ -1,3 +1,6 @@
-"""Where and when work runs: the device mesh, rollouts and schedules."""
+"""Where and when work runs: the pure trainer, rollouts, schedules, devices and clusters."""
 
-__all__: list[str] = []
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

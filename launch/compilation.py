@@ -1,41 +1,74 @@
 """How programs are compiled, and spending less time on it."""
 
+import contextlib
 import os
+import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import jax
 
+# JAX warns of a damaged entry on every launch, never replaces it, and has no public way to name it.
+from jax._src import compilation_cache
+
+from .machine.cache import cache_folder
+
 _LEVEL = "xla_backend_optimization_level"
+_read_entry = compilation_cache.get_executable_and_time
+
+
+class Compilation:
+    """A jitted function that is traced at once, and then compiled on a thread of its own.
+
+    XLA does not hold Python's lock, so the next program can be traced meanwhile.
+    """
+
+    def __init__(self, program: Any, *arguments: Any) -> None:
+        lowered = program.lower(*arguments)
+        self.outputs = lowered.out_info
+        """The shapes of what it returns."""
+        thread = ThreadPoolExecutor(1, "shoal-compiler")
+        self._compiled = thread.submit(lowered.compile)
+        thread.shutdown(wait=False)
+
+    def result(self) -> Any:
+        return self._compiled.result()
 
 
 def use_compilation_cache() -> None:
     """Cache in $XDG_CACHE_HOME/shoal, unless JAX has been given a folder or none can be made."""
-    if jax.config.values["jax_compilation_cache_dir"]:
-        return
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shoal"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
-        return
-    if os.access(folder, os.W_OK):
+    compilation_cache.get_executable_and_time = _read_or_remove_entry
+    if not jax.config.values["jax_compilation_cache_dir"] and (folder := cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # A cache on a full disk only costs time, and the run reports its own disk if that is full.
+    warnings.filterwarnings("ignore", "Error writing persistent compilation cache entry")
 
 
-def usual_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def usual_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
     lighter = jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
-    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None)
+    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
 
 
-def light_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def light_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return jax.jit(function, compiler_options={_LEVEL: 0})
+    return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
 
 
 def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate."""
     options = {"xla_cpu_experimental_ynn_fusion_type": ""}
     return jax.jit(function, compiler_options=options if jax.default_backend() == "cpu" else None)
+
+
+def _read_or_remove_entry(cache_key: str, *arguments: Any) -> Any:
+    """An entry that a kill or a full disk cut short is removed, and so is written again."""
+    try:
+        return _read_entry(cache_key, *arguments)
+    except Exception:
+        with contextlib.suppress(OSError):
+            Path(jax.config.values["jax_compilation_cache_dir"], f"{cache_key}-cache").unlink()
+        return None, None

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..envs import InputError
-from ..envs.random_keys import is_key
+from ..envs import InputError, is_key
 from .machine.cores import available_cores
 
 AXIS = "shards"
@@ -67,14 +66,18 @@ def along(axis: int) -> PartitionSpec:
     return PartitionSpec(*[None] * axis, AXIS)
 
 
+def partition_specs(axes: Any, axis_name: str = AXIS) -> Any:
+    """For a tree of axes to split along, or of None where every device has a copy."""
+
+    def spec(axis: int | None) -> PartitionSpec:
+        return PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, axis_name)
+
+    return jax.tree.map(spec, axes, is_leaf=lambda axis: axis is None)
+
+
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Give every device a copy."""
     return place(tree, NamedSharding(mesh, PartitionSpec()))
-
-
-def split(tree: Any, mesh: Mesh) -> Any:
-    """Give every device its share of [env, ...] leaves."""
-    return place(tree, NamedSharding(mesh, along(0)))
 
 
 def place(tree: Any, sharding: NamedSharding) -> Any:
@@ -97,11 +100,3 @@ def own_range(mesh: Mesh, num_envs: int) -> slice:
     """The environments that this process steps."""
     each, first = num_envs // mesh.size, list(mesh.devices).index(mesh.local_devices[0])
     return slice(first * each, (first + len(mesh.local_devices)) * each)
-
-
-def own_part(array: jax.Array | np.ndarray, axis: int) -> np.ndarray:
-    """This process's shards of an array that is split along `axis`."""
-    if isinstance(array, np.ndarray):
-        return array
-    shards = range(len(array.sharding.addressable_devices))
-    return np.concatenate([array.addressable_data(shard) for shard in shards], axis)

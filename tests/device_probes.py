@@ -12,12 +12,12 @@ from gymnax.environments import environment, spaces
 class Probe(environment.Environment):
     """The twin of `probes.Constant` or, with `clock`, of `probes.Clock`."""
 
-    def __init__(self, length=-1, clock=False, fault=None):
-        self.length, self.clock, self.fault = length, clock, fault
+    def __init__(self, length=-1, clock=False, fault=None, limit=5):
+        self.length, self.clock, self.fault, self.limit = length, clock, fault, limit
 
     @property
     def default_params(self):
-        return environment.EnvParams(max_steps_in_episode=1000 if self.fault else 5)
+        return environment.EnvParams(max_steps_in_episode=1000 if self.fault else self.limit)
 
     def get_obs(self, state, params=None, key=None):
         broken = (self.fault == "observation") & (state.time > 40)
@@ -91,6 +91,7 @@ gymnax.register("Shows-device", Shows)
 gymnax.register("Keyed-device", Keyed)
 for name, kwargs in {
     "Endless": {},
+    "Forever": {"limit": 10**9},
     "OneStep": {"length": 1},
     "Clock": {"length": 4, "clock": True},
     "Fault_reward": {"fault": "reward"},

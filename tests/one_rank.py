@@ -9,7 +9,6 @@ from running import learn
 from shoal.envs import EnvConfig
 from shoal.launch.cluster.addresses import Address
 from shoal.launch.cluster.config import ClusterConfig
-from shoal.launch.cluster.consensus import Consensus
 from shoal.launch.cluster.group import Group
 from shoal.launch.cluster.joining import Seat, joined
 from shoal.launch.mesh import make_mesh
@@ -19,15 +18,12 @@ DEVICES = 2
 
 
 def outcome(case, devices, group):
-    """The parameters, statistics and tally after two updates of `agent/back end/lag`."""
+    """The parameters, statistics and counts after two updates of `agent/back end/lag`."""
     name, backend, lag = case.split("/")
     env, actors = EnvConfig("CartPole-v1", backend=backend), ActorConfig(lag=int(lag))
-    _, iterations = learn(env, 2, devices, name=name, actors=actors, processes=group.size)
-    consensus, running = Consensus(group, lambda: False, 3), np.zeros(8 // group.size)
-    for iteration in iterations:
-        running, tally = consensus.pool(running, iteration.scores, False)
+    _, iterations = learn(env, 2, devices, name=name, actors=actors, group=group)
     state = iterations[-1].state
-    seen = (state.params, state.statistics, tally.steps, tally.episodes, tally.returns[-3:])
+    seen = (state.params, state.statistics, iterations[-1].counts)
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.device_get(seen))])
 
 

@@ -7,17 +7,21 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from batches import NETWORK
 
 from shoal.agents import ALGORITHMS
-from shoal.envs import EnvConfig, make_env
-from shoal.launch.mesh import make_mesh, replicate
+from shoal.envs import DeviceEnv, EnvConfig, make_env
+from shoal.launch import Layout, make_mesh
+from shoal.launch.cluster import Group
+from shoal.launch.counters import Count
+from shoal.launch.mesh import replicate
+from shoal.launch.profiling import Stopwatch
 from shoal.launch.rollouts.actor_config import ActorConfig
-from shoal.launch.seeds import Stream, env_seeds, key_for
-from shoal.launch.selection import make_schedule
+from shoal.launch.schedules import DeviceSchedule, HostSchedule, RunStart, Setup, SpanRequest
 
 # Tests share these sizes, so that they share compiled programs too.
 SMALL = {
@@ -32,6 +36,45 @@ SMALL_FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
 SYNC = ActorConfig(lag=0)
 
 
+class Iteration(NamedTuple):
+    state: Any
+    update: Any
+    profile: dict
+
+    @property
+    def diagnostics(self):
+        return self.update.diagnostics
+
+    @property
+    def counts(self):
+        return self.update[:5]
+
+
+@contextlib.contextmanager
+def started(agent, env, h, num_envs=8, steps=10**9, mesh=None, actors=SYNC, group=None):
+    """A schedule as `train` would make it, and a function that makes one update with it."""
+    setup, mesh = (
+        Setup(agent, env, num_envs, window=3, group=group or Group()),
+        mesh or make_mesh(1),
+    )
+    if isinstance(env, DeviceEnv) and not agent.replay:
+        schedule = DeviceSchedule(setup, Layout(mesh), actors.lag)
+    else:
+        schedule = HostSchedule(setup, mesh, actors)
+
+    def iterate(time_phases=False):
+        watch = Stopwatch()
+        (span,) = schedule.advance(SpanRequest(1, [steps], time_phases), watch, lambda: None)
+        if span.failure:
+            raise span.failure
+        state = schedule.snapshots([0])[0].state
+        return Iteration(state, span.updates[0], watch.finish()) if span.updates else None
+
+    with contextlib.closing(schedule):
+        schedule.start([RunStart(0, h, steps)], lambda: None)
+        yield schedule, iterate
+
+
 def learn(
     env_config,
     updates,
@@ -39,23 +82,23 @@ def learn(
     wrap=lambda agent: agent,
     name="trpo",
     actors=SYNC,
-    processes=1,
+    group=None,
     network=NETWORK,
+    time_phases=False,
     **settings,
 ):
-    """Train with a schedule. Returns the agent and every iteration."""
-    env, mesh = make_env(env_config), make_mesh(devices, processes)
+    """Train with a schedule, annealing over the updates. Returns the agent and each iteration."""
+    env, mesh = make_env(env_config), make_mesh(devices, group.size if group else 1)
     algorithm = ALGORITHMS[name]
     h = algorithm.hyperparameters(**{"rollout_length": 16} | settings)
     agent = wrap(algorithm.make(env.observation_space, env.action_space, h, network))
-    state, iterations = replicate(jax.jit(agent.init)(jax.random.key(0)), mesh), []
-    with contextlib.closing(make_schedule(agent, env, mesh, h.rollout_length, actors)) as schedule:
-        actors = schedule.start(state, env_seeds(0, Stream.TRAINING, 0, 8))
+    with started(agent, env, h, 8, 10**9, mesh, actors, group) as (schedule, iterate):
+        iterations = []
         for update in range(updates):
-            state = state._replace(progress=replicate(np.float32(update / updates), mesh))
-            key = key_for(0, Stream.TRAINING, update)
-            iterations.append(schedule.iterate(state, actors, key, lambda: False))
-            state, actors = iterations[-1][:2]
+            run = schedule._runs.state  # Resets are not steps, so count updates in their place.
+            steps = replicate(Count.of(update * 10**9 // updates), mesh)
+            schedule._runs.state = run._replace(steps=steps)
+            iterations.append(iterate(time_phases))
     return agent, iterations
 
 
@@ -78,16 +121,15 @@ def play(name, steps, actions=lambda step: 0, seeds=(1, 2), **settings):
 
 
 @contextlib.contextmanager
-def shoal(*arguments):
+def shoal(*arguments, **options):
     """The installed command, in its own process group, run from the folder with the probes."""
     process = subprocess.Popen(
         [Path(sys.executable).with_name("shoal"), *map(str, arguments)],
         cwd=Path(__file__).parent,
         env=os.environ,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
     )
     try:
         yield process

@@ -1,12 +1,13 @@
 """The pieces that agents are built from."""
 
-from .collectives import all_mean, varying
+from .collectives import after, all_mean, varying
 from .conjugate_gradient import Solution, conjugate_gradient
 from .distributions import Categorical, Gaussian, MultiCategorical
 from .fisher import fisher_vector_product
 from .networks.actor_critic import ActorCritic
 from .networks.torsos import NetworkConfig
 from .returns import generalized_advantages, vtrace
+from .sampling import env_keys
 
 __all__ = [
     "ActorCritic",
@@ -15,8 +16,10 @@ __all__ = [
     "MultiCategorical",
     "NetworkConfig",
     "Solution",
+    "after",
     "all_mean",
     "conjugate_gradient",
+    "env_keys",
     "fisher_vector_product",
     "generalized_advantages",
     "varying",

@@ -1,20 +1,12 @@
 """Sums over shards that mean the same under `shard_map`, `pmap`, `vmap` and no axis at all."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 Tree = TypeVar("Tree")
-# Part of the key of JAX's caches of traces, so a jitted caller never holds on to an old meter.
-_METER = jax.make_user_context(None)
-
-
-class _Meter:
-    def __init__(self) -> None:
-        self.totals = jax.new_ref(jnp.zeros(2))
 
 
 def all_sum(tree: Tree, axis_name: str | None) -> Tree:
@@ -22,18 +14,7 @@ def all_sum(tree: Tree, axis_name: str | None) -> Tree:
     if axis_name is None:
         return tree
     flat, unravel = ravel_pytree(tree)
-    if _METER.value is not None:
-        _METER.value.totals[...] += jnp.array([1.0, flat.size * flat.dtype.itemsize])
     return unravel(jax.lax.psum(flat, axis_name))
-
-
-def counted(function: Callable[[], Any]) -> tuple[Any, dict[str, jax.Array]]:
-    """`function()`, and the all-reduces that it makes as it runs, with each shard's bytes."""
-    meter = _Meter()
-    with _METER(meter):
-        result = function()
-    count, size = jax.freeze(meter.totals)
-    return result, {"all_reduces": count.astype(int), "all_reduce_bytes": size}
 
 
 def all_mean(sums: Tree, count: jax.Array, axis_name: str | None) -> Tree:

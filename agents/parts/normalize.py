@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...envs.spaces import Box, Discrete, MultiDiscrete, Observations, Space, is_image
+from ...envs import Box, Discrete, MultiDiscrete, Observations, Space, is_image
 from .chunks import over_chunks
 from .collectives import all_mean, all_sum
 

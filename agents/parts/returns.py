@@ -18,7 +18,7 @@ def generalized_advantages(
     """
     error, continues = _one_step_errors(trajectory, value, gamma)
     decay = jnp.where(continues, jnp.multiply(gamma, gae_lambda), 0)
-    return _discounted_sums(error, decay, reverse=True)
+    return _discounted_sums(error, decay)
 
 
 def vtrace(
@@ -39,17 +39,28 @@ def vtrace(
     error, continues = _one_step_errors(trajectory, value, gamma)
     decay = jnp.where(continues, jnp.multiply(gamma, trace_lambda), 0)
     rho, c = (jnp.minimum(jnp.exp(log_ratio), most) for most in (max_rho, max_c))
-    correction = _discounted_sums(rho * error, decay * c, reverse=True)
+    correction = _discounted_sums(rho * error, decay * c)
     following = jnp.concatenate([correction[1:], jnp.zeros_like(correction[:1])])
     return value[:-1] + correction, rho * (error + decay * following)
 
 
-def returns_so_far(trajectory: Trajectory, gamma: ArrayLike) -> jax.Array:
-    """The discounted sum of past rewards at each row, since its episode or the rollout began."""
-    valid = trajectory.valid
-    return _discounted_sums(
-        jnp.where(valid, trajectory.reward, 0), jnp.where(valid, gamma, 0), reverse=False
-    )
+def returns_so_far(trajectory: Trajectory, gamma: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """The discounted sum of its episode's rewards up to each row, and what is carried past them.
+
+    The sum starts from the trajectory's `first_return`, if it has one. Rows that are not valid
+    get 0, and add nothing.
+    """
+
+    def add(total: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        reward, valid, ended = row
+        total = jnp.where(valid, reward + gamma * total, total)
+        return jnp.where(valid & ended, 0, total), jnp.where(valid, total, 0)
+
+    reward = jnp.asarray(trajectory.reward, jnp.result_type(trajectory.reward, gamma))
+    first = jnp.zeros_like(reward[0]) + sum(jax.tree.leaves(trajectory.first_return))
+    rows = (reward, trajectory.valid, trajectory.terminated | trajectory.truncated)
+    last, returns = jax.lax.scan(add, first, rows)
+    return returns, last
 
 
 def explained_variance(of_targets: jax.Array, of_errors: jax.Array) -> jax.Array:
@@ -67,10 +78,10 @@ def _one_step_errors(
     return jnp.where(valid, error, 0), valid & ~terminated & ~trajectory.truncated
 
 
-def _discounted_sums(terms: jax.Array, decay: jax.Array, reverse: bool) -> jax.Array:
+def _discounted_sums(terms: jax.Array, decay: jax.Array) -> jax.Array:
     def add(total: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         total = row[0] + row[1] * total
         return total, total
 
     rows = (terms, decay.astype(terms.dtype))
-    return jax.lax.scan(add, jnp.zeros_like(terms[0]), rows, reverse=reverse)[1]
+    return jax.lax.scan(add, jnp.zeros_like(terms[0]), rows, reverse=True)[1]

@@ -10,6 +10,12 @@ Lambda = Annotated[float, Setting("Trade of bias (0) for variance (1) in returns
 EntropyBonus = Annotated[float, Setting("Weight of entropy in the objective.", 0)]
 NormalizeObservations = Annotated[bool, Setting("By each element's running moments.")]
 ScaleRewards = Annotated[bool, Setting("By the running size of the return.")]
+CarryReturns = Annotated[
+    bool,
+    Setting(
+        "Carry the return that scales rewards from one rollout to the next.", in_older_runs=False
+    ),
+]
 ChunkSize = Annotated[int, Setting("Rows computed at once; 0 suits the device.", 0)]
 
 # Of agents that descend one loss.

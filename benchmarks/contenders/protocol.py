@@ -20,7 +20,10 @@ def announce(*packages: str) -> None:
     print(PREFIX + json.dumps({"versions": {name: version(name) for name in packages}}), flush=True)
 
 
-def progress(steps: int, score: float | None, **phases: float) -> None:
-    """`score` is the mean return of the last 100 training episodes, and `phases` are seconds."""
-    row = {"time": time.time(), "steps": steps, "score": score, "phases": phases}
+def progress(steps: int, score: float | None, at: float | None = None, **phases: float) -> None:
+    """`score` is the mean return of the last 100 training episodes, and `phases` are seconds.
+
+    `at` is the `time.time()` at which the update ended, if that is not now.
+    """
+    row = {"time": at or time.time(), "steps": steps, "score": score, "phases": phases}
     print(PREFIX + json.dumps(row), flush=True)

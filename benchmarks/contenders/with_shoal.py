@@ -1,5 +1,6 @@
 """Shoal, through `train`: it writes its whole run folder as it goes."""
 
+import time
 from typing import Any
 
 import protocol
@@ -34,14 +35,16 @@ def settings(work: dict[str, Any]) -> dict[str, Any]:
 
 
 def report(row: dict[str, Any]) -> None:
+    """Rows come a span at a time, so each is timed by its own `seconds`."""
     phases = {key.partition("/")[2]: row[key] for key in row if key.startswith("seconds/")}
-    protocol.progress(row["step"], row["episode_return"], **phases)
+    protocol.progress(row["step"], row["episode_return"], began + row["seconds"], **phases)
 
 
 if __name__ == "__main__":
     from shoal.experiments import train
 
     protocol.announce("shoal-rl", "jax", "envpool")
+    began = time.time()
     train(
         **settings(protocol.work()),
         preset="none",

@@ -8,15 +8,14 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...configs.files import SHORT_FOR
-from ...configs.values import Field
+from ...configs import SHORT_FOR, Field
 from ...envs import InputError, Setting
 from .. import flag_table
 from ..evaluation_options import FIELDS as EVALUATE_FIELDS
 from ..reporting.options import FIELDS as REPORT_FIELDS
 from ..scaling.options import FIELDS as SCALE_FIELDS
 from ..sweeping.options import FIELDS as SWEEP_FIELDS
-from ..training.signals import StopRequest
+from ..training.interruption import StopRequest
 from .flags import format_help, parse_flags
 
 _HELP = {"help": Field(bool, None, Setting("Show this text."))}

@@ -1,14 +1,14 @@
 """What `train` and `evaluate` print as they end."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
-from ...launch.profiling.stopwatch import OUTSIDE_TRAINING, Profile
+from ...launch.profiling import OUTSIDE_TRAINING, Profile
+from ..runs.location import Location
 
 
 def after_training(path: Path, summary: dict[str, Any]) -> str:
-    folder = shlex.quote(str(path))
+    folder = Location(path.absolute() if str(path).startswith("~") else path).quoted
     if summary["status"] == "stopped":
         return f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={folder}"
     score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
@@ -35,4 +35,5 @@ def _where_time_went(profile: Profile) -> str:
     training = {name: seconds for name, seconds in profile.items() if name not in OUTSIDE_TRAINING}
     total, most = sum(training.values()), list(training.items())[:4]
     shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in most)
-    return f"Training took {total:,.1f} s: {shares}.\n" if total else ""
+    hint = " --profile divides it further." * bool(training.keys() & {"training", "update"})
+    return f"Training took {total:,.1f} s: {shares}.{hint}\n" if total else ""

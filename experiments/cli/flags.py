@@ -9,9 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from absl import flags
 
-from ...configs import keywords
-from ...configs.files import read_flag
-from ...configs.values import Field
+from ...configs import Field, keywords, read_flag
 from ...envs import InputError, Setting
 
 _HELP_COLUMN = 38

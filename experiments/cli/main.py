@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib.metadata
+import io
 import logging
 import os
 import signal
@@ -10,8 +11,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...envs import InputError, RunError
-from ...envs.errors import ERROR_PREFIX
+from ...envs import ERROR_PREFIX, InputError, RunError, survive_closed_output
 
 _USAGE = """\
 usage: shoal COMMAND [--help] ...
@@ -25,7 +25,8 @@ Parallel reinforcement learning in JAX.
   scale     See how it scales:     shoal scale --agent=trpo --env=Hopper-v5 --budget=60s
   list      Show the choices:      shoal list agents|envs|presets
 
-Exit status: 2 for bad input, 1 for a failed run, 130 or 143 after saving on Ctrl-C or SIGTERM."""
+Exit status: 2 for bad input, 1 for a failed run, 130, 143 or 129 after saving on Ctrl-C, SIGTERM
+or SIGHUP."""
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -70,6 +71,10 @@ def main() -> None:
     # Importing and tracing make millions of lasting objects. Searching them for garbage at the
     # default rate, and again at exit, costs seconds.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A path need not be valid Unicode.
+        sys.stdout.reconfigure(errors="surrogateescape")
+    if sys.argv[1:2] in (["train"], ["sweep"], ["scale"]):  # Their results are files.
+        survive_closed_output()
     try:
         status = run(sys.argv[1:])
         gc.freeze()

@@ -7,12 +7,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...envs import InputError
-from ...envs.errors import ERROR_PREFIX
-from ...launch.cluster.config import ClusterConfig
-from ...launch.cluster.jobs import Job, Orders
-from ...launch.cluster.local import LocalJob
-from ...launch.rollouts.records import Stop
+from ...envs import ERROR_PREFIX, InputError
+from ...launch import Stop
+from ...launch.cluster import ClusterConfig, Job, LocalJob, Orders
 
 _EXTRAS = {"submitit": "slurm", "ray": "ray"}
 
@@ -33,11 +30,11 @@ def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
     """Raises `InputError` if the cluster's library is not installed."""
     with _needing_extras():
         if cluster.name == "slurm":
-            from ...launch.cluster.slurm_job import SlurmJob
+            from ...launch.cluster import SlurmJob
 
             return lambda orders: SlurmJob(orders, cluster)
         if cluster.name == "ray":
-            from ...launch.cluster.ray_job import RayJob
+            from ...launch.cluster import RayJob
 
             return lambda orders: RayJob(orders, cluster, stop)
     return LocalJob
@@ -45,7 +42,7 @@ def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
 
 def slurm_script(orders: Orders, cluster: ClusterConfig) -> str:
     with _needing_extras():
-        from ...launch.cluster.slurm_job import job_script
+        from ...launch.cluster import job_script
     return job_script(orders, cluster)
 
 

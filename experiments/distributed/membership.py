@@ -9,22 +9,23 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from ...configs import RunConfig
-from ...configs.schema import to_settings
-from ...configs.values import parse_value
+from ...configs import RunConfig, parse_value, to_settings
 from ...envs import InputError, Setting
-from ...launch.cluster.addresses import Address
-from ...launch.cluster.config import ClusterConfig
-from ...launch.cluster.group import Group
-from ...launch.cluster.jobs import log_path
-from ...launch.cluster.joining import Seat, joined, rank_and_size
-from ...launch.machine.cores import available_cores
-from ...launch.rollouts.records import Stop
+from ...launch import Stop
+from ...launch.cluster import Address, ClusterConfig, Group, Seat, joined, log_path, rank_and_size
+from ...launch.machine import available_cores
 from ..runs.folder import RunFolder, versions
 from ..training.request import Request
 
 # A machine may choose these for itself.
-_OWN = ("cluster.", "env.threads", "env.subprocesses", "actors.count", "actors.device")
+_OWN = (
+    "cluster.",
+    "env.threads",
+    "env.subprocesses",
+    "env.timeout",
+    "actors.count",
+    "actors.device",
+)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """The launcher's side of a run in several processes: start the ranks, follow them, and restart."""
 
 import contextlib
-import itertools
 import json
 import logging
 import time
@@ -10,14 +9,14 @@ from typing import Any
 
 from ...configs import RunConfig
 from ...envs import InputError, RunError
-from ...launch.cluster.jobs import Ending, Job, Orders, log_path
-from ...launch.machine.children import describe_status
-from ...launch.mesh import share_gpus
-from ...launch.rollouts.records import Stop
+from ...launch import Stop, share_gpus
+from ...launch.cluster import Ending, Job, Orders, log_path
+from ...launch.machine import describe_status
 from ..experiment import Experiment, require_other_processes_can_build
-from ..runs.files import write_atomically
+from ..runs.files import stage, write_atomically
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, Follower, Row
+from ..runs.writer import CANNOT_WRITE, explaining_failed_run_writes
 from ..training.progress import ProgressDisplay
 from ..training.request import Request, resumed_from, summary_if_finished
 from .delegation import Output, launcher, orders_for, slurm_script
@@ -34,7 +33,7 @@ def supervise(
     Experiment.build(config)  # Mistakes are better found before any wait in a queue.
     require_other_processes_can_build(config)
     launch, folder = launcher(config.cluster, stop), request.folder(config)
-    with folder.locked():
+    with folder.locked(), explaining_failed_run_writes(folder):
         if request.resume is None:
             folder.require_unused()
             folder.create(config)
@@ -46,14 +45,16 @@ def supervise(
         folder.logs.mkdir(exist_ok=True)
         launches = folder.manifest.read_bytes()
 
-    with ProgressDisplay(config.steps, quiet) as display:
+    display = ProgressDisplay(config.steps, quiet)
+    with folder.followed(), explaining_failed_run_writes(folder), display:
 
         def see(row: Row) -> None:
             display.show(row["step"], row["episode_return"], row["steps_per_second"])
             callback(row)
 
-        rows = Follower(folder.metrics, see)
-        for restarts in itertools.count():
+        rows = Follower(folder, see)
+        restarts = 0
+        while True:
             try:
                 cause = _attempt(launch, folder, config.processes, rows, stop)
             except InputError:
@@ -61,7 +62,10 @@ def supervise(
                     undo()
                 raise
             if cause is None:
-                break
+                return folder, json.loads(folder.summary.read_bytes())
+            if CANNOT_WRITE in cause:  # It says all that there is to say, and would come again.
+                raise RunError(cause[cause.index(CANNOT_WRITE) :])
+            stage(folder.error, cause).unlink()  # A rank cannot say that its log's disk is full.
             if stop() or restarts == config.cluster.restarts:
                 write_atomically(folder.error, f"{cause}\n")
                 why = "It was stopping" if stop() else f"It was restarted {restarts} time(s)"
@@ -69,8 +73,8 @@ def supervise(
                     f"{cause}. {why}; see {folder.logs}. --resume goes on from the last checkpoint."
                 )
             note = "%s; restarting from the last checkpoint, for time %d of at most %d"
-            _log.warning(note, cause, restarts + 1, config.cluster.restarts)
-    return folder, json.loads(folder.summary.read_bytes())
+            restarts += 1
+            _log.warning(note, cause, restarts, config.cluster.restarts)
 
 
 def job_script(request: Request) -> str:
@@ -107,7 +111,7 @@ def _attempt(
     cause = _cause(ending, outputs[ending.rank])
     if ending.status == 2:
         raise InputError(cause)
-    return cause.rstrip(".")
+    return cause if CANNOT_WRITE in cause else cause.rstrip(".")
 
 
 def _cause(ending: Ending, output: Output) -> str:

@@ -4,8 +4,8 @@ import json
 import os
 import sys
 
-from ...envs.processes import die_with_parent
-from ...launch.cluster.jobs import LAUNCHER_VARIABLE
+from ...envs import die_with_parent
+from ...launch.cluster import LAUNCHER_VARIABLE
 from ..cli import main
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import matplotlib
 
-from ...configs.files import user_path
+from ...configs import user_path
 from ...envs import InputError
 from ..runs.files import write_atomically, write_json
 from . import plots

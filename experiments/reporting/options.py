@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ...configs.values import Field
+from ...configs import Field
 from ...envs import Setting
 
 FIELDS = {

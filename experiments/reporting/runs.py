@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...agents import ALGORITHMS
-from ...configs import keywords
-from ...configs.files import read_layer, user_path
-from ...configs.schema import DEFAULT_AGENT, schema
+from ...configs import DEFAULT_AGENT, keywords, read_layer, schema, user_path
 from ...envs import InputError
 from ..runs.folder import RunFolder
 from ..runs.metrics import Row, read_rows
+from ..runs.stored_config import as_trained
 
 _DEPTH, _POINTS = 3, 20_000
 # These change neither what a run learns nor its speed, to speak of.
 _INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")
+_INCIDENTAL += ("time_phases",)
 
 
 class Run(NamedTuple):
@@ -143,8 +143,8 @@ def _without_start_up(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _settings(folder: RunFolder) -> dict[str, Any]:
-    """With the defaults of settings that are newer than the run."""
-    layer = read_layer(folder.config)
+    """With the values that it had for settings that are newer than the run."""
+    layer = read_layer(as_trained(folder.config))
     if "env.name" not in layer:
         raise InputError(f"{folder.config} names no environment. Restore the file from a copy.")
     agent = str(layer.get("agent.name", DEFAULT_AGENT))
@@ -154,7 +154,7 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
         k: f for k, f in fields.items() if k not in keywords.SECTIONS and not k.startswith(own)
     }
     return (
-        {key: field.default for key, field in fields.items()}
+        {key: field.in_older_runs for key, field in fields.items()}
         | {
             key: fields[key].parse(key, value)
             if key in fields

@@ -3,8 +3,8 @@
 import io
 
 from .files import write_atomically
-from .metrics import read_rows
 from .folder import RunFolder
+from .metrics import read_rows
 
 
 def draw_curve(folder: RunFolder, title: str, window: int) -> None:

@@ -1,7 +1,9 @@
 """Writing files so that a crash leaves the old contents or the new, never a part."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,35 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name this file in an error, as a write that finds the disk full names none."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+def staged_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def stage(path: Path, data: str | bytes) -> Path:
+    """Put the new contents of a file on the disk, beside it and under another name."""
+    staged = staged_path(path)
+    with writing(path), contextlib.ExitStack() as on_failure:
+        on_failure.callback(staged.unlink, missing_ok=True)
+        # A file's name need not be valid Unicode, and some files quote one.
+        staged.write_bytes(
+            data.encode(errors="backslashreplace") if isinstance(data, str) else data
+        )
+        sync(staged)
+        on_failure.pop_all()
+    return staged
+
+
 def write_atomically(path: Path, data: str | bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(data.encode() if isinstance(data, str) else data)
-    sync(partial)
-    partial.replace(path)
+    stage(path, data).replace(path)
 
 
 def write_json(path: Path, value: Any) -> None:

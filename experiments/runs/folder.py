@@ -8,23 +8,20 @@ import itertools
 import json
 import platform
 import re
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 
-from ...configs import RunConfig
-from ...configs.files import user_path
-from ...configs.resolution import read_saved
-from ...configs.schema import to_yaml
+from ...configs import RunConfig, to_yaml
 from ...envs import InputError
-from ...launch.machine.cores import available_cores
-from .files import write_atomically, write_json
+from ...launch.machine import available_cores
+from . import stored_config
+from .files import staged_path, write_json
+from .location import Location, inside
 
-FORMAT = 1
+FORMAT = 2
 SWEEP_MANIFEST = "sweep.json"
 _PACKAGES = (
     "shoal-rl",
@@ -39,22 +36,19 @@ _PACKAGES = (
 )
 
 
-class RunFolder:
+class RunFolder(Location):
     """The paths of one run."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = user_path(path)
-        self.manifest = self.path / "run.json"
-        self.config = self.path / "config.yaml"
-        self.metrics = self.path / "metrics.jsonl"
-        self.summary = self.path / "summary.json"
-        self.curve = self.path / "curve.png"
-        self.error = self.path / "error.txt"
-        self.checkpoints = self.path / "checkpoints"
-        self.tensorboard = self.path / "tensorboard"
-        self.logs = self.path / "logs"
-        self.trace = self.path / "trace"
-        self._lock = self.path / ".lock"
+    manifest: Path = inside("run.json")
+    config: Path = inside("config.yaml")
+    metrics: Path = inside("metrics.jsonl")
+    summary: Path = inside("summary.json")
+    curve: Path = inside("curve.png")
+    error: Path = inside("error.txt")
+    checkpoints: Path = inside("checkpoints")
+    tensorboard: Path = inside("tensorboard")
+    logs: Path = inside("logs")
+    trace: Path = inside("trace")
 
     @staticmethod
     def first_free(config: RunConfig, prefix: str = "") -> "RunFolder":
@@ -67,34 +61,15 @@ class RunFolder:
     def default(config: RunConfig, prefix: str = "") -> "RunFolder":
         """The first free folder, which is made at once to reserve it."""
         while True:
-            if (folder := RunFolder.first_free(config, prefix))._make(exist_ok=False):
+            if (folder := RunFolder.first_free(config, prefix)).make(exist_ok=False):
                 return folder
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the folder's only writer. The system frees the lock however the process ends."""
-        self._make(exist_ok=True)
-        lock = filelock.FileLock(self._lock, timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"{self.path} is in use by a run that is still going. "
-                "Wait for it or stop it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(f"cannot write in {self.path}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            lock.release()
 
     def require_unused(self) -> None:
         """Refuse a folder in which a new run would replace anything."""
         if self.config.exists() and self.manifest.exists():
             raise InputError(
                 f"{self.path} already holds a run. "
-                f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
+                f"Go on with --resume={self.quoted}, or choose another --out."
             )
         taken = [self.config, self.metrics, self.summary, self.curve, self.error]
         taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST]
@@ -107,7 +82,7 @@ class RunFolder:
 
     def read_config(self) -> RunConfig:
         self.require_run()
-        return read_saved(self.config)
+        return stored_config.read_config(self.config)
 
     def require_run(self) -> None:
         if not (self.manifest.is_file() and self.config.is_file()):
@@ -133,8 +108,17 @@ class RunFolder:
 
     def reconfigure(self, config: RunConfig) -> Callable[[], None]:
         """Write the config with which a saved run goes on. Returns what undoes that."""
-        undo = functools.partial(write_atomically, self.config, self.config.read_bytes())
-        write_atomically(self.config, to_yaml(config))
+        before, had_backup = (
+            self.config.read_bytes(),
+            stored_config.as_trained(self.config) != self.config,
+        )
+        stored_config.write_config(self.config, to_yaml(config))
+
+        def undo() -> None:
+            stored_config.write_config(self.config, before)
+            if not had_backup:
+                (self.path / stored_config.BACKUP).unlink()
+
         return undo
 
     def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
@@ -157,33 +141,23 @@ class RunFolder:
 
     def release(self) -> None:
         """Remove the folder if nothing but its lock was ever put there."""
-        if list(self.path.iterdir()) in ([], [self._lock]):
+        if list(self.path.iterdir()) in ([], [self.path / ".lock"]):
             self.withdraw()
 
     def withdraw(self) -> None:
         """Undo a new run that was refused before its first checkpoint."""
-        for path in (self.config, self.manifest, self._lock):
-            path.unlink(missing_ok=True)
+        path, backup = self.path, self.path / stored_config.BACKUP
+        for file in (self.config, backup, staged_path(backup), self.manifest, path / ".lock"):
+            file.unlink(missing_ok=True)
         for log in (*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")):
             log.unlink(missing_ok=True)
-        for folder in (self.logs / "slurm", self.logs, self.path):
+        for folder in (self.logs / "slurm", self.logs, self.checkpoints, path):
             with contextlib.suppress(OSError):
                 folder.rmdir()
 
     def _write(self, config: RunConfig, launches: list[dict[str, Any]]) -> None:
         write_json(self.manifest, {"format": FORMAT, "launches": launches})
-        write_atomically(self.config, to_yaml(config))
-
-    def _make(self, exist_ok: bool) -> bool:
-        try:
-            self.path.mkdir(parents=True, exist_ok=exist_ok)
-        except OSError as error:
-            if not exist_ok and self.path.is_dir():
-                return False
-            raise InputError(
-                f"cannot make the folder {self.path}: {error.strerror}. Choose another --out."
-            ) from error
-        return True
+        stored_config.write_config(self.config, to_yaml(config))
 
     def _read_manifest(self) -> dict[str, Any]:
         try:
@@ -204,6 +178,7 @@ class RunFolder:
         return manifest
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _PACKAGES:
@@ -212,6 +187,7 @@ def versions() -> dict[str, str]:
     return found
 
 
+@functools.cache
 def _processor() -> str:
     with contextlib.suppress(OSError):
         if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...configs import find_algorithm
+
 Report = dict[str, Any]
 
 _GROUPS = {
@@ -16,11 +18,6 @@ _GROUPS = {
 """Any other phase is part of the update."""
 _WORTH_IT = 1.1  # The least speed-up that is advised.
 _BUSY = 0.8  # Of a core. Workers that use so much cannot gain by sharing one.
-_FLAG_FOR = {
-    "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
-    "critic": "--agent.critic_epochs",
-    "line_search": "--agent.max_backtracks",
-}
 _REMEDIES = {
     "environment": "A quicker update would gain little; step more environments at once.",
     "inference": "Each step calls the policy once, so give it more environments for each call "
@@ -85,7 +82,8 @@ def _bottleneck(report: Report) -> str:
         waits = " Its steps mostly wait, so that needs no more cores." * idle
         return f"{text}. {_REMEDIES[name]}{waits}"
     phase = next(phase for phase in own["shares"] if group_of(phase) == "update")
-    lower = f", or a lower {_FLAG_FOR[phase]}" if phase in _FLAG_FOR else ""
+    cheaper = find_algorithm(report["config"]["agent.name"]).cheaper
+    lower = f", or a lower {cheaper[phase]}" if phase in cheaper else ""
     return (
         f"{text}, most of all its {phase.replace('_', ' ')} phase ({own['shares'][phase]:.0%}). "
         "Spreading rollouts alone cannot help that; "

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass, field
 
 from ...envs import InputError, RunError
-from ...launch.machine.memory import host_memory
-from ...launch.rollouts.records import Stop, Stopped
+from ...launch import Stop, Stopped
+from ...launch.machine import host_memory
 from ..experiment import Experiment
 from .links import Link, measure_link
 from .machine import Machine

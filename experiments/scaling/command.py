@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from ...configs import resolve
 from ...envs import InputError, RunError
-from ...launch.mesh import share_gpus
-from ...launch.rollouts.records import Stopped
+from ...launch import Stopped, share_gpus
 from ..experiment import Experiment
 from ..runs.files import write_atomically, write_json
 from ..runs.folder import RunFolder
-from ..training.signals import StopRequest
+from ..training.interruption import StopRequest
 from .campaign import Campaign
 from .machine import Machine
 from .options import FIELDS, Options

@@ -11,15 +11,18 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...envs import RunError
-from ...envs.processes import die_with_parent
-from ...launch.cluster.addresses import LOOPBACK, Address, free_address
-from ...launch.cluster.config import ClusterConfig
-from ...launch.cluster.jobs import LAUNCHER_VARIABLE
-from ...launch.cluster.joining import Seat, joined
-from ...launch.mesh import make_mesh
-from ...launch.profiling.links import all_reduce_amid_work, all_reduce_timer
-from ...launch.rollouts.records import Stop, Stopped
+from ...envs import RunError, die_with_parent
+from ...launch import Stop, Stopped, make_mesh
+from ...launch.cluster import (
+    LAUNCHER_VARIABLE,
+    LOOPBACK,
+    Address,
+    ClusterConfig,
+    Seat,
+    free_address,
+    joined,
+)
+from ...launch.profiling import all_reduce_amid_work, all_reduce_timer
 from .pinning import pinned
 
 _LARGE = 4_000_000

@@ -2,8 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from ...configs.units import parse_bandwidth, parse_seconds
-from ...configs.values import Field
+from ...configs import Field, parse_bandwidth, parse_seconds
 from ...envs import InputError, Setting
 
 _BUDGETS = 10, 86_400

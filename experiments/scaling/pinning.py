@@ -11,9 +11,8 @@ from pathlib import Path
 import psutil
 
 from ...envs import InputError
-from ...launch.cluster.jobs import LAUNCHER_VARIABLE
-from ...launch.machine.children import end_session
-from ...launch.machine.cores import on_cores
+from ...launch.cluster import LAUNCHER_VARIABLE
+from ...launch.machine import end_session, on_cores
 
 
 @contextlib.contextmanager

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...configs import RunConfig
-from ...configs.schema import to_settings
-from ...launch.schedules.hogwild.config import count_workers
+from ...configs import RunConfig, to_settings
+from ...launch.schedules.hogwild import count_workers
 from ..experiment import Experiment
 from .machine import Machine
 
@@ -46,9 +45,15 @@ class Trial:
 
 def base_settings(config: RunConfig) -> dict[str, Any]:
     """The config on one core, with a fixed batch, going on until it is ended."""
-    apart = (*_PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", "agent.measure_noise")
+    switch = config.algorithm.setting_for("noise_switch")
+    apart = (*_PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", f"agent.{switch}")
     settings = {key: v for key, v in to_settings(config).items() if not key.startswith(apart)}
-    settings |= {"steps": 10**15, "eval.every": 0, "checkpoint_seconds": 1e9}
+    settings |= {
+        "steps": 10**15,
+        "eval.every": 0,
+        "checkpoint_seconds": 1e9,
+        "time_phases": "always",
+    }
     return settings | ({"workers": 1} if config.schedule == "hogwild" else {})
 
 
@@ -74,8 +79,8 @@ def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Tr
         needed, extra = _synchronous(experiment, machine, waits)
     if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
         needed.append(own)
-    if hasattr(config.agent, "measure_noise"):
-        changes = ("agent.measure_noise", True), ("env.num_envs", max(config.env.num_envs, 2))
+    if switch := config.algorithm.setting_for("noise_switch"):
+        changes = (f"agent.{switch}", True), ("env.num_envs", max(config.env.num_envs, 2))
         extra.insert(0, Trial("noise", 1, 1, changes))
     return needed, extra
 
@@ -104,8 +109,8 @@ def _ladder(top: int) -> list[int]:
 
 def _batch(config: RunConfig, num_envs: int) -> Iterator[tuple[str, Any]]:
     yield "env.num_envs", num_envs
-    if replayed := getattr(config.agent, "batch_size", 0):
-        yield "agent.batch_size", max(replayed * num_envs // config.env.num_envs, 1)
+    if name := config.algorithm.setting_for("replayed_batch"):
+        yield f"agent.{name}", max(getattr(config.agent, name) * num_envs // config.env.num_envs, 1)
 
 
 def _variants(config: RunConfig, top: Trial) -> list[Trial]:

@@ -3,8 +3,7 @@
 import statistics
 from typing import Any
 
-from ...configs import RunConfig
-from ...configs.schema import to_settings
+from ...configs import RunConfig, to_settings
 from ..experiment import Experiment
 from .advice import advise, diagnose
 from .campaign import Findings

@@ -9,14 +9,14 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...agents.parts.gradients.noise import NOISE, SIGNAL
+from ...agents import NOISE_SCALE
 from ...envs import InputError, RunError
-from ...launch.machine.children import describe_status
-from ...launch.profiling.stopwatch import OUTSIDE_TRAINING, Profile
-from ...launch.rollouts.records import Stop, Stopped
+from ...launch import Stop, Stopped
+from ...launch.machine import describe_status
+from ...launch.profiling import OUTSIDE_TRAINING, Profile
 from ..distributed.delegation import Output, tied_entry
-from ..ledger import PHASE_PREFIX
-from ..runs.metrics import Follower, Row, last_row
+from ..runs.folder import RunFolder
+from ..runs.metrics import PHASE_PREFIX, Follower, Row, last_row
 from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1
@@ -54,7 +54,7 @@ class Launch:
             self._metrics, self._opened = run / "metrics.jsonl", opened.pop_all()
         self._suspended_at: float | None = None
         self._rows: list[Row] = []
-        self._follower = Follower(self._metrics, self._rows.append)
+        self._follower = Follower(RunFolder(run), self._rows.append)
 
     def sample(self, window: float, stop: Stop) -> Sample:
         """`window` seconds and two updates, at the least, after one that is not counted."""
@@ -84,7 +84,7 @@ class Launch:
         while True:
             row = last_row(self._metrics) or {}
             # A replay buffer fills before learning starts.
-            if "gradient_norm" in row and row["seconds"] >= seconds and row["update"] >= update:
+            if row.get("update_seconds") and row["seconds"] >= seconds and row["update"] >= update:
                 return row
             if (status := self._process.poll()) is not None:
                 cause = self._output.last_error() or f"it ended with {describe_status(status)}"
@@ -115,5 +115,9 @@ def sample_of(rows: list[Row]) -> Sample:
         {name: spent / updates for name, spent in phases.items()},
         statistics.stdev(rollouts) if len(rollouts) > 1 else 0.0,
         1.0,
-        *map(mean, ("all_reduces", "all_reduce_bytes", SIGNAL, NOISE, "gradient_age")),
+        mean("all_reduces"),
+        mean("all_reduce_bytes"),
+        mean(NOISE_SCALE.denominator),
+        mean(NOISE_SCALE.numerator),
+        mean("gradient_age"),
     )

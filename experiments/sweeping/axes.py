@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...configs import keywords
-from ...configs.files import SHORT_FOR, read_flag
+from ...configs import SHORT_FOR, keywords, read_flag
 from ...envs import InputError
 
 Point = dict[str, Any]

@@ -4,21 +4,21 @@ import dataclasses
 import itertools
 import statistics
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from ...configs import RunConfig
-from ...configs.values import parse_value
+from ...configs import RunConfig, parse_value
 from ...envs import InputError, Setting
-from ...launch.machine.cores import available_cores
-from ...launch.mesh import configure_cpu, make_mesh, share_gpus
-from ...launch.rollouts.records import Stop
+from ...launch import Stop, configure_cpu, make_mesh, share_gpus
+from ...launch.machine import available_cores
 from ..distributed.delegation import launcher
+from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, last_row
-from ..training.callbacks import Guard
+from ..runs.writer import explaining_failed_writes
+from ..training.interruption import CallbackGuard, StopRequest
 from ..training.progress import ProgressDisplay
-from ..training.signals import StopRequest
 from . import axes, search
 from .axes import Point, Range
 from .folder import SweepFolder, Trial
@@ -47,13 +47,13 @@ def sweep(
     `sweep(env="CartPole-v1", seeds=4, vary={"agent.max_kl": "loguniform:1e-3:1e-1"})`.
     `callback` gets each logged row, with its trial's name, seed and varied settings.
 
-    A trial that fails is marked in the result. Ctrl-C and SIGTERM save every trial, and then have
-    their usual effect.
+    A trial that fails is marked in the result. Ctrl-C, SIGTERM and SIGHUP save every trial, and
+    then have their usual effect.
 
     Raises:
         InputError: A setting or file is wrong.
     """
-    with StopRequest(pass_on=True) as signalled, Guard(callback, signalled) as guard:
+    with StopRequest(pass_on=True) as signalled, CallbackGuard(callback, signalled) as guard:
         if resume is None:
             plan, points = Plan.read(settings, config, preset), []
         elif any(given is not None for given in (out, config, preset)):
@@ -66,8 +66,12 @@ def sweep(
         groups, configs = _prepare(plan, points, guard.stop)
         if (named := out if resume is None else resume) is None:
             named = RunFolder.default(configs[0], "sweep-").path
-        folder, lock = SweepFolder(named), RunFolder(named)
-        with lock.locked(), ProgressDisplay(1, quiet) as display:
+        folder = SweepFolder(named)
+        with (
+            folder.locked(),
+            _explaining_failed_writes(folder),
+            ProgressDisplay(1, quiet) as display,
+        ):
             if resume is None:
                 folder.require_unused()
             watch = Watch(display, guard.call)
@@ -84,7 +88,18 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     left = [trials[n] for n in numbers if not trials[n].finished]
     configure_cpu(plan.settings.get("devices", min(available_cores(), len(left))))
     watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
-    Runner(folder, plan, Groups(), watch, stop).run_here(left)
+    with folder.followed(), _explaining_failed_writes(folder):
+        Runner(folder, plan, Groups(), watch, stop).run_here(left)
+
+
+def _explaining_failed_writes(folder: SweepFolder) -> AbstractContextManager[None]:
+    def what_is_saved() -> str | None:
+        if not folder.manifest.exists():
+            return None
+        steps = [newest_step(path) or 0 for path in folder.path.glob("trial-*/checkpoints")] or [0]
+        return f"The last saved steps of its trials are {min(steps):,} to {max(steps):,}."
+
+    return explaining_failed_writes(folder, "sweep", what_is_saved)
 
 
 def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[RunConfig]]:

@@ -3,15 +3,14 @@
 import contextlib
 import json
 import logging
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from ...configs.files import user_path
-from ...configs.imports import PASSED
+from ...configs import PASSED
 from ...envs import InputError
 from ..runs.files import write_atomically, write_json
 from ..runs.folder import SWEEP_MANIFEST, RunFolder
+from ..runs.location import Location, inside
 from ..runs.metrics import Row
 from .axes import Point, Range, read_axes
 from .plan import Plan
@@ -30,7 +29,7 @@ class Trial(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.folder.path.name
+        return _name(self.number)
 
     @property
     def finished(self) -> bool:
@@ -56,20 +55,18 @@ class Trial(NamedTuple):
             _log.warning("%s", error)
 
 
-class SweepFolder:
-    def __init__(self, path: str | Path) -> None:
-        self.path = user_path(path)
-        self.manifest = self.path / SWEEP_MANIFEST
-        self.results = self.path / "results.csv"
-        self.ranking = self.path / "ranking.json"
-        self.best = self.path / "best.yaml"
-        self.logs = self.path / "logs"
+class SweepFolder(Location):
+    manifest: Path = inside(SWEEP_MANIFEST)
+    results: Path = inside("results.csv")
+    ranking: Path = inside("ranking.json")
+    best: Path = inside("best.yaml")
+    logs: Path = inside("logs")
 
     def require_unused(self) -> None:
         if self.manifest.exists():
             raise InputError(
                 f"{self.path} already holds a sweep. "
-                f"Go on with --resume={shlex.quote(str(self.path))}, or choose another --out."
+                f"Go on with --resume={self.quoted}, or choose another --out."
             )
         taken = [self.results, self.ranking, self.best, RunFolder(self.path).manifest]
         if found := next((p for p in (*taken, *self.path.glob("trial-*")) if p.exists()), None):
@@ -93,7 +90,7 @@ class SweepFolder:
             saved = json.loads(self.manifest.read_bytes())
             if saved["format"] <= FORMAT:
                 parts = dict(saved["settings"]), saved["preset"], read_axes(saved["vary"])
-                plan = Plan(*parts, dict(saved["options"]))
+                plan = Plan(*parts, dict(saved["options"]), saved.get("older", True))
                 return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from error
@@ -105,6 +102,9 @@ class SweepFolder:
     def trials(self, plan: Plan, points: list[Point]) -> list[Trial]:
         rows = ((index, point, seed) for index, point in enumerate(points) for seed in plan.seeds)
         return [
-            Trial(number, *row, RunFolder(self.path / f"trial-{number:04}"))
-            for number, row in enumerate(rows)
+            Trial(number, *row, RunFolder(_name(number), self)) for number, row in enumerate(rows)
         ]
+
+
+def _name(number: int) -> str:
+    return f"trial-{number:04}"

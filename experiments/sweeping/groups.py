@@ -5,9 +5,8 @@ import json
 
 import jax
 
-from ...configs import RunConfig
-from ...configs.schema import to_settings
-from ...launch.mesh import make_mesh
+from ...configs import RunConfig, to_settings
+from ...launch import make_mesh
 from ..experiment import Experiment
 
 

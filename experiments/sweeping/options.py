@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from ...configs.values import Field
+from ...configs import Field
 from ...envs import Setting
 
 MAX_TRIALS = 10_000

@@ -5,12 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...configs import RunConfig, resolve
-from ...configs.files import flatten, naming, read_document
-from ...configs.imports import PASSED
-from ...configs.schema import DEFAULT_AGENT, parse_settings
+from ...configs import (
+    DEFAULT_AGENT,
+    PASSED,
+    RunConfig,
+    completed,
+    flatten,
+    naming,
+    older_values,
+    parse_settings,
+    read_document,
+    resolve,
+)
 from ...envs import InputError
-from ...launch.cluster.config import ONLY_FOR, ClusterConfig
+from ...launch.cluster import ONLY_FOR, ClusterConfig
 from ..experiment import require_other_processes_can_build
 from . import axes
 from .axes import Axis, Point, Range
@@ -27,6 +35,8 @@ class Plan(NamedTuple):
     preset: str | None
     vary: dict[str, Axis]
     options: dict[str, Any]
+    older: bool = False
+    """Whether it was stored before some settings existed, whose values of that time it keeps."""
 
     @staticmethod
     def read(settings: Mapping[str, Any], config: str | Path | None, preset: str | None) -> "Plan":
@@ -35,6 +45,7 @@ class Plan(NamedTuple):
         for source in ({} if config is None else read_document(config), settings):
             own = {name: source[name] for name in FIELDS if source.get(name) is not None}
             layer = flatten({key: source[key] for key in source if key not in FIELDS})
+            layer = layer if source is settings else completed(layer)
             varied = axes.read_axes(own.pop("vary", None))
             if source is settings and (both := sorted(layer.keys() & varied)):
                 raise InputError(f"{both[0]} is both set and varied. Keep one.")
@@ -90,7 +101,8 @@ class Plan(NamedTuple):
         options = {name: given.pop(name) for name in FIELDS if name in given}
         dropped = _LAUNCHER if "cluster.name" in given else ()
         kept = {key: value for key, value in self.settings.items() if key not in dropped}
-        return Plan.parse(kept | given, self.preset, self.vary, self.options | options)
+        plan = Plan.parse(kept | given, self.preset, self.vary, self.options | options)
+        return plan._replace(older=self.older)
 
     @property
     def axes(self) -> dict[str, Axis]:
@@ -125,10 +137,12 @@ class Plan(NamedTuple):
     def config(self, point: Point, groups: Groups) -> RunConfig:
         """A point's config, once it is known to build. The cluster is the sweep's alone."""
         with naming(", ".join(f"{key}={value}" for key, value in point.items()) or None):
-            config = resolve(self.settings | {"devices": 1} | point, preset=self.preset)
+            agent = (self.settings | point).get("agent.name", DEFAULT_AGENT)
+            settings = (older_values(agent) if self.older else {}) | self.settings
+            config = resolve(settings | {"devices": 1} | point, preset=self.preset)
             if self.cluster.name != "local":
                 require_other_processes_can_build(config)
-            own = {key: value for key, value in self.settings.items() if key not in _LAUNCHER}
+            own = {key: value for key, value in settings.items() if key not in _LAUNCHER}
             config = dataclasses.replace(config, cluster=ClusterConfig())
             experiment = groups.experiment(config)
             # In a vmapped group, the devices share out the trials.

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...envs import RunError
-from ...launch.cluster.jobs import Ending, Job, Orders, RankProcess, ending_of, log_path
-from ...launch.machine.children import describe_status
-from ...launch.machine.cores import on_cores
-from ...launch.rollouts.records import Stop
+from ...launch import Stop
+from ...launch.cluster import Ending, Job, Orders, RankProcess, ending_of, log_path
+from ...launch.machine import describe_status, on_cores
 from ..distributed.delegation import Output, orders_for
 from ..runs.metrics import Follower
 from .folder import SweepFolder, Trial
@@ -79,7 +78,7 @@ def _start(
     only = ",".join(str(trial.number) for trial in trials)
     command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
     orders = orders_for(command, 1, logs, seated=False)
-    followers = [Follower(trial.folder.metrics, watch.rows(trial)) for trial in trials]
+    followers = [Follower(trial.folder, watch.rows(trial)) for trial in trials]
     output = Output(log_path(logs, 0))
     return _Running(launch(orders, slot), trials, followers, output)
 

@@ -11,6 +11,7 @@ from ...envs import InputError
 from ..reporting.estimates import interquartile_mean
 from ..runs.files import write_atomically, write_json
 from ..runs.metrics import Row
+from ..runs.stored_config import as_trained
 from .folder import SweepFolder, Trial
 from .plan import Plan
 
@@ -87,7 +88,7 @@ def write_results(folder: SweepFolder, result: SweepResult, trials: list[Trial])
     write_json(folder.ranking, result.ranking)
     if result.best:  # With the first seed: the luckiest is no part of what was found.
         first = next(trial for trial in trials if trial.config == result.ranking[0]["config"])
-        write_atomically(folder.best, first.folder.config.read_bytes())
+        write_atomically(folder.best, as_trained(first.folder.config).read_bytes())
 
 
 def run_or_best(path: str | Path) -> Path:

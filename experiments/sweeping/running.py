@@ -8,23 +8,21 @@ from collections.abc import Sequence
 
 import jax
 
-from ...configs import RunConfig
-from ...configs.resolution import amend
-from ...envs import InputError, RunError
-from ...envs.errors import describe
-from ...launch.cluster.jobs import Orders
-from ...launch.machine.cores import available_cores, physical_cores
-from ...launch.mesh import make_mesh, visible_gpus
-from ...launch.rollouts.records import Stop
+from ...configs import RunConfig, amend
+from ...envs import InputError, RunError, describe
+from ...launch import Stop, make_mesh, visible_gpus
+from ...launch.cluster import Orders
+from ...launch.machine import available_cores, physical_cores
 from ..distributed.delegation import launcher
 from ..experiment import known_only_here
+from ..runs.writer import as_failed_write
 from ..training.command import fulfil
 from ..training.request import Request
 from .folder import SweepFolder, Trial
 from .groups import Groups, group_of
-from .members import Programs, run_together
 from .plan import Plan
 from .pool import PinnedJob, run_elsewhere
+from .population import Population
 from .watching import Watch
 
 Work = list[tuple[Trial, RunConfig]]
@@ -40,7 +38,7 @@ class Runner:
     ) -> None:
         self._folder, self._plan, self._groups = folder, plan, groups
         self._watch, self._stop = watch, stop
-        self._programs: dict[str, Programs] = {}
+        self._populations: dict[str, Population] = {}
 
     def run(self, trials: Sequence[Trial]) -> None:
         """Vmapped groups here and the rest in a pool, or everything on the cluster."""
@@ -96,9 +94,10 @@ class Runner:
         usual = min(jax.local_device_count(), available_cores() if on_cpu else width)
         mesh = make_mesh(min(self._plan.settings.get("devices", usual), len(work), width))
         try:
-            if (key := group_of(config)) not in self._programs:
-                self._programs = {key: Programs(self._groups.experiment(config), mesh)}
-            run_together(self._programs[key], work, width, self._watch, self._stop)
+            if (key := group_of(config)) not in self._populations:
+                experiment = self._groups.experiment(config)
+                self._populations = {key: Population(experiment, mesh, self._watch, self._stop)}
+            self._populations[key].train(work, width)
         except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.
             for trial, _ in work:
                 if not trial.finished:
@@ -146,6 +145,8 @@ class Runner:
             )
 
     def _fail(self, trial: Trial, error: Exception) -> None:
+        if failed_write := as_failed_write(error):  # It would fail every other trial too.
+            raise failed_write
         explained = isinstance(error, InputError | RunError)
         trial.fail(
             str(error)

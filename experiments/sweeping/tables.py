@@ -1,6 +1,5 @@
 """A sweep's outcome, for the terminal."""
 
-import shlex
 from typing import Any
 
 from rich.console import Console
@@ -15,7 +14,8 @@ _SHOWN = 20
 
 
 def print_outcome(result: SweepResult) -> None:
-    folder, path = SweepFolder(result.folder), shlex.quote(str(result.folder))
+    folder = SweepFolder(result.folder)
+    path = folder.quoted
     if result.ranking:
         _print_ranking(result)
     finished, failed = result.having("finished"), result.having("failed")

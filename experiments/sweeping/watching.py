@@ -28,6 +28,9 @@ class Watch:
         self._total, self._earlier = self._total + new, self._earlier + new
         self._display.set_total(total)
 
+    def note(self, text: str) -> None:
+        self._display.note(text)
+
     def rows(self, trial: Trial) -> Callback:
         def see(row: Row) -> None:
             self._total += row["step"] - self._steps.get(trial.number, 0)

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 from jax.sharding import Mesh
 
 from ...configs import RunConfig
-from ...envs import InputError, RunError
-from ...launch.cluster.group import Group
-from ...launch.mesh import make_mesh, share_gpus
-from ...launch.rollouts.records import Stop
+from ...envs import InputError, RunError, describe
+from ...launch import Stop, make_mesh, share_gpus
+from ...launch.cluster import Group
 from ..distributed.membership import RankLog, as_rank
 from ..distributed.supervisor import supervise
 from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
-from ..runs.metrics import Callback, Row, read_rows
-from ..runs.snapshot import Snapshot
-from .callbacks import Guard
+from ..runs.metrics import Callback, read_rows
+from ..runs.record import Row
+from ..runs.writer import explaining_failed_run_writes
+from .interruption import CallbackGuard, StopRequest
 from .loop import Loop
 from .progress import ProgressDisplay
 from .request import Request, resumed_from, summary_if_finished
-from .signals import StopRequest
+from .tracked_run import TrackedRun
 
 
 class TrainResult(NamedTuple):
@@ -56,7 +56,7 @@ def train(
     `train(agent={"name": "trpo", "max_kl": 0.02}, env="CartPole-v1", steps="200k")`.
     `network` may be a Flax module. `callback` gets each row that is logged.
 
-    Ctrl-C and SIGTERM save the run, and then have their usual effect.
+    Ctrl-C, SIGTERM and SIGHUP save the run, and then have their usual effect.
 
     With `coordinator`, this process is one rank of the run. It must not have used JAX yet, and
     a fault in any rank ends it.
@@ -66,7 +66,7 @@ def train(
         RunError: The run failed. Its last good state, or a group's last checkpoint, is saved.
     """
     began, request = time.monotonic(), Request(settings, out, config, preset, resume)
-    with StopRequest(pass_on=True) as signalled, Guard(callback, signalled) as guard:
+    with StopRequest(pass_on=True) as signalled, CallbackGuard(callback, signalled) as guard:
         if coordinator is None and rank is None:
             return fulfil(request, quiet, guard.call, guard.stop)
         with as_rank(request, coordinator, rank, guard.stop) as (resolved, group):
@@ -101,25 +101,42 @@ def _run(
             opened.enter_context(folder.locked())
             if request.resume is None:
                 folder.require_unused()
+            opened.enter_context(explaining_failed_run_writes(folder))
         checkpoint = None if request.resume is None else resumed_from(folder, config)
         step = checkpoint.record.steps if checkpoint else 0
         group.require_same({"the checkpoint's step": step}, "All ranks must see one run folder.")
         if group.size == 1 and (summary := summary_if_finished(folder, config, checkpoint)):
             return TrainResult(folder.path, summary)
 
-        loop = Loop(experiment, mesh, group, folder, stop, began)
-        opened.callback(loop.close)
         log = opened.enter_context(RankLog(folder, group))
         display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
         opened.enter_context(display)
+        run = TrackedRun(experiment, None if group.rank else folder, checkpoint, callback)
+        opened.callback(run.close)
+        loop = Loop([run], group, stop, began)
+        trace = str(folder.trace) if config.profile and not group.rank else None
+        setup = experiment.setup(group, stop, display.note)
+
+        def start() -> None:
+            loop.start(lambda: experiment.schedule(setup, mesh, trace), opened)
+
+        def show() -> None:
+            display.show(run.record.steps, run.record.episode_return, run.record.steps_per_second)
+
         if group.rank:
-            snapshot = loop.start(checkpoint)
-        elif request.resume is None:
-            folder.record_launch(config, None)
-            snapshot = _begin(loop, None, stop, undo=folder.withdraw)
+            start()
         else:
-            snapshot = _resume(loop, checkpoint, folder, config, stop)
-        return TrainResult(folder.path, loop.run(snapshot, display, callback))
+            _launch(start, folder, config, request.resume is not None, checkpoint, stop)
+        loop.train(after_span=show, trace_folder=None if config.schedule == "hogwild" else trace)
+        if failure := run.failure:
+            cause = (
+                str(failure) if isinstance(failure, InputError | RunError) else describe(failure)
+            )
+            raise RunError(
+                f"{cause.rstrip('.')}. The run stopped, and its last good state, at step "
+                f"{run.record.steps:,}, is saved in {folder.path}; see error.txt there."
+            ) from failure
+        return TrainResult(folder.path, run.summary)
 
 
 def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
@@ -134,27 +151,35 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     return experiment, mesh
 
 
-def _begin(
-    loop: Loop, checkpoint: Checkpoint | None, stop: Stop, undo: Callable[[], None]
-) -> Snapshot:
-    """Start the loop. If it is refused, leave the folder as it was."""
+def _launch(
+    start: Callable[[], None],
+    folder: RunFolder,
+    config: RunConfig,
+    resumed: bool,
+    checkpoint: Checkpoint | None,
+    stop: Stop,
+) -> None:
+    """Call `start`, and record the launch. If it is refused, the folder is left as it was.
+
+    The config is written first, so that a kill in compilation loses no run, and no longer --steps.
+    """
+    if resumed:
+        undo = folder.reconfigure(config)
+    else:
+        undo = folder.withdraw
+        folder.record_launch(config, None)
     try:
-        return loop.start(checkpoint)
+        start()
     except (InputError, RunError) as error:
         if stop():  # The signal may have reached environment workers too.
             raise RunError(
                 "stopped as the environments were starting; --resume goes on."
             ) from error
         undo()
-        raise
-
-
-def _resume(
-    loop: Loop, checkpoint: Checkpoint | None, folder: RunFolder, config: RunConfig, stop: Stop
-) -> Snapshot:
-    # Written before compiling, so that a kill cannot lose a longer --steps.
-    snapshot = _begin(loop, checkpoint, stop, undo=folder.reconfigure(config))
-    folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{error}.") from error  # Nothing has been trained or changed.
+    if resumed:
+        folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
     if checkpoint:
-        checkpoint.set_aside_newer()
-    return snapshot
+        checkpoint.set_aside_newer(folder.checkpoints)

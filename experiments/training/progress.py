@@ -39,6 +39,11 @@ class ProgressDisplay:
         self._total = total
         self._bar.update(self._task, total=total)
 
+    def note(self, text: str) -> None:
+        """Say what is going on while no steps are taken."""
+        if not self._quiet:
+            _print(text)
+
     def show(self, steps: int, score: float | None, speed: float | None) -> None:
         if steps == self._shown:
             return
@@ -55,9 +60,13 @@ class ProgressDisplay:
         if self._live:
             self._bar.update(self._task, completed=steps, description=text)
         elif due and not self._quiet:
-            with contextlib.suppress(OSError):  # Ctrl-C also ends a `tee` that was reading.
-                print(text, file=sys.stderr, flush=True)
+            _print(text)
         if due:
             self._printed = time.monotonic()
             if self._log:
                 self._log(text)
+
+
+def _print(text: str) -> None:
+    with contextlib.suppress(OSError):  # Whatever was reading may have gone.
+        print(text, file=sys.stderr, flush=True)

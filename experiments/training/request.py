@@ -5,9 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...configs import RunConfig, resolve
-from ...configs.resolution import amend, given_settings
-from ...configs.schema import to_settings
+from ...configs import RunConfig, amend, given_settings, resolve, to_settings
 from ...envs import InputError
 from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
@@ -67,6 +65,7 @@ def summary_if_finished(
     folder: RunFolder, config: RunConfig, checkpoint: Checkpoint | None
 ) -> dict[str, Any] | None:
     if checkpoint and config.steps <= checkpoint.record.steps:
-        with contextlib.suppress(OSError, ValueError):
-            return json.loads(folder.summary.read_bytes())
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            if (summary := json.loads(folder.summary.read_bytes()))["status"] == "finished":
+                return summary
     return None

@@ -1,3 +1,6 @@
 """One run in several processes: joining them, watching them, and the engines that start them."""
 
-__all__: list[str] = []
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ...envs import InputError
+from ...envs import InputError, RunError
 from ..mesh import along
 from .watchdog import Watchdog
 
@@ -82,7 +82,21 @@ class Group:
         if self.size == 1 or not jax.tree.leaves(tree):
             return tree
         self.arrive()
-        return jax.tree.map(lambda leaf: self._replicate(leaf).addressable_data(0), tree)
+
+        def gathered(leaf: jax.Array) -> jax.Array:
+            return (leaf if leaf.is_fully_replicated else self._replicate(leaf)).addressable_data(0)
+
+        return jax.tree.map(gathered, tree)
+
+    def require_same_replicas(self, digest: str, update: int) -> None:
+        """Compare the hexadecimal hashes of the ranks' parameters."""
+        hashes = self.gather(np.array([int(digest[:13], 16)], np.float64))[:, 0]
+        if (differs := hashes != hashes[0]).any():
+            raise RunError(
+                f"by update {update:,}, rank {differs.argmax()}'s parameters differ from rank 0's. "
+                "Use one kind of processor for all ranks, and all-reduce whatever an agent's "
+                "update takes from its own shard"
+            )
 
     def _next_key(self) -> str:
         self.arrive()

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from ..machine.children import end_session
 
 LAUNCHER_VARIABLE = "SHOAL_LAUNCHER_PID"
-_SAVED = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
+_SAVED = (0, *(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)))
 
 
 class Orders(NamedTuple):

@@ -19,7 +19,7 @@ from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
 from ..machine.cores import keep_to_share, without_preempting
-from ..rollouts.records import Stop
+from ..stopping import Stop
 from .addresses import Address, interface_address
 from .config import ClusterConfig
 from .fault_detection import Verdict

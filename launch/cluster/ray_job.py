@@ -15,9 +15,8 @@ from ray.exceptions import RayError
 from ray.util import get_node_ip_address, placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ...envs import InputError, RunError
-from ...envs.errors import describe
-from ..rollouts.records import Stop
+from ...envs import InputError, RunError, describe
+from ..stopping import Stop
 from .addresses import Address, free_address
 from .config import ClusterConfig
 from .jobs import Ending, Orders, RankProcess, ending_of

@@ -12,8 +12,7 @@ from typing import Any, NoReturn
 
 import jax
 
-from ...envs import InputError, RunError
-from ...envs.errors import ERROR_PREFIX, describe
+from ...envs import ERROR_PREFIX, InputError, RunError, describe
 from .fault_detection import PERIOD_SECONDS, Judge, Pulse, Verdict, longest_silence
 
 _PULSES, _VERDICT = "shoal/pulses/", "shoal/verdict"

@@ -8,9 +8,7 @@ import jax
 import psutil
 from jax.sharding import Mesh
 
-from ...envs import HostEnv, InputError
-from ...envs.interface import Env
-from ...envs.spaces import observation_bytes
+from ...envs import Env, HostEnv, InputError, observation_bytes
 from ..rollouts.host import open_batch
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -75,6 +73,7 @@ def _program_bytes(program: Any, mesh: Mesh) -> int:
     if (use := program.memory_analysis()) is None:
         return 0
     each = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
+    each -= use.alias_size_in_bytes  # What is donated is counted as both an input and an output.
     return each * mesh.local_mesh.size
 
 
@@ -95,13 +94,13 @@ def _bytes_per_env(env: HostEnv) -> int:
     me, resident = psutil.Process(), []
     with contextlib.ExitStack() as batches:
         for _ in range(2):
-            batches.enter_context(contextlib.closing(open_batch(env, range(_SAMPLE), 1)))
+            batches.enter_context(contextlib.closing(open_batch(env, range(_SAMPLE), 1)[0]))
             resident.append(sum(p.memory_full_info().uss for p in (me, *me.children())))
     return max(resident[1] - resident[0], 0) // _SAMPLE
 
 
 def _mesh_memory(mesh: Mesh) -> int:
-    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.devices]
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.local_devices]
     return sum(limits) if all(limits) else host_memory()
 
 

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from ..mesh import replicate
-from ..schedules.interface import REPLICATED, sharded, timed
+from ..layout import Layout
+from ..mesh import AXIS, replicate
+from .stopwatch import timed
 
 _WORK = 1024, 64  # A batch and a layer's width: about half a millisecond on a core.
 _COUNT, _REPEATS = 40, 9
@@ -20,11 +21,11 @@ _COUNT, _REPEATS = 40, 9
 def all_reduce_timer(mesh: Mesh, size: int) -> Callable[[int], float]:
     """A function from a count to the seconds that so many all-reduces of `size` bytes take."""
 
-    def repeat(count: jax.Array, axis_name: str | None) -> Any:
+    def repeat(count: jax.Array) -> Any:
         vector = jnp.zeros(max(size // 4, 1), jnp.float32)
-        return jax.lax.fori_loop(0, count, lambda _, v: jax.lax.psum(v, axis_name), vector)[0]
+        return jax.lax.fori_loop(0, count, lambda _, v: jax.lax.psum(v, AXIS), vector)[0]
 
-    program = sharded(repeat, mesh, REPLICATED, REPLICATED)
+    program = Layout(mesh).program(repeat, None, None)
 
     def seconds(count: int) -> float:
         one, more = replicate((np.int32(1), np.int32(1 + count)), mesh)
@@ -40,16 +41,16 @@ def all_reduce_amid_work(mesh: Mesh) -> float:
     Shards then drift apart and have to be woken, which costs several times the message itself.
     """
 
-    def loop(reduces: bool, batch: jax.Array, axis_name: str | None) -> jax.Array:
+    def loop(reduces: bool, batch: jax.Array) -> jax.Array:
         def step(_: Any, weights: jax.Array) -> jax.Array:
             weights = jnp.tanh(batch @ weights).T @ batch
-            return jax.lax.psum(weights, axis_name) if reduces else weights
+            return jax.lax.psum(weights, AXIS) if reduces else weights
 
         return jax.lax.fori_loop(0, _COUNT, step, batch[: _WORK[1]])[0, 0]
 
     batch = replicate(np.zeros(_WORK, np.float32), mesh)
     together, apart = (
-        sharded(functools.partial(loop, reduces), mesh, REPLICATED, REPLICATED)
+        Layout(mesh).program(functools.partial(loop, reduces), None, None)
         for reduces in (True, False)
     )
     added = [timed(together, batch)[1] - timed(apart, batch)[1] for _ in range(_REPEATS)]

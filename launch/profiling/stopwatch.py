@@ -1,9 +1,12 @@
 """Charging wall time to named phases."""
 
 import collections
+import contextlib
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
 
+import jax
 from jax.profiler import TraceAnnotation
 
 Profile = dict[str, float]
@@ -32,6 +35,23 @@ class Stopwatch:
             self._annotation = TraceAnnotation(phase)
             self._annotation.__enter__()
 
+    @contextlib.contextmanager
+    def phase(self, name: str | None) -> Iterator[None]:
+        """Charge the time within to this phase, and then go back to the one before."""
+        before = self._phase
+        self.switch(name)
+        try:
+            yield
+        finally:
+            self.switch(before)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[Callable[[], float]]:
+        """Charge the time within to nothing. Gives a function for the seconds since it began."""
+        began = time.perf_counter()
+        with self.phase(None):
+            yield lambda: time.perf_counter() - began
+
     def add(self, profile: Mapping[str, float], share: float = 1.0) -> None:
         """Take in time that was measured elsewhere."""
         for phase, seconds in profile.items():
@@ -47,6 +67,13 @@ class Stopwatch:
         """End the current phase, and `drain`."""
         self.switch(None)
         return self.drain()
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """A compiled function's result, and the seconds until the device had finished it."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(function(*arguments))
+    return result, time.perf_counter() - start
 
 
 def carve(profile: Profile, phase: str, seconds: float, out_of: Collection[str]) -> Profile:

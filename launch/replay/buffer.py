@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...envs import Box, Trajectory
-from ...envs.spaces import Observations, observation_bytes
+from ...envs import Box, Observations, Trajectory, observation_bytes
 
 _BYTES_PER_STEP = 48  # An action, its distribution, a reward and flags, roughly.
 
@@ -90,4 +89,4 @@ def _depth(space: Observations) -> int:
 
 
 def _steps_of(trajectory: Trajectory) -> Any:
-    return trajectory._replace(observation=None, version=None, first_carry=())
+    return trajectory._replace(observation=None, version=None, first_carry=(), first_return=())

@@ -1,1 +1,6 @@
-"""x"""
+"""Collecting experience, on the device or from the host, and adding it up into episodes."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,21 +12,21 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from ...agents import Agent, AgentState
-from ...envs import HostEnv, Trajectory
+from ...envs import HostEnv
 from ..machine.cores import available_cores, keep_to_share
-from ..mesh import along, own_range, replicate
+from ..mesh import along, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
+from ..stopping import Stop, never
 from .actor_config import ActorConfig, acting_devices
 from .host import HostActor, step_policy
-from .records import Scores, Stop, acting_part
+from .records import Rollout
 from .threads import ActorThreads
 
 
-class Share(NamedTuple):
+class ActorRollout(NamedTuple):
     """One actor's part of a batch."""
 
-    trajectory: Trajectory
-    scores: Scores
+    rollout: Rollout
     seconds: float
     waited: float
     """Seconds for which the actor was idle before it."""
@@ -46,21 +46,21 @@ class ActorPool:
         self._learners = mesh.local_devices
         self._actors: dict[int, HostActor] = {}
         self._idle_since: dict[int, float] = {}
-        self._threads = ActorThreads(len(self._devices))
+        self._threads = ActorThreads(len(self._devices), env.hangs)
 
-    def open(self, state: AgentState, seeds: np.ndarray) -> Trajectory:
+    def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
         """Start this process's environments and compile. Returns the shapes of a whole batch."""
         own = own_range(self._mesh, len(seeds))
         count, act, policies = len(self._devices), step_policy(self._agent), self._policies(state)
-        shares, cores = np.split(seeds[own], count), max(1, available_cores() // count)
+        parts, cores = np.split(seeds[own], count), max(1, available_cores() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
-        def open_actor(index: int, _: Stop) -> Trajectory:
-            share, first = shares[index], own.start + index * len(shares[index])
+        def open_actor(index: int, _: Stop) -> Rollout:
+            part, first = parts[index], own.start + index * len(parts[index])
             keep_to_share(index, count)
             with one_at_a_time:
                 self._actors[index] = HostActor(
-                    self._agent, self._env, act, share, cores, first, self._devices[index]
+                    self._agent, self._env, act, part, cores, first, self._devices[index]
                 )
             return self._actors[index].rehearse(policies[index], self._length)
 
@@ -68,62 +68,66 @@ class ActorPool:
             shape, sharding = self._layout(axis, parts)
             return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
 
-        self._shapes = _across(abstract, self._threads.run(open_actor, lambda: False))
+        self._shapes = _across(abstract, self._threads.run(open_actor, never))
         return self._shapes
 
-    def resize(self, length: int, rows: int) -> Trajectory:
+    def resize(self, length: int, rows: int) -> Rollout:
         """Make rollouts of `length` steps, padded to `rows`. Returns the shapes of a batch."""
         self._length, self._rows = length, rows
-        more = rows - self._shapes.valid.shape[0]
+        more = rows - self._shapes.scores.valid.shape[0]
 
         def longer(axis: int, leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
             return leaf.update(shape=(leaf.shape[0] + more, *leaf.shape[1:])) if axis else leaf
 
         return _across(longer, [self._shapes])
 
-    def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[Share]]:
+    def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[ActorRollout]]:
         """Have every actor make a rollout, after those that it has still to make."""
         self._newest = policies = self._policies(state)
 
-        def collect(index: int, stop: Stop) -> Share:
+        def collect(index: int, stop: Stop) -> ActorRollout:
             start, watch = time.perf_counter(), Stopwatch()
             policy = (self._newest if self._freshest else policies)[index]
-            trajectory, scores = self._actors[index].collect(
+            rollout = self._actors[index].collect(
                 policy, self._length, key, stop, watch, self._rows
             )
             learner = self._learners[index * len(self._learners) // len(self._devices)]
-            trajectory = jax.device_put(trajectory, learner)
+            rollout = jax.device_put(rollout, learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return Share(trajectory, scores, end - start, waited, end, watch.finish())
+            return ActorRollout(rollout, end - start, waited, end, watch.finish())
 
         return self._threads.submit(collect, stop)
 
-    def receive(self, order: list[Future[Share]], stop: Stop, watch: Stopwatch) -> list[Share]:
+    def wait(self, order: list[Future[ActorRollout]], stop: Stop) -> list[ActorRollout]:
+        return self._threads.gather(order, stop)
+
+    def receive(
+        self, order: list[Future[ActorRollout]], stop: Stop, watch: Stopwatch
+    ) -> list[ActorRollout]:
         """Wait for an order, and charge the wait to what the actors did in it, on average."""
         watch.switch(None)
-        began, shares = time.perf_counter(), self._threads.gather(order, stop)
+        began, parts = time.perf_counter(), self.wait(order, stop)
         now = time.perf_counter()
         watch.switch("transfer")
-        for share in shares:
-            start = share.ended - share.seconds
-            busy = max(share.ended - max(start, began), 0)
-            idle = max(start - began, 0) + now - max(share.ended, began)
-            watch.add(share.profile, busy / share.seconds / len(shares))
-            watch.add({"waiting": idle}, 1 / len(shares))
-        return shares
+        for part in parts:
+            start = part.ended - part.seconds
+            busy = max(part.ended - max(start, began), 0)
+            idle = max(start - began, 0) + now - max(part.ended, began)
+            watch.add(part.profile, busy / part.seconds / len(parts))
+            watch.add({"waiting": idle}, 1 / len(parts))
+        return parts
 
-    def join(self, shares: list[Share]) -> tuple[Trajectory, Scores]:
-        """The whole batch, of which each device holds a shard, and this process's scores."""
-        shards, each = [share.trajectory for share in shares], len(shares) // len(self._learners)
+    def join(self, parts: list[ActorRollout]) -> Rollout:
+        """The whole batch, of which each device holds a shard."""
+        shards, each = [part.rollout for part in parts], len(parts) // len(self._learners)
         if each > 1:
             shards = [_concatenate(shards[i : i + each]) for i in range(0, len(shards), each)]
 
         def place(axis: int, *parts: Any) -> jax.Array:
             return jax.make_array_from_single_device_arrays(*self._layout(axis, parts), list(parts))
 
-        scores = [share.scores for share in shares]
-        return _across(place, shards), jax.tree.map(lambda *parts: np.hstack(parts), *scores)
+        return _across(place, shards)
 
     def close(self) -> None:
         self._threads.close(self._close_actor)
@@ -134,7 +138,7 @@ class ActorPool:
 
     def _policies(self, state: AgentState) -> list[AgentState]:
         """What each actor needs of the state, on its device. A learner's copy is not moved."""
-        leaves, tree = jax.tree.flatten(replicate(acting_part(state), self._mesh))
+        leaves, tree = jax.tree.flatten(state.for_acting())
         copies = {
             device: tree.unflatten([leaf.addressable_data(shard) for leaf in leaves])
             for shard, device in enumerate(self._learners)
@@ -149,14 +153,15 @@ class ActorPool:
         return tuple(shape), NamedSharding(self._mesh, along(axis))
 
 
-def _across(function: Any, trajectories: list[Trajectory]) -> Trajectory:
+def _across(function: Any, rollouts: list[Rollout]) -> Rollout:
     """Call `function(env axis, *leaves)` on each set of matching leaves."""
-    fields = zip(Trajectory.env_axes(), *trajectories, strict=True)
-    return Trajectory(
-        *(jax.tree.map(functools.partial(function, axis), *field) for axis, *field in fields)
-    )
+
+    def on_field(axis: int, *fields: Any) -> Any:
+        return jax.tree.map(functools.partial(function, axis), *fields)
+
+    return jax.tree.map(on_field, Rollout.env_axes(), *rollouts)
 
 
 @jax.jit
-def _concatenate(trajectories: list[Trajectory]) -> Trajectory:
-    return _across(lambda axis, *parts: jnp.concatenate(parts, axis), trajectories)
+def _concatenate(rollouts: list[Rollout]) -> Rollout:
+    return _across(lambda axis, *parts: jnp.concatenate(parts, axis), rollouts)

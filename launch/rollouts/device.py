@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import optax
 
 from ...agents import Agent, AgentState
-from ...agents.parts.sampling import env_keys
-from ...envs import DeviceEnv, Trajectory
-from .precomputed_noise import separate
-from .records import Scores, assemble, first_carry, restart_carry
+from ...agents.parts import env_keys
+from ...envs import DeviceEnv
+from .records import Rollout, first_carry, restart_carry
 
 
 class Actors(NamedTuple):
@@ -21,10 +20,10 @@ class Actors(NamedTuple):
     carry: Any
 
 
-def reset(agent: Agent, env: DeviceEnv, seeds: jax.Array) -> Actors:
-    """Start an episode for each of [env] integer seeds."""
-    state, observation = jax.vmap(lambda seed: env.reset(jax.random.key(seed)))(seeds)
-    return Actors(state, observation, first_carry(agent, len(seeds)))
+def reset(agent: Agent, env: DeviceEnv, keys: jax.Array) -> Actors:
+    """Start an episode for each of [env] keys."""
+    state, observation = jax.vmap(env.reset)(keys)
+    return Actors(state, observation, first_carry(agent, len(keys)))
 
 
 def collect(
@@ -37,7 +36,7 @@ def collect(
     axis_name: str | None = None,
     greedy: bool = False,
     live: jax.Array | None = None,
-) -> tuple[Actors, Trajectory, Scores]:
+) -> tuple[Actors, Rollout]:
     """Take `length` steps in each of this shard's environments, or `live` and then pad to that."""
     num_envs = _count(actors)
 
@@ -50,7 +49,7 @@ def collect(
         return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome)
 
     def step_or_pad(actors: Actors, row: Any) -> tuple[Actors, Any]:
-        moved, (action, behaviour, outcome) = finish(row[0], actors)
+        moved, (action, behaviour, outcome) = step(row[0], actors)
         if live is None:
             return moved, (action, behaviour, outcome)
         padding = jax.tree.map(jnp.zeros_like, outcome)._replace(observation=actors.observation)
@@ -60,8 +59,7 @@ def collect(
     keys = jax.vmap(lambda key: jax.random.split(key, (length, 2)), out_axes=2)(
         env_keys(key, num_envs, axis_name)
     )
-    draw, finish = separate(step, num_envs, keys[0], actors)
-    rows = jax.vmap(draw)(keys), jnp.arange(length)
+    rows = keys, jnp.arange(length)
     last, (action, behaviour, steps) = jax.lax.scan(step_or_pad, actors, rows)
     observation = jax.tree.map(
         lambda first, rest: jnp.concatenate([first[None], rest]),
@@ -69,7 +67,7 @@ def collect(
         steps.observation,
     )
     version = jnp.full(num_envs, state.version)
-    return last, *assemble(observation, action, behaviour, steps, version, actors.carry)
+    return last, Rollout.of(observation, action, behaviour, steps, version, actors.carry)
 
 
 def act_alone(
@@ -77,19 +75,14 @@ def act_alone(
 ) -> jax.Array:
     """The policy's work in a rollout, with no environment, to be timed."""
 
-    def step(keys: jax.Array, loop: tuple[Any, Any]) -> tuple[tuple[Any, Any], jax.Array]:
+    def step(loop: tuple[Any, Any], keys: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         action, _, carry = agent.act(state, *loop, keys)
         # Depends on the action, or XLA would run the network once for the whole loop.
         never, blank = abs(action).sum() < 0, optax.tree.zeros_like(loop[1])
         return (carry, optax.tree.where(never, blank, loop[1])), action
 
-    keys, first = (
-        jax.random.split(key, (length, _count(actors))),
-        (actors.carry, actors.observation),
-    )
-    draw, finish = separate(step, _count(actors), keys[0], first)
-    rows = jax.vmap(draw)(keys)
-    return jax.lax.scan(lambda loop, drawn: finish(drawn, loop), first, rows, length)[1]
+    keys = jax.random.split(key, (length, _count(actors)))
+    return jax.lax.scan(step, (actors.carry, actors.observation), keys)[1]
 
 
 def _count(actors: Actors) -> int:

@@ -1,39 +1,27 @@
 """Rollouts from a host loop, for environments that run outside JAX."""
 
-import operator
+import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import HostEnv, RunError, Trajectory
-from ...envs.errors import describe
-from ...envs.interface import EnvBatch
-from ..compilation import few_rows_jit, usual_jit
+from ...envs import EnvBatch, HostEnv, InputError, RunError, Trajectory, describe
+from ..compilation import few_rows_jit
 from ..profiling.stopwatch import Stopwatch
-from .precomputed_noise import separate
-from .records import Scores, Stop, Stopped, assemble, first_carry, restart_carry
+from ..stopping import Stop, Stopped
+from .records import Rollout, Scores, first_carry, restart_carry
 
-_DRAWN_AT_ONCE = 32
-
-
-class StepPolicy(NamedTuple):
-    """The compiled half of a step, which actors share so that it is traced once.
-
-    After their first argument, both take (state, carry, observation, valid).
-    """
-
-    draw: Callable[..., Any]
-    """The random numbers of several steps, from a [key, key, time, first index] row for each."""
-    act: Callable[..., Any]
-    """`Agent.act`, from one step's numbers."""
+StepPolicy = Callable[[np.ndarray, AgentState, Any, Any, Any], tuple[jax.Array, Any, Any]]
+"""([key, key, time, first index], state, carry, observation, valid) -> what `Agent.act` gives"""
 
 
 def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
-    @jax.jit
+    """The compiled half of a step, which actors share so that it is traced once."""
+
     def step(place: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any) -> Any:
         key, time, first = place[:2], place[2], place[3]
         index = first + np.arange(len(valid), dtype=np.uint32)
@@ -41,20 +29,29 @@ def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
         keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
         return agent.act(state, restart_carry(agent, carry, valid), observation, keys, greedy)
 
-    def halves(given: tuple[Any, ...]) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        return separate(step, len(given[-1]), np.zeros(4, np.uint32), *given)
-
-    return StepPolicy(
-        usual_jit(lambda places, *given: jax.vmap(halves(given)[0])(places)),
-        few_rows_jit(lambda drawn, *given: halves(given)[1](drawn, *given)),
-    )
+    return few_rows_jit(step)
 
 
-def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> EnvBatch:
+class CannotOpen(InputError):
+    """A batch of environments could not be built, or could not begin its first episodes."""
+
+    def __init__(self, env: HostEnv, cause: str) -> None:
+        advice = " If only one can be open at a time, use --env.num_envs=1 --eval.every=0."
+        super().__init__(f"{env.name} could not start: {cause}." + advice * env.may_be_exclusive)
+        self.cause = cause
+
+
+def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> tuple[EnvBatch, Any]:
+    """A batch that has been reset, and its first observations."""
     try:
-        return env.open(seeds, cores)
+        with contextlib.ExitStack() as on_failure:
+            batch = on_failure.enter_context(contextlib.closing(env.open(seeds, cores)))
+            observation = batch.reset()
+            on_failure.pop_all()
     except Exception as error:
-        raise RunError(f"the environment {env.name} could not start: {describe(error)}") from error
+        explained = isinstance(error, InputError | RunError)
+        raise CannotOpen(env, str(error).rstrip(".") if explained else describe(error)) from error
+    return batch, observation
 
 
 class HostActor:
@@ -76,32 +73,29 @@ class HostActor:
     ) -> None:
         self._agent, self._policy, self._first = agent, policy, first
         self._device = device if device is not None and _has_own_memory(device) else None
-        self._batch = open_batch(env, seeds.tolist(), cores)
-        try:
-            self._observation = self._send(self._batch.reset())
-        except BaseException:
-            self._batch.close()
-            raise
+        self._batch, observation = open_batch(env, seeds.tolist(), cores)
+        self._observation = self._send(observation)
         self._valid = np.ones(len(seeds), bool)
         self._carry = first_carry(agent, len(seeds))
 
-    def rehearse(self, state: AgentState, length: int) -> Trajectory:
+    def rehearse(self, state: AgentState, length: int) -> Rollout:
         """Compile the policy, and give the shapes of a rollout, without taking a step."""
         action, behaviour, _ = self._choose(state, np.zeros(2, np.uint32), 0)
 
         def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
 
-        flags = over_time(self._valid)
-        return Trajectory(
+        flags, rewards = over_time(self._valid), over_time(self._valid.astype(np.float32))
+        trajectory = Trajectory(
             jax.tree.map(lambda leaf: over_time(leaf, length + 1), self._observation),
             over_time(action),
-            over_time(self._valid.astype(np.float32)),
+            rewards,
             *(flags, flags, flags),
             jax.tree.map(over_time, behaviour),
             self._versions(state),
             self._carry,
         )
+        return Rollout(trajectory, Scores(rewards, flags, flags))
 
     def collect(
         self,
@@ -111,7 +105,7 @@ class HostActor:
         stop: Stop,
         watch: Stopwatch | None = None,
         padded_to: int = 0,
-    ) -> tuple[Trajectory, Scores]:
+    ) -> Rollout:
         """Take `length` steps, acting on the device that holds `state`."""
         watch = watch or Stopwatch()
         watch.switch("transfer")
@@ -137,7 +131,7 @@ class HostActor:
         stack = _stack_on_host if self._device is None else _stack_on_device
         observation, behaviour = stack(observations), stack(behaviours)
         action, steps = _stack_on_host(rows)
-        return assemble(observation, action, behaviour, steps, self._versions(state), carry)
+        return Rollout.of(observation, action, behaviour, steps, self._versions(state), carry)
 
     def render(self) -> Any:
         return self._batch.render()
@@ -151,13 +145,8 @@ class HostActor:
         return jax.device_put(observation, self._device)
 
     def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
-        """Times must come in order, from 0."""
-        given, row = (state, self._carry, self._observation, self._valid), time % _DRAWN_AT_ONCE
-        if row == 0:
-            places = np.tile(np.array([*key, time, self._first], np.uint32), (_DRAWN_AT_ONCE, 1))
-            places[:, 2] += np.arange(_DRAWN_AT_ONCE, dtype=np.uint32)
-            self._drawn = jax.tree.map(np.asarray, self._policy.draw(places, *given))
-        return self._policy.act(jax.tree.map(operator.itemgetter(row), self._drawn), *given)
+        place = np.array([*key, time, self._first], np.uint32)
+        return self._policy(place, state, self._carry, self._observation, self._valid)
 
     def _versions(self, state: AgentState) -> np.ndarray:
         return np.full(len(self._valid), int(state.version), np.int32)

@@ -1,20 +1,12 @@
-"""What collecting experience means, wherever the environments run."""
+"""What is recorded of a rollout, wherever its environments run."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ...agents import Agent, AgentState
+from ...agents import Agent
 from ...envs import TimeStep, Trajectory
-
-Stop = Callable[[], bool]
-"""Whether work is to be abandoned."""
-
-
-class Stopped(Exception):
-    """Work was abandoned because the caller asked for a stop."""
 
 
 class Scores(NamedTuple):
@@ -25,9 +17,33 @@ class Scores(NamedTuple):
     valid: Any
 
 
-def acting_part(state: AgentState) -> AgentState:
-    """A state without what only the learner uses."""
-    return state._replace(optimizer=None, target=())
+class Rollout(NamedTuple):
+    """What the agent learns from, and what is reported."""
+
+    trajectory: Trajectory
+    scores: Scores
+
+    @staticmethod
+    def env_axes() -> "Rollout":
+        return Rollout(Trajectory.env_axes(), Scores(1, 1, 1))
+
+    @staticmethod
+    def of(
+        observation: Any, action: Any, behaviour: Any, steps: TimeStep, version: Any, carry: Any
+    ) -> "Rollout":
+        trajectory = Trajectory(
+            observation=observation,
+            action=action,
+            reward=steps.reward,
+            terminated=steps.terminated,
+            truncated=steps.truncated,
+            valid=steps.valid,
+            behaviour=behaviour,
+            version=version,
+            first_carry=carry,
+        )
+        scores = Scores(steps.score.astype(steps.reward.dtype), steps.finished, steps.valid)
+        return Rollout(trajectory, scores)
 
 
 def first_carry(agent: Agent, num_envs: int) -> Any:
@@ -41,21 +57,3 @@ def restart_carry(agent: Agent, carry: Any, valid: Any) -> Any:
     """Clear the memory of the environments whose last step was a reset."""
     keep = jax.vmap(jnp.where, (0, 0, None))
     return jax.tree.map(lambda leaf, first: keep(valid, leaf, first), carry, agent.initial_carry)
-
-
-def assemble(
-    observation: Any, action: Any, behaviour: Any, steps: TimeStep, version: Any, carry: Any
-) -> tuple[Trajectory, Scores]:
-    """Sort a rollout's records into what the agent learns from and what is reported."""
-    trajectory = Trajectory(
-        observation=observation,
-        action=action,
-        reward=steps.reward,
-        terminated=steps.terminated,
-        truncated=steps.truncated,
-        valid=steps.valid,
-        behaviour=behaviour,
-        version=version,
-        first_carry=carry,
-    )
-    return trajectory, Scores(steps.score, steps.finished, steps.valid)

@@ -6,9 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...envs import DeviceEnv, HostEnv, TimeStep
-from ...envs.errors import require_finite
-from ...envs.interface import Env
+from ...envs import DeviceEnv, Env, HostEnv, TimeStep, require_finite
 from ..compilation import light_jit
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from .records import Stop, Stopped
+from ...envs import HangDetector, RunError
+from ..stopping import Stop, Stopped
 
 T = TypeVar("T")
 _GRACE_SECONDS = 5.0
@@ -18,10 +19,11 @@ class ActorThreads:
     """One thread for each actor, as simulators often work only on the thread that made them.
 
     They are daemons, unlike an executor's, so that one stuck in a step cannot hold up the exit.
-    One's failure is a stop for all of them.
+    One's failure is a stop for all of them, and so is a call that `hangs` finds to be stuck.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, hangs: HangDetector | None = None) -> None:
+        self._hangs = hangs or HangDetector()
         self._inboxes = [queue.SimpleQueue() for _ in range(count)]
         self._failures: list[BaseException] = []
         self._closing = self._gave_up = False
@@ -51,6 +53,11 @@ class ActorThreads:
             if not (self._ending() or stop()):
                 last_calm = time.monotonic()
             self._gave_up = time.monotonic() - last_calm > _GRACE_SECONDS
+            try:
+                self._hangs.poll()
+            except RunError as error:
+                self._failures.append(error)
+                self._gave_up = True
         if not all(future.done() and future.exception() is None for future in futures):
             raise self._failures[0] if self._failures else Stopped
         return [future.result() for future in futures]

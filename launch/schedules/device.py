@@ -1,182 +1,193 @@
-"""The schedules for environments that run on the device."""
+"""The schedule for device environments: a whole span is one program, for one run or for many."""
 
 import functools
-import operator
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.profiler import TraceAnnotation
 from jax.sharding import Mesh
 
-from ...agents import Agent, AgentState
-from ...envs import DeviceEnv, RunError
-from ..compilation import light_jit
-from ..machine.memory import require_program_fits
-from ..mesh import along, own_part, replicate, split
-from ..profiling.stopwatch import Stopwatch
-from ..rollouts import device as device_rollout
-from ..rollouts.records import Scores, Stop, acting_part
-from ..split import Split
-from ..stages import ALL
-from .interface import REPLICATED, Iteration, Learn, Report, all_finite, capacity, sharded, timed
+from ...envs import DeviceEnv
+from ..compilation import Compilation
+from ..counters import Count
+from ..layout import Layout
+from ..learning import RunState
+from ..machine.memory import require_program_fits, share_of_memory
+from ..profiling.phases import PhaseTimer
+from ..profiling.stopwatch import Stopwatch, timed
+from ..rollouts.device import act_alone
+from ..trainer import SpanLimits, Trainer
+from .interface import (
+    Evaluation,
+    Meanwhile,
+    Progress,
+    RunStart,
+    Snapshot,
+    SpanRequest,
+    padded_length,
+)
+from .placed_runs import PlacedRuns, read_progress
+from .setup import Setup
 
-_FROM_ENV = ("observation", "reward")
-
-
-class Position(NamedTuple):
-    """The fields of `device_rollout.Actors`, and the policies that have yet to act."""
-
-    env: Any
-    observation: Any
-    carry: Any
-    past: Any
-    """The last `lag` states, oldest first, stacked; empty without lag."""
-
-
-class Stepped(NamedTuple):
-    """What a `FusedStep` gives."""
-
-    state: AgentState
-    position: Position
-    scores: Scores
-    finite: dict[str, Any]
-    """For each of the environment's outputs, a flag from each shard."""
-    report: Report
-    lag: Any
+_MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
+_MEMORY_SHARE = 0.5  # For a population's program. The host needs room to save the runs too.
 
 
-class FusedStep:
-    """A rollout and the update on it, as one pure function."""
-
-    def __init__(self, agent: Agent, env: DeviceEnv, length: int, lag: int) -> None:
-        self._agent, self._env, self._length, self._lag = agent, env, length, lag
-        self.learn = Learn(agent)
-
-    def first_position(self, state: AgentState, seeds: jax.Array) -> Position:
-        past = acting_part(state) if self._lag else ()
-        past = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self._lag, axis=0), past)
-        return Position(*device_rollout.reset(self._agent, self._env, seeds), past)
-
-    def __call__(
-        self,
-        state: AgentState,
-        position: Position,
-        key: Any,
-        sizes: jax.Array | None = None,
-        rows: int = 0,
-        axis_name: str | None = None,
-    ) -> Stepped:
-        """`sizes` are the update's stages and, in a rollout padded to `rows`, its steps."""
-        rollout_key, update_key = jax.random.split(key)
-        stages, live = (None, None) if sizes is None else sizes
-        acting, past = acting_part(state), position.past
-        if self._lag:
-            queue = jax.tree.map(lambda old, new: jnp.concatenate([old, new[None]]), past, acting)
-            acting, past = (
-                jax.tree.map(operator.itemgetter(i), queue) for i in (0, slice(1, None))
-            )
-        with jax.named_scope("rollout"):
-            actors, trajectory, scores = device_rollout.collect(
-                *(self._agent, self._env, rows or self._length, acting),
-                *(device_rollout.Actors(*position[:-1]), rollout_key, axis_name),
-                live=live if rows else None,
-            )
-        lag = state.version - acting.version
-        finite = {name: all_finite(getattr(trajectory, name))[None] for name in _FROM_ENV}
-        state, report = self.learn(state, trajectory, update_key, stages, axis_name)
-        return Stepped(state, Position(*actors, past), scores, finite, report, lag)
-
-    def diagnostics(self, stepped: Stepped) -> dict[str, float]:
-        """Raises `RunError` if anything is not finite."""
-        for name in _FROM_ENV:
-            if not own_part(stepped.finite[name], 0).all():
-                raise RunError(f"the environment {self._env.name} returned a non-finite {name}")
-        return stepped.report.read() | {"lag": float(stepped.lag)}
+class _Rollouts(NamedTuple):
+    length: int
+    rows: int = 0
+    """What they are padded to, once their length has been changed."""
 
 
-class Fused:
-    """Rollout and update in one compiled program.
+class DeviceSchedule:
+    """Rollouts and updates need the same devices, so `lag` gives staleness and no overlap."""
 
-    Both need the same devices, so `lag` gives a pipeline's staleness and none of its overlap.
-    """
-
-    asynchronous = False
-
-    def __init__(self, agent: Agent, env: DeviceEnv, mesh: Mesh, length: int, lag: int) -> None:
-        self._agent, self._mesh = agent, mesh
-        self._step, self._split = FusedStep(agent, env, length, lag), Split(mesh)
-        self._length = self._first_length = length
-        self._programs: dict[int, Any] = {}
-        self._inference_share = 0.0
-
-    def _act(self, state: Any, observation: Any, carry: Any, key: Any, axis_name: Any) -> Any:
-        actors = device_rollout.Actors(None, observation, carry)
-        return device_rollout.act_alone(self._agent, self._first_length, state, actors, key)
-
-    def start(self, state: AgentState, seeds: np.ndarray) -> Any:
-        *own, past = light_jit(self._step.first_position)(jax.device_get(state), seeds)
-        env, observation, carry = split(own, self._mesh)
-        actors = Position(env, observation, carry, replicate(past, self._mesh))
-        self._like = state, actors, np.zeros(2, np.uint32)
-        self._select(0)
-        alone = sharded(
-            self._act, self._mesh, (REPLICATED, along(0), along(0), REPLICATED), along(1)
+    def __init__(self, setup: Setup, layout: Layout, lag: int) -> None:
+        assert isinstance(setup.env, DeviceEnv)
+        self._setup, self.layout = setup, layout
+        # Each run brings its own number of steps.
+        self._trainer = Trainer(setup.agent, setup.env, setup.num_envs, 1, lag, setup.window)
+        self._runs = PlacedRuns(self._trainer.init, layout, setup.group)
+        self._capacity = min(_MOST_UPDATES, max(_MOST_ROWS // (layout.population or 1), 8))
+        self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
+        self._rollouts = _Rollouts(self._first_length)
+        self._programs: dict[int, Compilation] = {}
+        self._begin_compiling()
+        self._evaluator = setup.evaluator(layout if layout.population else None)
+        self._evaluations = self._evaluator.prepare(
+            self._runs.shapes.agent, setup.validation.episodes
         )
-        self._act_alone = alone.lower(state, observation, carry, self._like[2]).compile()
-        return actors
+        self._phases = PhaseTimer(
+            setup.agent, layout, "vmapped" if layout.population else "training"
+        )
 
-    def resize(self, length: int) -> bool:
-        self._length = length
-        return self._select(capacity(length, self._first_length))
+    @staticmethod
+    def for_population(
+        setup: Setup, mesh: Mesh, lag: int, runs: int, most: int
+    ) -> "DeviceSchedule":
+        """For `runs` in waves of one width: the widest that memory and `most` allow."""
+        while True:
+            each = math.ceil(runs / mesh.size)
+            each = math.ceil(each / math.ceil(each / max(most // mesh.size, 1)))
+            schedule = DeviceSchedule(setup, Layout(mesh, each * mesh.size), lag)
+            share = share_of_memory(schedule._begin_compiling().result(), mesh)
+            if share <= _MEMORY_SHARE or each == 1:
+                return schedule
+            most = int(each * mesh.size * _MEMORY_SHARE / share)
 
-    def _select(self, rows: int) -> bool:
-        self._sizes, new = self._up_to(ALL), rows not in self._programs
-        if new:
-            position = Position(along(0), along(0), along(0), REPLICATED)
-            inputs = (REPLICATED, position, REPLICATED, REPLICATED)
-            outputs = Stepped._make((REPLICATED, position, along(1), along(0), *[REPLICATED] * 2))
-            program = sharded(functools.partial(self._step, rows=rows), self._mesh, inputs, outputs)
-            self._programs[rows] = program.lower(*self._like, self._sizes).compile()
-            require_program_fits(self._programs[rows], self._mesh)
-        self._program, self._rows = self._programs[rows], rows or self._first_length
-        return new
+    def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
+        meanwhile()
+        require_program_fits(self._begin_compiling().result(), self.layout.mesh)
+        self._seeds = [run.seed for run in runs]
+        self._steps, self._updates = [run.steps for run in runs], [run.updates for run in runs]
+        self._setup.group.meet()
+        self._runs.start(runs)
+        for compilation in self._evaluations:  # So that none goes on into the training's time.
+            compilation.result()
 
-    def _up_to(self, stages: int) -> jax.Array:
-        return replicate(np.array([stages, self._length], np.int32), self._mesh)
-
-    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
-        arguments, watch = (state, actors, key), Stopwatch()
-        with TraceAnnotation("rollout and update"):
-            stepped, seconds = timed(self._program, *arguments, self._sizes)
-        if self._split.due():
-            watch.switch("profiling")
-            self._measure(*arguments)
+    def advance(
+        self, request: SpanRequest, watch: Stopwatch, meanwhile: Meanwhile
+    ) -> list[Progress]:
         watch.switch("logging")
-        diagnostics, profile = self._step.diagnostics(stepped), self._split.of(seconds)
-        rollout = profile["environment"]
-        inference = rollout * self._inference_share
-        watch.add(profile | {"environment": rollout - inference, "inference": inference})
-        phases = {"rollout": rollout, "update": seconds - rollout}
-        phases |= {"learner_wait": rollout, "actor_wait": seconds - rollout}
-        scores = jax.tree.map(lambda leaf: own_part(leaf, 1), stepped.scores)
-        return Iteration(
-            stepped.state, stepped.position, scores, diagnostics, phases, watch.finish()
-        )
+        program, count = self._begin_compiling().result(), len(self._seeds)
+        # A population's spare places wait for ever.
+        pauses = [*request.pause_at, *[0] * ((self.layout.population or 1) - count)]
+        limits = self.layout.place([self._limits(request.updates, steps) for steps in pauses])
+        with ThreadPoolExecutor(1, "shoal-span") as thread, watch.paused() as elapsed:
+            work = thread.submit(timed, program, self._runs.state, limits)
+            try:
+                meanwhile()
+            finally:
+                (self._runs.state, metrics), seconds = work.result()
+        watch.add({"logging": max(elapsed() - seconds, 0)})
+        results = self.layout.fetch((metrics, self._runs.state.fault), range(count))
+        spans = [read_progress(own, fault, self._setup.env) for own, fault in results]
+        for run, span in enumerate(spans):
+            self._steps[run] += sum(update.steps for update in span.updates)
+            self._updates[run] += len(span.updates)
+        if request.time_phases and not self.layout.population and spans[0].updates:
+            with watch.phase("profiling"):
+                self._time_phases(spans[0].updates[-1].diagnostics)
+        watch.add(self._phases.divide(seconds))
+        if not self.layout.population:
+            for update in spans[0].updates:
+                update.diagnostics.update(self._halves(seconds / len(spans[0].updates)))
+        return spans
 
-    def _measure(self, state: AgentState, position: Position, key: np.ndarray) -> None:
-        def up_to(count: int) -> Any:
-            outputs = self._program(state, position, key, self._up_to(count))
-            return jax.block_until_ready(outputs).report.unchecked()
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+        with watch.phase("evaluation"):
+            means = self._setup.validation.mean_returns(
+                self._evaluator,
+                self._runs.state.agent,
+                self._seeds,
+                self._updates,
+                self._setup.group,
+            )
+        return [Evaluation(run, self._steps[run], means[run]) for run in runs]
 
-        rollout = self._split.measure(["environment", *self._step.learn.stages], up_to)
-        arguments = (state, position.observation, position.carry, key)
-        alone = min(timed(self._act_alone, *arguments)[1] for _ in range(2))
-        self._inference_share = min(alone * self._rows / self._first_length / rollout, 1)
+    def keep_as_best(self, evaluations: Sequence[Evaluation]) -> None:
+        self._runs.keep_as_best([evaluation.run for evaluation in evaluations])
 
-    def settle(self, stop: Stop) -> None:
-        pass
+    def change(self, run: int, floats: Mapping[str, float], rollout_length: int | None) -> None:
+        self._runs.set_floats(run, floats)
+        if rollout_length:
+            assert not self.layout.population, "a population shares one length"
+            rows = padded_length(rollout_length, self._first_length)
+            self._rollouts, is_new = _Rollouts(rollout_length, rows), rows not in self._programs
+            if is_new:
+                require_program_fits(self._begin_compiling().result(), self.layout.mesh)
+                self._setup.group.meet()
+
+    def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
+        return self._runs.snapshots(runs)
 
     def close(self) -> None:
         pass
+
+    def _limits(self, updates: int, pause_at: int) -> SpanLimits:
+        updates, length = min(updates, self._capacity), self._rollouts.length
+        return SpanLimits(np.int32(updates), Count.of(pause_at), np.int32(length))
+
+    def _begin_compiling(self) -> Compilation:
+        """The program of a span, for rollouts of the present size."""
+        layout, axes, rows = self.layout, self._runs.axes, self._rollouts.rows
+        if rows not in self._programs:
+            span = functools.partial(
+                self._trainer.span,
+                capacity=self._capacity,
+                rows=rows,
+                axis_name=layout.axis_name,
+                runs_axis=layout.runs_axis,
+            )
+            program = layout.program(span, (axes, None), (axes, None), donate_argnums=0)
+            arguments = layout.like(self._runs.shapes, axes), layout.like(self._limits(0, 0))
+            self._programs[rows] = Compilation(program, *arguments)
+        return self._programs[rows]
+
+    def _time_phases(self, diagnostics: Mapping[str, Any]) -> None:
+        agent, axis_name, (length, rows) = self._setup.agent, self.layout.axis_name, self._rollouts
+
+        def in_phases(run: RunState) -> Any:
+            with jax.named_scope("inference"):
+                rollout_key, update_key = run.keys()
+                actions = act_alone(agent, rows or length, run.agent, run.actors, rollout_key)
+            with jax.named_scope("environment"):
+                run, rollout = self._trainer.roll_out(run, rows, length, axis_name)
+            return actions, run, agent.update(run.agent, rollout.trajectory, update_key, axis_name)
+
+        self._phases.measure(in_phases, (self._runs.state,), (self._runs.axes,), diagnostics, rows)
+
+    def _halves(self, seconds: float) -> dict[str, float | None]:
+        """An update's time as that of its rollout and the rest, once it is known how it divides."""
+        phases = self._phases.divide(seconds)
+        rollout = phases["environment"] + phases["inference"] if "inference" in phases else None
+        update = None if rollout is None else seconds - rollout
+        return {
+            "rollout_seconds": rollout,
+            "update_seconds": update,
+            "learner_wait_seconds": rollout,
+            "actor_wait_seconds": update,
+        }

@@ -1,85 +1,220 @@
-"""The schedules for environments that run on the host."""
+"""The schedule for environments that Python steps: actors on threads, and a program that learns."""
 
 import collections
 import contextlib
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
+import jax
 import numpy as np
+from jax.profiler import TraceAnnotation
 from jax.sharding import Mesh
 
-from ...agents import Agent, AgentState
-from ...envs import HostEnv
-from ..learner import Learner
-from ..mesh import own_part
-from ..profiling.stopwatch import Stopwatch
+from ...agents import AgentState
+from ...envs import Trajectory
+from ..compilation import Compilation
+from ..layout import Layout
+from ..learning import Metrics, RunState, learn_and_count
+from ..machine.memory import require_program_fits
+from ..profiling.phases import PhaseTimer
+from ..profiling.stopwatch import Stopwatch, carve, timed
+from ..replay.sampler import ReplaySampler
 from ..rollouts.actor_config import ActorConfig
-from ..rollouts.actor_pool import ActorPool
-from ..rollouts.records import Stop
-from .interface import Iteration, capacity
+from ..rollouts.actor_pool import ActorPool, ActorRollout
+from ..rollouts.records import Rollout
+from ..rollouts.stepped_from_host import on_host
+from ..seeds import Stream, env_seeds, key_for
+from ..stopping import Stopped, never
+from .interface import (
+    Evaluation,
+    Meanwhile,
+    Progress,
+    RunStart,
+    Snapshot,
+    SpanRequest,
+    padded_length,
+)
+from .placed_runs import PlacedRuns, read_progress
+from .setup import Setup
 
 
-class Hosted:
-    """Actors collect up to `lag` batches ahead of the learner, whose update is one program.
+class HostSchedule:
+    """Actors collect up to `lag` batches ahead of the learner. With no lag they take turns.
 
-    Each batch is ordered with the policy of `lag` updates before, so timing cannot change it.
-    With no lag, acting and learning take turns.
+    Each batch is ordered with the policy of `lag` updates before, so timing cannot change it. An
+    agent with a replay buffer learns from a sample of it, and the others from the batch itself.
+    The state is not donated, as actors go on acting with older ones.
     """
 
-    asynchronous = False
+    def __init__(self, setup: Setup, mesh: Mesh, actors: ActorConfig) -> None:
+        self._setup, self._layout, self._lag = setup, Layout(mesh), actors.lag
+        self._env = on_host(setup.env)
+        # Ranks have to make the same updates, so they stop only between spans.
+        self._stop = setup.stop if setup.group.size == 1 else never
+        self._runs = PlacedRuns(self._first_state, self._layout, setup.group)
+        self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
+        self._pool = ActorPool(setup.agent, self._env, mesh, self._first_length, actors)
+        self._orders: collections.deque[list[Future[ActorRollout]]] = collections.deque()
+        self._programs: dict[tuple[int, bool], Compilation] = {}
+        self._evaluator, self._sampler = setup.evaluator(), None
+        self._phases = PhaseTimer(setup.agent, self._layout, "update")
+        self._phases_wanted, self._update_seconds = False, 0.0
 
-    def __init__(
-        self,
-        agent: Agent,
-        env: HostEnv,
-        mesh: Mesh,
-        length: int,
-        config: ActorConfig,
-        arrive: Callable[[], None],
-    ) -> None:
-        """`arrive` is called between each rollout and its update."""
-        self._arrive = arrive
-        self._learner, self._lag, self._first_length = Learner(agent, mesh), config.lag, length
-        self._pool = ActorPool(agent, env, mesh, length, config)
-        self._orders = collections.deque()
+    def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
+        (run,), setup = runs, self._setup
+        self._seed, self._steps, self._updates = run.seed, run.steps, run.updates
+        self._runs.start(runs)
+        seeds = env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs)
+        shapes = self._pool.open(self._runs.state.agent, seeds)
+        if setup.agent.replay:
+            self._sampler = ReplaySampler(setup.agent.replay, self._env, shapes, self._layout)
+        programs = self._begin_compiling(shapes)
+        evaluations = self._evaluator.prepare(self._runs.shapes.agent, setup.validation.episodes)
+        if setup.validation.episodes and setup.group.rank == 0:
+            self._evaluator.require_room()
+        meanwhile()
+        for program in (*programs, *evaluations):
+            require_program_fits(program.result(), self._layout.mesh)
+        setup.group.meet()
 
-    def start(self, state: AgentState, seeds: np.ndarray) -> Any:
-        self._like = state
-        self._learner.compile(state, self._pool.open(state, seeds))
-        return ()
-
-    def resize(self, length: int) -> bool:
-        shapes = self._pool.resize(length, capacity(length, self._first_length))
-        return self._learner.compile(self._like, shapes)
-
-    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
-        watch = Stopwatch()
+    def advance(
+        self, request: SpanRequest, watch: Stopwatch, meanwhile: Meanwhile
+    ) -> list[Progress]:
         watch.switch("transfer")
-        keys = np.random.SeedSequence(key).generate_state(2 * (self._lag + 2)).reshape(-1, 2)
-        rollout_keys = [keys[0], *keys[2:]]
-        for rollout_key in rollout_keys[: self._lag + 1 - len(self._orders)]:
-            self._orders.append(self._pool.order(state, rollout_key, stop))
-        start = time.perf_counter()
-        shares = self._pool.receive(self._orders.popleft(), stop, watch)
-        waited = time.perf_counter() - start
-        trajectory, scores = self._pool.join(shares)
-        lag = int(state.version) - own_part(trajectory.version, 0).mean().item()
-        self._arrive()
-        state, diagnostics, update = self._learner.update(state, trajectory, keys[1], watch)
-        phases = {
-            "rollout": max(share.seconds for share in shares),
-            "update": update,
-            "learner_wait": waited,
-            "actor_wait": statistics.fmean(share.waited for share in shares),
-        }
-        return Iteration(state, actors, scores, diagnostics | {"lag": lag}, phases, watch.finish())
+        self._order_rollouts()
+        with watch.phase("logging"):
+            meanwhile()
+        span = Progress([])
+        self._phases_wanted |= request.time_phases
+        try:
+            while len(span.updates) < request.updates and self._steps < request.pause_at[0]:
+                one = self._update(watch)
+                span.updates.extend(one.updates)
+                span = span._replace(failure=one.failure)
+                if span.failure or self._stop():
+                    break
+        except Stopped:
+            pass
+        except Exception as error:
+            span = span._replace(failure=error)
+        self._charge_updates(span, watch)
+        return [span]
 
-    def settle(self, stop: Stop) -> None:
-        if self._orders:
-            with contextlib.suppress(Exception):  # It is raised when its batch is needed.
-                self._pool.receive(self._orders[-1], stop, Stopwatch())
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+        if (
+            self._orders
+        ):  # Actors must not work on the evaluation's clock, or beside its simulators.
+            with watch.phase("waiting"), contextlib.suppress(Exception):
+                self._pool.wait(self._orders[-1], self._stop)  # A failure is raised with its batch.
+        setup, state = self._setup, self._runs.state.agent
+        with watch.phase("evaluation"):
+            (mean,) = setup.validation.mean_returns(
+                self._evaluator, state, [self._seed], [self._updates], setup.group
+            )
+        return [Evaluation(0, self._steps, mean)]
+
+    def keep_as_best(self, evaluations: Sequence[Evaluation]) -> None:
+        self._runs.keep_as_best([0])
+
+    def change(self, run: int, floats: Mapping[str, float], rollout_length: int | None) -> None:
+        self._runs.set_floats(run, floats)
+        if rollout_length:
+            rows, known = padded_length(rollout_length, self._first_length), len(self._programs)
+            for program in self._begin_compiling(self._pool.resize(rollout_length, rows)):
+                require_program_fits(program.result(), self._layout.mesh)
+            if len(self._programs) > known:
+                self._setup.group.meet()
+
+    def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
+        return self._runs.snapshots(runs)
 
     def close(self) -> None:
         self._pool.close()
+
+    def _first_state(self, key: jax.Array, axis_name: str | None) -> RunState:
+        agent, _, num_envs, window, *_ = self._setup
+        return RunState.first(agent, key, num_envs // self._layout.mesh.size, 1, window, axis_name)
+
+    def _learn(self, run: RunState, rollout: Rollout, sample: Any) -> tuple[RunState, Metrics]:
+        """The program's body. `sample` is empty while a buffer fills, and without one."""
+        agent, axis_name = self._setup.agent, self._layout.axis_name
+
+        def from_replay(state: AgentState, trajectory: Trajectory, key: jax.Array) -> Any:
+            assert agent.replay is not None
+            state = agent.replay.observe(state, trajectory, axis_name)
+            return agent.update(state, sample, key, axis_name) if sample else (state, {})
+
+        learn = from_replay if agent.replay else None
+        run, metrics = learn_and_count(agent, self._env, run, rollout, axis_name, learn)
+        return run.with_progress(), jax.tree.map(lambda value: value[None], metrics)
+
+    def _begin_compiling(self, rollout: Rollout) -> list[Compilation]:
+        """The programs for rollouts of these shapes."""
+        layout, rows, programs = self._layout, rollout.scores.valid.shape[0], []
+        for sample in (self._sampler.shapes, ()) if self._sampler else ((),):
+            if (rows, bool(sample)) not in self._programs:
+                axes = (self._runs.axes, Rollout.env_axes(), sample and Trajectory.env_axes())
+                program = layout.program(self._learn, axes, (self._runs.axes, None))
+                run = layout.like(self._runs.shapes, self._runs.axes)
+                self._programs[rows, bool(sample)] = Compilation(program, run, rollout, sample)
+            programs.append(self._programs[rows, bool(sample)])
+        return programs
+
+    def _order_rollouts(self) -> None:
+        """See that this update's rollout has been ordered, and the `lag` after it."""
+        for ahead in range(self._lag + 1 - len(self._orders)):
+            key = key_for(self._seed, Stream.TRAINING, self._updates, ahead)
+            self._orders.append(self._pool.order(self._runs.state.agent, key, self._stop))
+
+    def _update(self, watch: Stopwatch) -> Progress:
+        watch.switch("transfer")
+        self._order_rollouts()
+        began = time.perf_counter()
+        parts = self._pool.receive(self._orders.popleft(), self._stop, watch)
+        waited, rollout, sample = time.perf_counter() - began, self._pool.join(parts), ()
+        if self._sampler:
+            key = key_for(self._seed, Stream.REPLAY, self._updates)
+            sample = self._sampler.add_and_sample(rollout.trajectory, key)
+        self._setup.group.arrive()
+        program = self._programs[rollout.scores.valid.shape[0], bool(sample)].result()
+        with watch.paused(), TraceAnnotation("update"):
+            (run, metrics), seconds = timed(program, self._runs.state, rollout, sample)
+
+        watch.switch("logging")
+        progress = read_progress(*jax.device_get((metrics, run.fault)), self._setup.env)
+        learnt = bool(sample) or not self._sampler
+        for update in progress.updates:  # There is one, unless it failed.
+            self._runs.state = run
+            self._steps, self._updates = self._steps + update.steps, self._updates + 1
+            if self._phases_wanted and learnt:
+                with watch.phase("profiling"):
+                    self._time_phases(sample or rollout.trajectory, update.diagnostics)
+            update.diagnostics.update(
+                rollout_seconds=max(part.seconds for part in parts),
+                update_seconds=seconds if learnt else 0.0,
+                learner_wait_seconds=waited,
+                actor_wait_seconds=statistics.fmean(part.waited for part in parts),
+            )
+        self._update_seconds += seconds
+        return progress
+
+    def _time_phases(self, batch: Trajectory, diagnostics: Mapping[str, Any]) -> None:
+        def in_phases(run: RunState, batch: Trajectory) -> Any:
+            return self._setup.agent.update(run.agent, batch, run.keys()[1], self._layout.axis_name)
+
+        arguments, axes = (self._runs.state, batch), (self._runs.axes, Trajectory.env_axes())
+        self._phases.measure(in_phases, arguments, axes, diagnostics, batch.valid.shape[0])
+        self._phases_wanted = False
+
+    def _charge_updates(self, span: Progress, watch: Stopwatch) -> None:
+        """A rank whose rollout ends early spends the difference in its first all-reduce."""
+        profile, self._update_seconds = self._phases.divide(self._update_seconds), 0.0
+        if self._setup.group.size > 1 and not span.failure:
+            own = np.array([update.diagnostics["learner_wait_seconds"] for update in span.updates])
+            with watch.phase("communication"):
+                early = float((self._setup.group.gather(own).max(axis=0) - own).sum())
+            profile = carve(profile, "waiting", early, out_of=profile)
+        watch.add(profile)

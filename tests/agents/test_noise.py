@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from batches import KEY, assert_close, sharded, small_agent, uneven_trajectory
 
-from shoal.agents.parts.gradients.noise import NOISE, SIGNAL, mean_gradient
+from shoal.agents.parts.gradients.mean import mean_gradient
+from shoal.agents.parts.gradients.noise import NOISE, SIGNAL
 from shoal.envs import Trajectory
-from shoal.experiments import ledger
-from shoal.experiments.runs.snapshot import Record
-from shoal.launch.rollouts.episodes import Tally
+from shoal.experiments.runs.record import Record
+from shoal.launch.schedules import Update
 
 TRUE_GRADIENT, DEVIATIONS = np.array([0.3, -0.4, 0, 0]), np.array([1.0, 2, 3, 6])
 TRUE_SCALE = (1 + 4 + 9 + 36) / 0.25
@@ -41,12 +41,10 @@ def test_a_runs_running_estimate_settles_on_it():
     batches = draw(np.random.default_rng(1), 400, 400, 6)
     figures = jax.device_get(jax.jit(jax.vmap(lambda data: estimate(None, data)[1]))(batches))
     record = Record()
-    assert record.noise_scale is None
+    assert record.ratio("noise_scale") is None
     for signal, noise in zip(figures[SIGNAL].tolist(), figures[NOISE].tolist(), strict=True):
-        record = ledger.count(
-            record, Tally(1, 1, 0, np.empty(0)), 1, {SIGNAL: signal, NOISE: noise}
-        )
-    assert record.noise_scale == pytest.approx(TRUE_SCALE, rel=0.25)
+        record.count(Update(1, 1, 0, 0.0, None, {SIGNAL: signal, NOISE: noise}))
+    assert record.ratio("noise_scale") == pytest.approx(TRUE_SCALE, rel=0.25)
 
 
 @pytest.mark.parametrize(("num_envs", "shards"), [(4, 1), (3, 1), (4, 2), (6, 2), (4, 4)])

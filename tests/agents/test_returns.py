@@ -93,4 +93,10 @@ def test_a_reward_on_the_last_row_counts():
 
 def test_returns_so_far_start_again_with_each_episode():
     rows = trajectory([1, 1, 7, 1], [0, 1, 0, 0], [0, 0, 0, 0], [1, 1, 0, 1])
-    np.testing.assert_allclose(returns_so_far(rows, 0.5), [1, 1.5, 0, 1])
+    np.testing.assert_allclose(returns_so_far(rows, 0.5)[0], [1, 1.5, 0, 1])
+
+
+def test_returns_so_far_go_on_from_the_rollout_before_and_through_padding():
+    rows = trajectory([1, 2, 9, 9], [0] * 4, [0] * 4, [1, 1, 0, 0])._replace(first_return=4.0)
+    returns, last = returns_so_far(rows, 0.5)
+    assert (returns.tolist(), last) == ([3, 3.5, 0, 0], 3.5)

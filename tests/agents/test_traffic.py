@@ -4,13 +4,20 @@ from running import learn
 
 from shoal.configs import resolve
 from shoal.envs import EnvConfig
-from shoal.launch.split import Split
 
 CARTPOLE = EnvConfig("CartPole-v1")
 
 
-@pytest.mark.parametrize("name", ["trpo", pytest.param("ppo", marks=pytest.mark.slow)])
-def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("trpo", {}),
+        ("ppo", {"stop_kl": 1e-9}),
+        pytest.param("ppo", {}, marks=pytest.mark.slow),
+        pytest.param("dqn", {"replay_start": 0, "minibatches": 3}, marks=pytest.mark.slow),
+    ],
+)
+def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, name, settings):
     sizes, psum = [], jax.lax.psum
 
     def spy(values, axis_name):
@@ -18,14 +25,12 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
         return psum(values, axis_name)
 
     monkeypatch.setattr(jax.lax, "psum", spy)
-    monkeypatch.setattr(Split, "due", lambda _: False)  # Its pass makes all-reduces of its own.
-    monkeypatch.setattr(Split, "of", lambda _, seconds: {"environment": seconds})
-    _, (iteration,) = learn(CARTPOLE, 1, devices=2, name=name)
+    _, (iteration,) = learn(CARTPOLE, 1, devices=2, name=name, **settings)
     jax.effects_barrier()
     logged = iteration.diagnostics
     assert (2 * logged["all_reduces"], 2 * logged["all_reduce_bytes"]) == (len(sizes), sum(sizes))
     if name == "trpo":
-        assert logged["all_reduces"] == 5 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
+        assert logged["all_reduces"] == 6 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
 
 
 def test_the_cluster_preset_cannot_take_more_than_30_round_trips():

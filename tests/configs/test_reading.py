@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from shoal.configs import resolve
+from shoal.configs import resolve, schema, to_yaml
 from shoal.configs.preset_files import describe_presets
 from shoal.configs.resolution import amend, read_saved
-from shoal.configs.schema import schema, to_yaml
 from shoal.envs import InputError
 from shoal.experiments.cli.flags import parse_flags
 

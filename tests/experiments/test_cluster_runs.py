@@ -74,7 +74,7 @@ def test_a_run_that_loses_a_rank_is_stopped_and_resumes_on_one_process_is_unchan
     for key in ("params_sha256", "steps", "episodes", "final_return"):
         assert resumed[key] == straight[key]
     first, alone = rows_of(folder)[0], rows_of(tmp_path / "straight")[0]
-    assert first["all_reduces"] == alone["all_reduces"] + 1
+    assert first["all_reduces"] == alone["all_reduces"]
 
 
 @slow

@@ -96,3 +96,24 @@ def test_workers_that_keep_dying_end_the_run_with_their_cause(tmp_path):
     assert not [
         child for child in psutil.Process().children() if "worker" in " ".join(child.cmdline())
     ]
+
+
+@pytest.mark.slow
+def test_a_worker_whose_environment_hangs_is_replaced_until_restarts_run_out(tmp_path, caplog):
+    settings = SMALL | {"hogwild.restarts": 1, "eval.every": 0, "workers": 1, "env.timeout": 1}
+    with pytest.raises(RunError, match=r"all 1 of hogwild\.restarts used.*hung: step\(\)"):
+        train(env="probes:Fault_hang-v0", out=tmp_path, quiet=True, **settings)
+    assert "worker 0 died (the environment Fault_hang-v0 hung" in caplog.text
+    assert json.loads((tmp_path / "summary.json").read_text())["steps"] > 200
+
+
+def test_a_frozen_worker_is_replaced(tmp_path):
+    settings = {"env": "probes:Match-v0", "workers": 1, "steps": "1000M", "env.timeout": 1}
+    with shoal("train", *flags(**settings, out=tmp_path)) as run:
+        wait_until(lambda: logged(tmp_path, lambda row: True), run)
+        (worker,) = psutil.Process(run.pid).children()
+        worker.suspend()
+        wait_until(lambda: logged(tmp_path, lambda row: row["restarts"] == 1), run)
+        run.terminate()
+        assert "worker 0 died (it hung, and did nothing" in run.communicate(timeout=60)[1]
+    assert gone([worker])

@@ -1,16 +1,20 @@
 """Real signals to real processes."""
 
+import contextlib
 import json
 import os
+import pty
+import random
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 from running import SMALL, SMALL_FLAGS, rows_of, shoal, untimed, wait_until
 
 from shoal.envs import InputError
-from shoal.experiments import train
+from shoal.experiments import sweep, train
 from shoal.launch.evaluation import Evaluator
 
 SETTINGS = SMALL | {"env": "CartPole-v1", "steps": 40_000, "eval.every": 10_000, "devices": 2}
@@ -53,7 +57,7 @@ def test_sigterm_in_compilation_then_ctrl_c_then_sigkills_lose_nothing(tmp_path,
         assert "steps/s" in errors and "\x1b" not in errors and "Traceback" not in errors
 
     with shoal("train", f"--resume={tmp_path}") as process:
-        wait_until((tmp_path / "checkpoints" / ".partial" / "arrays").exists, process)
+        wait_until(lambda: logged(tmp_path) >= 6, process)
 
     rows = logged(tmp_path)
     with shoal("train", f"--resume={tmp_path}", "--checkpoint_seconds=1000") as process:
@@ -82,11 +86,13 @@ def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unb
         patch.setattr(Evaluator, "returns", interrupted)
         train(out=tmp_path, **SETTINGS)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary["status"] == "stopped" and 9_900 < summary["steps"] < 10_000
+    assert summary["status"] == "stopped" and 10_000 <= summary["steps"] < 10_100
     assert_resumes_exactly(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM, signal.SIGHUP]
+)
 def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number):
     with shoal("train", "--env=probes:Slow-v0", *SMALL_FLAGS, f"--out={tmp_path}") as process:
         wait_until(lambda: logged(tmp_path) >= 2, process)
@@ -114,3 +120,75 @@ def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, flag):
         output, errors = process.communicate(timeout=240)
     assert process.returncode == 143, errors
     assert f"Saved at step {rows_of(tmp_path)[-1]['step']}" in output
+
+
+def test_environment_processes_die_with_a_killed_parent_even_when_they_are_stuck(tmp_path):
+    flags = ["--env=probes:Fault_hang-v0", "--env.subprocesses=always", *SMALL_FLAGS]
+    with shoal(
+        "train", *flags, "--env.num_envs=2", "--checkpoint_seconds=0", f"--out={tmp_path}"
+    ) as process:
+        wait_until(lambda: logged(tmp_path) == 3, process)
+        family = psutil.Process(process.pid).children()
+        time.sleep(0.5)  # Into the step that never ends.
+    _, alive = psutil.wait_procs(family, timeout=20)
+    assert len(family) >= 2 and all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+
+
+@pytest.mark.slow
+def test_under_nohup_a_run_outlives_its_terminal(tmp_path, unbroken):
+    terminal, line = pty.openpty()
+
+    def ignore_hangups():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    options = {"stdout": line, "stderr": line, "preexec_fn": ignore_hangups}
+    with shoal(
+        "train", *FLAGS, "--checkpoint_seconds=0", f"--out={tmp_path}", **options
+    ) as process:
+        os.close(line)
+        os.set_blocking(terminal, False)
+        while not logged(tmp_path):
+            with contextlib.suppress(BlockingIOError):
+                os.read(terminal, 10_000)
+            time.sleep(0.01)
+        os.close(terminal)
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(240) == 0
+    assert untimed(rows_of(tmp_path)) == untimed(rows_of(unbroken.folder))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [train, sweep])
+def test_thirty_kills_at_random_moments_change_no_bit(tmp_path, command):
+    """A launch is killed as it starts, or soon after it has logged, as it trains and saves."""
+    settings = SETTINGS | {"steps": 250_000, "eval.every": 5000, "checkpoint_seconds": 0.05}
+    settings |= {"seeds": 4} if command is sweep else {}
+    folder, rng, name = tmp_path / "killed [30]", random.Random(0), command.__name__
+    whole = command(out=tmp_path / "whole", quiet=True, **settings).folder
+    runs = [Path()] if command is train else [Path(f"trial-000{trial}") for trial in range(4)]
+
+    def size():
+        path = folder / runs[-1] / "metrics.jsonl"
+        return path.stat().st_size if path.exists() else 0
+
+    for kill in range(30):
+        begun = (folder / ("config.yaml" if command is train else "sweep.json")).exists()
+        fresh = [*(f"--{key}={value}" for key, value in settings.items()), f"--out={folder}"]
+        before, number = size(), (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)[kill % 3]
+        with shoal(name, *([f"--resume={folder}"] if begun else fresh)) as process:
+            if rng.random() < 0.25:
+                time.sleep(rng.uniform(0, 6))
+            else:
+                wait_until(lambda before=before: size() > before, process)
+                time.sleep(rng.uniform(0, 0.15))
+            os.killpg(process.pid, number)
+            _, errors = process.communicate(timeout=240)
+        assert process.returncode in (-number, 128 + number) and "Traceback" not in errors, errors
+    assert size() > 0
+    command(resume=folder, quiet=True)
+    for run in runs:
+        both = [
+            [json.loads((each / run / "summary.json").read_text()), *rows_of(each / run)]
+            for each in (folder, whole)
+        ]
+        assert untimed(both[0]) == untimed(both[1])

@@ -1,25 +1,105 @@
-"""Run folders of every format that has been released still open."""
+"""What a released Shoal stored still opens: see stored/make_release_1.py."""
 
 import json
+import runpy
 import shutil
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from running import rows_of
 
-from shoal.experiments import evaluate, train
+from shoal.configs import resolve
+from shoal.envs import InputError
+from shoal.experiments import evaluate, report, sweep, train
 from shoal.experiments.runs import checkpoints
-from shoal.experiments.runs.folder import FORMAT
 
 STORED = Path(__file__).parent / "stored"
+behaviour = runpy.run_path(STORED / "make_release_1.py")["behaviour"]
+SLOW = pytest.mark.slow
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_run_is_scored_and_resumed(tmp_path, version):
-    """Each is TRPO on probes:Match-v0, which only its own weights and normaliser can win."""
-    folder = Path(shutil.copytree(STORED / f"format-{version}", tmp_path / "run"))
-    before, saved = rows_of(folder), json.loads((folder / "summary.json").read_text())
+@pytest.fixture
+def release(tmp_path):
+    folder = tmp_path / "Thesis [2026]"
+    with tarfile.open(STORED / "release-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def assert_acts_as_before(folder):
+    before = json.loads(folder.with_suffix(".json").read_text())
+    np.testing.assert_allclose(behaviour(folder), before, rtol=1e-4, atol=1e-6)
+
+
+def test_a_run_from_before_the_release_is_scored_and_resumed(tmp_path):
+    """It is TRPO on probes:Match-v0, which only its own weights and normaliser can win."""
+    folder = Path(shutil.copytree(STORED / "format-1", tmp_path / "run"))
+    before, saved = rows_of(folder), summary_of(folder)
     assert checkpoints.load_latest(folder / "checkpoints").record.steps == saved["steps"]
     assert evaluate(folder, episodes=20)["mean_return"] == 1
     assert train(resume=folder, steps=saved["steps"] + 64).summary["final_return"] > 0.9
     assert rows_of(folder)[: len(before)] == before != rows_of(folder)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{agent}-interrupted" for agent in ("trpo", "ppo", "dqn", "a3c")),
+        *(pytest.param(f"{agent}-finished", marks=SLOW) for agent in ("trpo", "ppo", "dqn", "a3c")),
+    ],
+)
+def test_a_released_run_acts_as_before_is_scored_and_goes_on(release, name):
+    folder = release / name
+    before, saved = rows_of(folder), summary_of(folder)
+    assert_acts_as_before(folder)
+    assert evaluate(folder, episodes=2)["step"] == (saved["best_step"] or saved["steps"])
+    longer = {"steps": saved["steps"] + 200} if saved["status"] == "finished" else {}
+    summary = train(resume=folder, quiet=True, **longer).summary
+    rows = rows_of(folder)
+    assert summary["status"] == "finished" and rows[: len(before)] == before != rows
+    assert summary["best_eval_return"] >= (saved["best_eval_return"] or 0)
+    if "a3c" not in name:  # Its first report may hold a hundred new episodes.
+        assert rows[len(before)]["episode_return"] == pytest.approx(saved["final_return"], rel=0.3)
+    assert "carry_returns: false" in (folder / "config.yaml").read_text()
+    assert evaluate(folder, episodes=2, policy="last")["step"] == summary["steps"]
+
+
+def test_a_released_sweep_goes_on_and_everything_is_reported(release, tmp_path):
+    assert len(report(release, out=tmp_path / "before.html").report["environments"]) == 3
+    assert evaluate(release / "sweep-finished", episodes=2)["policy"] == "best"
+    assert sweep(resume=release / "sweep-finished", quiet=True).having("finished") == 3
+    before = rows_of(release / "sweep-interrupted" / "trial-0000")
+    assert sweep(resume=release / "sweep-interrupted", quiet=True).having("finished") == 3
+    assert rows_of(release / "sweep-interrupted" / "trial-0000")[: len(before)] == before
+    both = report(*release.glob("sweep-*"), out=tmp_path / "after.html").report
+    configs = both["environments"]["CartPole-v1"]["configs"]
+    assert [len(config["folders"]) for config in configs] == [2, 2, 2]
+
+
+def test_checkpoints_that_were_written_under_brackets_open(release):
+    folder, saved = release / "brackets", summary_of(release / "brackets")
+    assert not (folder / "checkpoints" / str(saved["steps"]) / "arrays" / "manifest.ocdbt").exists()
+    (folder / "summary.json").unlink()
+    assert train(resume=folder, quiet=True).summary["params_sha256"] == saved["params_sha256"]
+
+
+@pytest.mark.parametrize("name", ["wide", "board", "stack"])
+def test_a_released_run_keeps_its_reading_of_the_spaces_and_so_does_its_config(release, name):
+    assert_acts_as_before(release / name)
+    repeated = resolve({}, config=release / name / "config.yaml")
+    assert (repeated.env.space_rules, repeated.agent.carry_returns) == (1, False)
+
+
+@pytest.mark.parametrize("kept", [0.5, 0.998])
+def test_a_released_config_that_was_cut_short_is_refused(release, kept):
+    path = release / "trpo-interrupted" / "config.yaml"
+    path.write_bytes(text := path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match="cut short"):
+        train(resume=path.parent)
+    assert path.read_bytes() == text

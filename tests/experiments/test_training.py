@@ -175,14 +175,14 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(copy, finished, caplog
 @pytest.mark.parametrize("damage", ["arrays", "missing", "config", "format"])
 def test_a_folder_that_cannot_be_read_is_explained_and_left_alone(copy, damage):
     if damage == "arrays":
-        for path in copy.glob("checkpoints/*/arrays/**/d/*"):
+        for path in copy.glob("checkpoints/*/arrays.npz"):
             path.write_bytes(path.read_bytes()[:10])
     elif damage == "missing":
         shutil.rmtree(copy / "checkpoints")
     elif damage == "config":
         (copy / "config.yaml").write_text((copy / "config.yaml").read_text().replace("[8]", "[9]"))
     else:
-        (copy / "run.json").write_text('{"format": 2}')
+        (copy / "run.json").write_text('{"format": 99}')
     message = {"arrays": "damaged", "missing": "no checkpoint", "config": "does not fit"}
     before = contents(copy)
     for command in (lambda: evaluate(copy), lambda: train(resume=copy, steps=2000)):

@@ -1,25 +1,22 @@
-import contextlib
-
-import jax
 import numpy as np
 import pytest
-from batches import KEY, NETWORK, assert_close
-from running import SMALL, SYNC, rows_of, untimed
+from batches import NETWORK, assert_close
+from running import SMALL, rows_of, started, untimed
 
 from shoal.agents import trpo
+from shoal.configs import AdaptConfig
 from shoal.envs import EnvConfig, make_env
 from shoal.experiments import train
-from shoal.launch.adaptive import AdaptConfig, Pace, decide
-from shoal.launch.mesh import make_mesh, replicate
-from shoal.launch.schedules.interface import capacity
-from shoal.launch.selection import make_schedule
+from shoal.experiments.training.adaptive import Choice, decide
+from shoal.launch import make_mesh
+from shoal.launch.schedules import padded_length
 
 
 def paces(means, start=(2000, 0.005), **settings):
-    config, pace = AdaptConfig("reward", **settings), Pace(*start)
+    config, pace = AdaptConfig("reward", **settings), Choice(*start)
     for mean in means:
-        pace = decide(config, pace.seeing(np.array(mean, float, ndmin=1)), 0.01, None)
-        yield pace.batch, round(pace.max_kl, 6)
+        pace = decide(config, pace.seeing(float(np.sum(mean)), np.size(mean)), 0.01, None)
+        yield pace.batch, round(pace.trust_region, 6)
 
 
 def test_the_reward_rule_trades_the_batch_against_the_trust_region():
@@ -41,35 +38,33 @@ def test_a_rise_must_pass_the_margin_whatever_the_sign(means):
     [(2000, 4400, 2200), (2000, 1e9, 2500), (2000, None, 2500), (2000, 1, 1600), (1300, 1, 1200)],
 )
 def test_the_noise_rule_moves_towards_its_share_of_the_scale(batch, scale, after):
-    assert decide(AdaptConfig("noise", share=0.5), Pace(batch, 0.01), 0.01, scale)[:2] == (
+    assert decide(AdaptConfig("noise", share=0.5), Choice(batch, 0.01), 0.01, scale)[:2] == (
         after,
         0.01,
     )
 
 
 def test_capacities_double():
-    assert [capacity(n, 16) for n in (1, 16, 17, 32, 33, 65)] == [16, 16, 32, 32, 64, 128]
+    assert [padded_length(n, 16) for n in (1, 16, 17, 32, 33, 65)] == [16, 16, 32, 32, 64, 128]
 
 
 @pytest.mark.parametrize("backend", ["gymnax", "gymnasium"])
 @pytest.mark.slow
 def test_a_padded_rollout_learns_as_a_short_one_and_few_lengths_compile(backend):
     env, mesh = make_env(EnvConfig("CartPole-v1", backend)), make_mesh(2)
-    h = trpo.Hyperparameters(fisher_stride=1, critic_minibatches=1, critic_epochs=1, cg_steps=2)
-    agent = trpo.make(env.observation_space, env.action_space, h, NETWORK)
-    start = replicate(jax.jit(agent.init)(jax.random.key(0)), mesh)
 
-    def run(first, lengths):
-        with contextlib.closing(make_schedule(agent, env, mesh, first, SYNC)) as schedule:
-            state, actors, compiled = start, schedule.start(start, np.arange(4)), []
-            for length in lengths:
-                compiled.append(schedule.resize(length))
-                state, actors, scores, *_ = schedule.iterate(state, actors, KEY, lambda: False)
-        return state.params, scores.valid.sum(), compiled
+    def run(first, length):
+        h = trpo.Hyperparameters(first, fisher_stride=1, critic_minibatches=1, cg_steps=2)
+        agent = trpo.make(env.observation_space, env.action_space, h, NETWORK)
+        with started(agent, env, h, num_envs=4, mesh=mesh) as (schedule, iterate):
+            for _ in range(2):
+                schedule.change(0, {}, length)
+                last = iterate()
+        return (last.state.params, last.state.statistics, last.counts), len(schedule._programs)
 
-    params, steps, compiled = run(8, [12, 12])
-    assert_close((params, steps), run(12, [12, 12])[:2], 1e-3)
-    assert compiled == [True, False]
+    padded, programs = run(8, 12)
+    assert_close(padded, run(12, None)[0], 1e-3)
+    assert programs == 2
 
 
 @pytest.mark.slow

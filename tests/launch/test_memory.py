@@ -19,7 +19,7 @@ def one_gigabyte(monkeypatch):
 
 def test_environments_that_are_themselves_too_large_are_refused():
     def open_batch(seeds, cores):
-        return types.SimpleNamespace(held=np.ones((len(seeds), 2**20)), close=lambda: None)
+        return types.SimpleNamespace(held=np.ones((len(seeds), 2**20)), reset=list, close=list)
 
     env = dataclasses.replace(make_env(EnvConfig("probes:Endless-v0")), open=open_batch)
     with pytest.raises(InputError, match="running 10,000 environments needs"):

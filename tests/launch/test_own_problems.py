@@ -18,9 +18,10 @@ SETTINGS |= {"a2c": QUICK, "impala": QUICK, "sarsa": Q | {"dueling": True}, "n_s
 SETTINGS["dqn"] = Q | {"replay_start": 64, "minibatches": 2}
 
 
-def mean_reward(iterations):
-    scores = [iteration.scores for iteration in iterations]
-    return sum(s.score[s.valid].sum() for s in scores) / sum(s.valid.sum() for s in scores)
+def mean_reward(iterations, length):
+    """Per step of the episodes that ended, all of which are equally long."""
+    updates = [iteration.update for iteration in iterations]
+    return sum(u.return_sum for u in updates) / sum(u.episodes for u in updates) / length
 
 
 def slow(*cases):
@@ -40,13 +41,14 @@ def test_agents_learn_under_masks_and_never_take_a_masked_action(name, task, upd
     """The environments raise at one, and a schedule raises at a KL or a loss that is not finite."""
     config = EnvConfig(f"probes:{task}-v0", action_mask=task == "Locks")
     _, iterations = learn(config, updates, name=name, **SETTINGS[name])
-    assert mean_reward(iterations[:1]) < 0.7 < 0.9 < mean_reward(iterations[-5:])
+    length = 1 if task == "Locks" else 3
+    assert mean_reward(iterations[:1], length) < 0.7 < 0.9 < mean_reward(iterations[-5:], length)
 
 
 @pytest.mark.slow
 def test_a_policy_with_one_allowed_action_has_no_entropy_and_no_kl():
     _, iterations = learn(EnvConfig("device_probes:Gate-device"), 3, name="ppo", entropy_bonus=0.1)
-    assert mean_reward(iterations) == 1
+    assert mean_reward(iterations, 5) == 1
     assert [(i.diagnostics["kl"], i.diagnostics["entropy"]) for i in iterations] == [(0, 0)] * 3
 
 
@@ -78,7 +80,7 @@ def test_only_memory_recalls_a_cue(name, memory, updates):
     settings = SETTINGS[name] | {"rollout_length": 48, "gamma": 0.99}
     config = EnvConfig("MemoryChain-bsuite", kwargs={"memory_length": 5})
     _, iterations = learn(config, updates, name=name, network=network, **settings)
-    score = 6 * mean_reward(iterations[-10:])
+    score = mean_reward(iterations[-10:], 1)
     assert abs(score) < 0.15 if memory == "none" else score > 0.9
 
 

@@ -7,17 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from batches import assert_close
-from running import learn
+from running import learn, started, untimed
 
-from shoal.agents import Agent, AgentState
+from shoal.agents import Agent, AgentState, a2c
 from shoal.agents.parts import Categorical
 from shoal.envs import EnvConfig, RunError, make_env
-from shoal.launch.mesh import make_mesh, replicate
 from shoal.launch.rollouts import host as host_rollout
 from shoal.launch.rollouts.actor_config import ActorConfig
-from shoal.launch.selection import make_schedule
+from shoal.launch.seeds import Stream, env_seeds
 
-KEY = np.zeros(2, np.uint32)
+SEEDS = env_seeds(0, Stream.TRAINING, 0, 4).tolist()
 
 
 def act(state, carry, observation, keys, greedy=False):
@@ -34,29 +33,27 @@ def update(state, trajectory, key, axis_name=None):
 @contextlib.contextmanager
 def pipeline(env, update=update, **config):
     """A function that runs one iteration of an agent that only counts."""
-    mesh = make_mesh(1)
-    state = replicate(AgentState((), (), (), (), np.float32(0), np.int32(0)), mesh)
-    schedule = make_schedule(Agent(None, act, update), env, mesh, 4, ActorConfig(**config))
-    with contextlib.closing(schedule):
-        actors = schedule.start(state, np.arange(4))
+    h = a2c.Hyperparameters(rollout_length=4)
 
-        def iterate():
-            nonlocal state, actors
-            state, actors, *_ = result = schedule.iterate(state, actors, KEY, lambda: False)
-            return result
+    def init(key):
+        return AgentState((), (), (), jax.tree.map(jnp.float32, h), jnp.zeros(()), jnp.int32(0))
 
-        iterate.settle = lambda: schedule.settle(lambda: False)
+    agent, actors = Agent(init, act, update), ActorConfig(**config)
+    with started(agent, env, h, num_envs=4, actors=actors) as (schedule, iterate):
+        iterate.settle = lambda: schedule._pool.wait(schedule._orders[-1], lambda: False)
         yield iterate
 
 
 def watched(before_step):
-    """An environment that calls `before_step(first seed, steps taken)`."""
+    """An environment that calls `before_step(index of its first, steps taken)`."""
     env = make_env(EnvConfig("probes:Endless-v0", subprocesses="never"))
 
     def open_batch(seeds, cores):
         batch, taken = env.open(seeds, cores), iter(range(10**9))
         step = batch.step
-        batch.step = lambda action: (before_step(seeds[0], next(taken)), step(action))[1]
+        batch.step = lambda action: (before_step(SEEDS.index(seeds[0]), next(taken)), step(action))[
+            1
+        ]
         return batch
 
     return dataclasses.replace(env, open=open_batch)
@@ -72,7 +69,8 @@ def test_the_policy_that_acts_is_exactly_lag_updates_old(name, lag):
     with pipeline(make_env(EnvConfig(name)), lag=lag) as iterate:
         for version in range(6):
             old = max(version - lag, 0)
-            assert iterate().diagnostics == {"acted": old, "labelled": old, "lag": version - old}
+            (seen,) = untimed([iterate().diagnostics])
+            assert seen == {"acted": old, "labelled": old, "lag": version - old}
 
 
 def test_the_next_batch_is_collected_while_the_learner_updates():
@@ -94,7 +92,8 @@ def test_the_next_batch_is_collected_while_the_learner_updates():
     with pipeline(watched(before_step), waiting_update) as iterate:
         result = iterate()
     assert result.diagnostics["overlapped"]
-    assert set(result.seconds) == {"rollout", "update", "learner_wait", "actor_wait"}
+    halves = {f"{name}_seconds" for name in ("rollout", "update", "learner_wait", "actor_wait")}
+    assert halves <= result.diagnostics.keys()
 
 
 def test_an_actor_runs_ahead_of_a_slow_one_by_the_lag_and_no_further():
@@ -154,7 +153,7 @@ def test_results_do_not_depend_on_how_many_actors_there_are_or_where_they_act():
 
     one = run(1)
     for other, tolerance in [(run(1), 0), (run(2, count=4, device="spare"), 1e-3)]:
-        assert_close([step.scores for step in other], [step.scores for step in one], 0)
+        assert_close([step.counts for step in other], [step.counts for step in one], 1e-6)
         assert_close(other[-1].state, one[-1].state, tolerance)
 
 

@@ -1,50 +1,68 @@
 import jax
 import jax.numpy as jnp
 import pytest
-from running import learn
+from running import SMALL, learn
 
+from shoal.agents import Agent
+from shoal.configs import resolve
 from shoal.envs import EnvConfig
-from shoal.launch import split
-from shoal.launch.mesh import make_mesh
-from shoal.launch.profiling import stopwatch
-from shoal.launch.stages import ALL, first_stages
+from shoal.experiments import train
+from shoal.experiments.runs.record import Record
+from shoal.experiments.training.pacing import Pacing
+from shoal.launch import Layout, make_mesh
+from shoal.launch.profiling import phases, stopwatch
 
 
-def test_a_program_runs_only_its_first_stages_and_with_all_is_unchanged():
-    ran, names = [], []
+def test_each_scope_is_timed_alone_on_what_the_one_before_gave(monkeypatch):
+    results, seconds = [], iter([1.0, 3.0])
 
     def function(x):
         x = x + 1
         for name in ("first", "second"):
             with jax.named_scope(name), jax.named_scope("inner"):
-                jax.debug.callback(lambda name=name: ran.append(name))
                 x = 2 * x
-            x = jax.grad(lambda y: y**2)(x)
-        return {"x": x, "constant": 3}
+            x = jax.grad(lambda y: (y**2).sum())(x)
+        return jax.lax.psum(x, "shards")
 
-    @jax.jit
-    def staged(x, count):
-        result, names[:] = first_stages(lambda: function(x), count)
-        return result
+    def timed(program, inputs):
+        results.append(program(inputs))
+        return results[-1], next(seconds)
 
-    for count, stages, x in ((0, [], 0), (1, ["first"], 0), (ALL, ["first", "second"], 32)):
-        ran.clear()
-        assert staged(1.0, count) == {"x": x, "constant": 3 * bool(x)}
-        jax.effects_barrier()
-        assert sorted(ran) == stages
-    assert names == ["first", "second"]
-    assert first_stages(lambda: jnp.ones(()) + 1, ALL)[1] == ["update"]
+    monkeypatch.setattr(phases, "timed", timed)
+    monkeypatch.setattr(phases, "all_reduce_timer", lambda mesh, size: lambda count: count / size)
+    layout = Layout(make_mesh(2))
+    timer = phases.PhaseTimer(Agent(None, None, None), layout, "whole")
+    assert timer.divide(8) == {"whole": 8}
+    traffic = {"all_reduces": 1, "all_reduce_bytes": 2}
+    timer.measure(function, (layout.place([jnp.array([1.0, 2.0])], 0),), (0,), traffic, size=0)
+    assert [each[0].ravel().tolist() for each in results] == [[8, 12], [80, 80]]
+    assert timer.divide(8) == {"first": 2, "second": 5, "communication": 1}
 
 
-def test_stages_are_differences_of_runs_and_all_reduces_are_taken_out_of_them(monkeypatch):
-    seconds, counts = [1.0, 5.0, 3.0, 10.0], [0, 1, 1, 4]  # The second run was disturbed.
-    monkeypatch.setattr(split, "timed", lambda up_to, count: (up_to(count), seconds[count]))
-    monkeypatch.setattr(split, "all_reduce_timer", lambda mesh, size: lambda count: count / size)
-    parts = split.Split(make_mesh(1))
-    parts.measure(
-        [*"abcd"], lambda n: {"all_reduces": counts[n], "all_reduce_bytes": 2 * counts[n]}
-    )
-    assert parts.of(20) == {"a": 2, "b": 3, "c": 0, "d": 11, "communication": 4}
+@pytest.mark.parametrize(
+    ("mode", "steps", "due"),
+    [
+        ("auto", 10**6, False),
+        ("auto", 10**7, True),
+        ("always", 2000, True),
+        ("never", 10**9, False),
+    ],
+)
+def test_phases_are_timed_once_the_run_is_seen_to_be_long_enough(mode, steps, due):
+    pacing = Pacing(resolve({"env": "CartPole-v1", "steps": steps, "time_phases": mode}))
+    record = Record(steps=6000, training_seconds=6)
+    pacing.spanned(pacing.plan(Record(), False)._replace(time_phases=False), 1, 6, {})
+    assert pacing.plan(record, False).time_phases == due
+
+
+@pytest.mark.slow
+def test_timing_the_phases_and_tracing_change_no_result(tmp_path):
+    settings = SMALL | {"env": "CartPole-v1", "steps": 500, "quiet": True}
+    plain, profiled = (train(out=tmp_path / f"{p}", profile=p, **settings) for p in (False, True))
+    assert plain.summary["params_sha256"] == profiled.summary["params_sha256"]
+    assert "cg" in profiled.summary["phase_seconds"].keys() - plain.summary["phase_seconds"]
+    assert plain.metrics[0]["rollout_seconds"] is None and profiled.metrics[0]["rollout_seconds"]
+    assert list((profiled.folder / "trace").rglob("*.trace.json.gz"))
 
 
 def test_a_stopwatch_charges_each_span_to_its_phase(monkeypatch):
@@ -65,7 +83,7 @@ def test_carving_keeps_the_total_and_takes_no_more_than_there_is():
 
 @pytest.mark.parametrize("backend", ["gymnax", "gymnasium"])
 def test_every_phase_of_trpo_is_timed(backend):
-    _, (iteration,) = learn(EnvConfig("CartPole-v1", backend), 1, devices=2)
+    _, (iteration,) = learn(EnvConfig("CartPole-v1", backend), 1, devices=2, time_phases=True)
     update = {"advantages", "gradient", "cg", "line_search", "critic", "communication"}
     assert update | {"environment", "inference", "logging", "profiling"} <= iteration.profile.keys()
     assert min(iteration.profile.values()) >= 0

@@ -63,3 +63,12 @@ def test_dqn_waits_for_its_buffer_and_does_not_depend_on_devices():
     assert [int(iteration.state.version) for iteration in one] == [0, 2, 4, 6]
     for a, b in zip(*(jax.tree.leaves(run[-1].state) for run in (one, two)), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4)
+
+
+def test_dqns_normaliser_counts_each_collected_step_once_and_no_replayed_one():
+    """An episode shows 1 five times. Learning starts late, and replays each step many times."""
+    settings = {"name": "dqn", "replay_start": 200, "minibatches": 2, "batch_size": 256}
+    _, iterations = learn(EnvConfig("device_probes:Endless-device"), 4, **settings)
+    counted = [float(each.state.statistics["observation"].rows) for each in iterations]
+    assert counted == np.cumsum([each.update.steps for each in iterations]).tolist()
+    assert [int(each.state.version) for each in iterations] == [0, 2, 4, 6]

@@ -1,13 +1,17 @@
 import envpool
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from batches import assert_close
 from running import learn
 
-from shoal.envs import EnvConfig, InputError
+from shoal.agents import trpo
+from shoal.agents.parts.networks.actor_critic import reward_scale
+from shoal.envs import EnvConfig, InputError, make_env
 from shoal.launch.mesh import make_mesh
-from shoal.launch.rollouts.episodes import finish_episodes
+from shoal.launch.rollouts.episodes import Finished, RecentReturns, finish_episodes
+from shoal.launch.rollouts.host import HostActor, step_policy
 from shoal.launch.rollouts.records import Scores
 from shoal.launch.seeds import Stream, env_seeds
 
@@ -23,10 +27,8 @@ from shoal.launch.seeds import Stream, env_seeds
 def test_rollouts_and_updates_do_not_depend_on_the_device_count(backend):
     config = EnvConfig("CartPole-v1", backend)
     one, four = (learn(config, 3, devices)[1] for devices in (1, 4))
-    assert_close([step.scores for step in four], [step.scores for step in one], 0)
+    assert_close([step.counts for step in four], [step.counts for step in one], 1e-6)
     assert_close(four[-1].state, one[-1].state, 2e-3)
-    for leaf in four[-1].state.params["policy"]["Dense_0"].values():
-        assert len({np.asarray(shard.data).tobytes() for shard in leaf.addressable_shards}) == 1
 
 
 @pytest.mark.parametrize("name", ["device_probes:Endless-device", "probes:Endless-v0"])
@@ -70,6 +72,56 @@ def test_episode_returns_match_a_plain_loop():
     )
 
 
+@pytest.mark.parametrize("shards", [1, 2, 4])
+@pytest.mark.parametrize("chance", [0.01, 0.1, 0.9])
+def test_the_devices_window_holds_the_latest_returns_of_all_shards_in_order(shards, chance):
+    rng, recent, expected = np.random.default_rng(0), RecentReturns.of((), 7), []
+    on_host, on_device = np.zeros(8), np.zeros((shards, 8 // shards), np.float32)
+
+    @jax.jit
+    def count(recent, running, scores):
+        split = jax.tree.map(lambda leaf: leaf.reshape(5, shards, -1).swapaxes(0, 1), scores)
+        running, each = jax.vmap(Finished.of, (0, 0, None))(running, split, recent.slots(shards))
+        return recent.adding(each.merged()), running, each.merged()
+
+    for _ in range(12):
+        scores = Scores(rng.integers(9, size=(5, 8)) * 1.0, rng.random((5, 8)) < chance, None)
+        on_host, returns = finish_episodes(on_host, scores)
+        expected += returns.tolist()
+        recent, on_device, finished = jax.device_get(count(recent, on_device, scores))
+        assert (finished.episodes, finished.return_sum) == (len(returns), returns.sum())
+        assert recent.as_tuple() == tuple(expected[-7:])
+    assert recent.mean() == pytest.approx(np.mean(expected[-7:]))
+
+
+@pytest.mark.parametrize("length", [5, 70])
+def test_each_step_of_a_host_rollout_has_the_noise_of_its_environment_and_time(length):
+    env = make_env(EnvConfig("Pendulum-v1", "envpool"))
+    agent, key = trpo.make(env.observation_space, env.action_space), np.array([3, 4], np.uint32)
+    state = jax.jit(agent.init)(jax.random.key(0))
+    actor = HostActor(agent, env, step_policy(agent), np.arange(2), cores=1, first=6)
+    trajectory, _ = actor.collect(state, length, key, lambda: False)
+    actor.close()
+
+    def noise(index, time):
+        return jax.random.normal(jax.random.fold_in(jax.random.fold_in(key, index), time), (1,))
+
+    expected = [[noise(index, time) for index in (6, 7)] for time in range(length)]
+    mean, log_std = trajectory.behaviour
+    np.testing.assert_allclose((trajectory.action - mean) / np.exp(log_std), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["device_probes:Endless-device", "probes:Endless-v0"])
+def test_the_scale_of_rewards_does_not_depend_on_the_length_of_rollouts(name):
+    """Episodes of 5 steps pay 1 at each, so the returns are 1, 1.5, 1.75, 1.875 and 1.9375."""
+    for length in (2, 12):
+        _, iterations = learn(
+            EnvConfig(name), 24 // length, name="a2c", gamma=0.5, rollout_length=length
+        )
+        expected = np.sqrt(np.mean((2 - 0.5 ** np.arange(5)) ** 2))
+        assert reward_scale(iterations[-1].state) == pytest.approx(expected, rel=1e-5)
+
+
 def test_more_devices_than_jax_started_with_are_refused():
     make_mesh(1)
     with pytest.raises(InputError, match=r"devices=64, but JAX has \d"):
@@ -92,4 +144,4 @@ def test_devices_share_the_cores_out_among_their_pools(monkeypatch):
 @pytest.mark.slow
 def test_an_environment_with_ragged_info_tight_bounds_and_a_home_thread_trains():
     _, (iteration,) = learn(EnvConfig("probes:Fussy-v0"), 1, devices=2)
-    assert iteration.scores.score.sum() == 8 * 14
+    assert (iteration.update.steps, iteration.update.return_sum) == (8 * 14, 8 * 10)

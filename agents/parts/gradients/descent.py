@@ -1,6 +1,8 @@
 """Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +10,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ....envs import Trajectory
-from ....envs.spaces import Observations, Space
-from ...agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
+from ....envs import Observations, Space, Trajectory
+from ...agent import Agent, AgentState, Diagnostics, OptimizerRule, Phases, hyperparameters
 from .. import settings
-from ..networks.actor_critic import ActorCritic, Model
+from ..networks.actor_critic import ActorCritic, Model, return_carrier
 from ..networks.torsos import Network
 
 ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
@@ -35,6 +36,7 @@ class Hyperparameters:
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
     measure_noise: settings.MeasureNoise = False
+    carry_returns: settings.CarryReturns = dataclasses.field(default=True, kw_only=True)
 
 
 def _direction(h: Hyperparameters) -> optax.GradientTransformation:
@@ -45,6 +47,15 @@ def _direction(h: Hyperparameters) -> optax.GradientTransformation:
         RMSPROP_DECAY, h.epsilon, eps_in_sqrt=inside, bias_correction=not inside
     )
     return optax.flatten(rmsprop)
+
+
+def optimizer_rule(state: AgentState) -> OptimizerRule:
+    """What `apply` does, for a schedule that takes the same steps in place."""
+    h = state.hyperparameters
+    epsilon, max_norm = float(h.epsilon), float(h.max_gradient_norm) or math.inf
+    if h.optimizer == "adam":
+        return OptimizerRule(*ADAM_DECAYS, epsilon, False, max_norm)
+    return OptimizerRule(None, RMSPROP_DECAY, epsilon, h.epsilon_in_root, max_norm)
 
 
 def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
@@ -78,6 +89,17 @@ def single_step_update(
     del key
     with jax.named_scope("advantages"):
         state = model.observe(state, trajectory, axis_name)
+    return gradient_step(model, gradient, state, trajectory, axis_name)
+
+
+def gradient_step(
+    model: ActorCritic,
+    gradient: Gradient,
+    state: AgentState,
+    trajectory: Trajectory,
+    axis_name: str | None,
+) -> tuple[AgentState, Diagnostics]:
+    """That update, with the normalisers left as they are."""
     with jax.named_scope("gradient"):
         direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
     with jax.named_scope("apply"):
@@ -94,6 +116,8 @@ def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
             trajectory,
         ),
         lambda state, trajectory, _: (*gradient(model.bind(state), state, trajectory), False),
+        optimizer_rule=optimizer_rule,
+        learning_rate=learning_rate,
     )
 
 
@@ -109,4 +133,11 @@ def single_step_agent(
     model = ActorCritic.build(observations, actions, network, h.shared_torso)
     update = functools.partial(single_step_update, model, gradient)
     phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
-    return Agent(functools.partial(init, model, h), model.act, update, model.initial_carry, phases)
+    return Agent(
+        functools.partial(init, model, h),
+        model.act,
+        update,
+        model.initial_carry,
+        phases,
+        last_return=return_carrier(h),
+    )

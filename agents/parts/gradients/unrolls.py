@@ -13,7 +13,7 @@ from ..collectives import varying
 from ..networks.actor_critic import Model, reward_scale
 from ..networks.recurrence import swap_axes
 from ..returns import explained_variance
-from .noise import mean_gradient
+from .mean import mean_gradient
 
 Losses = Callable[[Any, Trajectory], tuple[jax.Array, Diagnostics]]
 """(parameters, some columns with rewards scaled) -> each row's loss and diagnostics"""
@@ -37,7 +37,7 @@ def unroll_gradient(
 
     # Returns run along time, so a chunk is a number of whole columns.
     reward = trajectory.reward / reward_scale(state)
-    columns = _transposed(trajectory._replace(reward=reward, version=None))
+    columns = _transposed(trajectory._replace(reward=reward, version=None, first_return=()))
     local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
     size = max(net.chunk_size // (length + 1), 1)
     steps = trajectory.valid.sum(axis=0, dtype=reward.dtype)

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
-from ....envs import Trajectory
-from ....envs.spaces import ACTION_MASK, Box, Observations, Space
+from ....envs import ACTION_MASK, Box, Observations, Space, Trajectory
 from ...agent import AgentState
 from .. import chunks
 from ..distributions import Distribution
@@ -178,7 +177,7 @@ class ActorCritic(NamedTuple):
 
         seen = {
             "observation": jax.tree.map(counted, space, flatten(trajectory.observation)),
-            "return": returns_so_far(trajectory, h.gamma).ravel() if h.scale_rewards else None,
+            "return": returns_so_far(trajectory, h.gamma)[0].ravel() if h.scale_rewards else None,
         }
         if not (leaves := jax.tree.leaves(seen)):
             return state
@@ -197,6 +196,13 @@ def _inputs(encode: Callable[[Any], Any], rows: Any, network: str) -> Any:
     if not isinstance(rows, Windows):
         return encode(rows)
     return Windows(encode(flatten(rows.observation)), rows.continues, rows.carry[network])
+
+
+def return_carrier(h: Any) -> Callable[[AgentState, Trajectory], jax.Array] | None:
+    """The `Agent.last_return` of an agent with these hyperparameters."""
+    if not (h.scale_rewards and h.carry_returns):
+        return None
+    return lambda state, trajectory: returns_so_far(trajectory, state.hyperparameters.gamma)[1]
 
 
 def reward_scale(state: AgentState) -> jax.Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ....envs.spaces import Box, Discrete, MultiDiscrete, Space
+from ....envs import Box, Discrete, MultiDiscrete, Space
 from ..distributions import MASKED, Categorical, Distribution, Gaussian, MultiCategorical, masked
 from .recurrence import Recurrent
 from .torsos import NetworkConfig, features_of

@@ -9,8 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ....envs import InputError, Setting
-from ....envs.spaces import Box, Observations, Space, is_image
+from ....envs import Box, InputError, Observations, Setting, Space, is_image
 from ..convolution import convolve, max_pool
 
 # (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).

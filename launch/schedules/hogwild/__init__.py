@@ -1,4 +1,9 @@
-"""Worker processes that update shared parameters without locks (Niu et al. 2011, arXiv:1106.5730).
+"""Worker processes that update shared parameters without locks.
 
-This module imports nothing, as a worker must pin itself before JAX sizes its thread pools.
+The method is Hogwild (Niu et al. 2011, arXiv:1106.5730).
 """
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

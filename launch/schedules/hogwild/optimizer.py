@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import optax
 
-from ....agents.parts.gradients.descent import ADAM_DECAYS, RMSPROP_DECAY
+from ....agents import OptimizerRule
 
 # Numbers that go through all of a step's passes together, as they then stay in the cache.
 _BLOCK = 2**15
@@ -16,16 +16,14 @@ _FLOOR = 1e-30
 
 
 class InPlaceOptimizer:
-    """Takes the steps of `descent.apply`, whose optimiser state `moments` is, as NumPy arrays.
+    """Takes an agent's optimiser steps. `moments` is its optimiser's state, as NumPy arrays.
 
     An average of squares is only ever scaled and added to, so no order of racing writes can make
     it negative. That is not true of the variance in a centred RMSProp, which is not offered.
     """
 
-    def __init__(self, h: Any, params: Any, moments: Any) -> None:
-        self._adam, self._epsilon = h.optimizer == "adam", float(h.epsilon)
-        self._in_root = not self._adam and h.epsilon_in_root
-        self._max_norm = float(h.max_gradient_norm) or math.inf
+    def __init__(self, rule: OptimizerRule, params: Any, moments: Any) -> None:
+        self._rule, self._adam = rule, rule.mean_decay is not None
         mean, square, self._count = (optax.tree.get(moments, key) for key in ("mu", "nu", "count"))
         self._params, self._scratch = _blocks(params), np.empty(_BLOCK, square.dtype)
         ends = np.cumsum([len(block) for block in self._params])[:-1]
@@ -34,9 +32,9 @@ class InPlaceOptimizer:
 
     def apply(self, gradient: Any, norm: float, rate: float) -> None:
         """Clip a gradient whose norm is `norm`, and step down it."""
-        first, second = ADAM_DECAYS if self._adam else (0.0, RMSPROP_DECAY)
-        scale, epsilon = self._max_norm / norm if norm > self._max_norm else 1.0, self._epsilon
-        if not self._in_root:
+        first, second, epsilon, in_root, max_norm = self._rule
+        first, scale = first or 0.0, max_norm / norm if norm > max_norm else 1.0
+        if not in_root:
             self._count[...] = count = min(int(self._count) + 1, 2**31 - 1)
             correction = math.sqrt(1 - second**count)
             rate, epsilon = rate * correction / (1 - first**count), epsilon * correction
@@ -46,7 +44,7 @@ class InPlaceOptimizer:
             if self._adam:
                 _average(self._means[index], first, direction, scale, step)
                 direction = self._means[index]
-            if self._in_root:
+            if in_root:
                 np.sqrt(np.add(square, epsilon, out=step), out=step)
             else:
                 np.add(np.sqrt(square, out=step), epsilon, out=step)

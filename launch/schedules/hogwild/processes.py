@@ -16,9 +16,14 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ....envs import InputError, RunError
-from ....envs.errors import describe
-from ....envs.processes import THREAD_LIMITS, die_with_parent, survive_closed_output
+from ....envs import (
+    THREAD_LIMITS,
+    InputError,
+    RunError,
+    describe,
+    die_with_parent,
+    survive_closed_output,
+)
 from ...machine.children import end_session
 
 Message = dict[str, Any]
@@ -59,6 +64,9 @@ class WorkerProcess:
         """Ask the worker to close its environments and exit."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def end(self, deadline: float = 0.0) -> None:
         """Wait until `deadline` for it to exit. Then kill it, and end all that it has started."""

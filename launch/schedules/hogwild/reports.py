@@ -83,8 +83,8 @@ class Notes:
         return carve(profile, "waiting", self._queued - before, out_of=profile)
 
 
-def combine(reports: list[Report]) -> tuple[np.ndarray, dict[str, float], dict[str, float]]:
-    """The returns, diagnostics and phase times of several reports."""
+def combine(reports: list[Report]) -> tuple[list[float], dict[str, float]]:
+    """The returns of several reports, and their diagnostics with the times of a rollout."""
     returns, applied, dropped = (
         [value for report in reports for value in report[name]]
         for name in ("returns", "ages", "dropped")
@@ -98,7 +98,7 @@ def combine(reports: list[Report]) -> tuple[np.ndarray, dict[str, float], dict[s
             "max_gradient_age": max(ages),
             "dropped_fraction": len(dropped) / len(ages),
         }
-    return np.array(returns), diagnostics, seconds
+    return returns, diagnostics | {f"{name}_seconds": spent for name, spent in seconds.items()}
 
 
 def _means(rows: list[dict[str, float]]) -> dict[str, float]:

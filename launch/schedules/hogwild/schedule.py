@@ -2,8 +2,10 @@
 
 import logging
 import math
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -11,13 +13,16 @@ import numpy as np
 
 from ....agents import AgentState
 from ....envs import InputError, RunError
+from ...compilation import light_jit
 from ...machine.cores import physical_cores
 from ...machine.memory import require_workers_fit
 from ...mesh import visible_gpus
 from ...profiling.stopwatch import Stopwatch
-from ...rollouts.episodes import Tally
-from ...rollouts.records import Stop, Stopped
-from ..interface import Iteration
+from ...rollouts.threads import ActorThreads
+from ...seeds import Stream, device_key, env_seeds, root_key
+from ...stopping import Stopped
+from ..interface import Evaluation, Meanwhile, Progress, RunStart, Snapshot, SpanRequest, Update
+from ..setup import Setup
 from .config import HogwildConfig, count_workers
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 from .reports import PERIOD_SECONDS, combine
@@ -25,95 +30,182 @@ from .shared_memory import attach, nameless_file, write
 from .worker import Assignment
 from .worker_pool import Crew
 
+# A worker names a hang of its environment itself, so it is given a little longer for that.
+_SPARE_SECONDS = 3.0
 _log = logging.getLogger("shoal")
 
 
-class Recipe(NamedTuple):
+class WorkerCommand(NamedTuple):
     """How a worker builds the run's agent and environment: `python -m module`, given `settings`."""
 
     module: str
     settings: dict[str, Any]
+    timeout: float = 0.0
+    """The seconds without progress after which a worker is replaced; 0 for never."""
     trace: str | None = None
     """A folder, to which the first worker writes a JAX trace."""
 
 
-class Hogwild:
-    """An iteration is whatever the workers did in a fifth of a second, or since the last one."""
+class HogwildSchedule:
+    """A span is whatever the workers did in a fifth of a second, or since the last one.
 
-    asynchronous = True
+    Workers go on while the host logs, saves and evaluates, so that time is not charged.
+    """
 
     def __init__(
-        self, recipe: Recipe, config: HogwildConfig, workers: int, steps: range, stop: Stop
+        self, setup: Setup, command: WorkerCommand, config: HogwildConfig, workers: int
     ) -> None:
-        """`steps` are those left to take. With no `workers`, there is one for each core."""
-        self._recipe, self._config, self._steps, self._stop = recipe, config, steps, stop
+        """With no `workers`, there is one for each core."""
+        self._setup, self._command, self._config = setup, command, config
         self._cores, self._gpus = physical_cores(), _gpus(config)
-        self._workers = count_workers(workers, len(physical_cores()))
-        self._crew, self._file = Crew(self._workers, config.restarts, self._spawn), nameless_file()
+        self._workers = count_workers(workers, len(self._cores))
+        self._pool, self._file = Crew(self._workers, config.restarts, self._spawn), nameless_file()
+        self._evaluation_thread, self._closed = ActorThreads(1), False
+        self._evaluator = setup._replace(stop=lambda: self._closed or setup.stop()).evaluator()
+        self._under_way: list[Future[Evaluation]] = []
+        self._evaluation_owed = False
 
-    def start(self, state: AgentState, seeds: np.ndarray) -> Any:
+    def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         if self._workers > len(self._cores):
             _log.warning(
                 "%d workers share %d physical core(s). Unless the environment's steps wait, "
                 "the extra ones only make gradients older",
                 *(self._workers, len(self._cores)),
             )
+        (run,), setup = runs, self._setup
+        init = light_jit(lambda key: setup.agent.init(device_key(key, Stream.PARAMETERS)))
+        state = self._best = jax.device_get(init(root_key(run.seed)))
+        if run.restore:
+            state, self._best = run.restore("state", state), run.restore("best", state)
+        self._run, self._state, self._recent = run, state, run.recent_returns
+        self._steps, self._updates = run.steps, run.updates
         self._shared = shared = attach(self._file.fileno(), state, self._workers)
         write(shared.state, state)
-        self._seeds, self._seen = seeds.tolist(), (self._steps.start, int(state.version))
-        shared.steps[-1], shared.updates[-1] = self._seen
-        shared.target_version[...] = shared.version
-        self._crew.start()
-        while not (self._crew.ready or self._stop()):
-            self._crew.listen(0.05)
-        return ()
+        shared.steps[-1], shared.updates[-1] = run.steps, state.version
+        shared.refreshed_at[...] = shared.version
+        self._seeds = env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs).tolist()
+        self._pool.start()
+        meanwhile()
+        while not (self._pool.ready or setup.stop()):
+            self._pool.listen(0.05)
+        if setup.validation.episodes and not setup.stop():
+            self._evaluator.require_room()
 
-    def iterate(self, state: AgentState, actors: Any, key: np.ndarray, stop: Stop) -> Iteration:
-        shared, crew, reports = self._shared, self._crew, []
-        crew.release()
+    def advance(
+        self, request: SpanRequest, watch: Stopwatch, meanwhile: Meanwhile
+    ) -> list[Progress]:
+        self._pool.release()
+        meanwhile()
+        try:
+            reports, steps = self._await_reports()
+            ended = all(future.done() for future in self._under_way)
+            evaluations = self._collect_evaluations() if ended else []
+            update = self._take_state(reports, steps)
+        except Stopped:
+            return [Progress([])]
+        except Exception as error:
+            return [Progress([], error)]
+        watch.finish()
+        for report in reports:
+            watch.add(report["profile"], 1 / self._workers)
+        self._begin_owed_evaluation()
+        return [Progress([update], evaluations=evaluations)]
+
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+        """Only the last evaluation is waited for. Another begins once the one before has ended."""
+        if self._steps < self._run.total_steps:
+            self._evaluation_owed = True
+            self._begin_owed_evaluation()
+            return []
+        with watch.phase("evaluation"):
+            earlier = self._collect_evaluations()
+            return [*earlier, self._score(self._state, self._steps, self._updates)]
+
+    def keep_as_best(self, evaluations: Sequence[Evaluation]) -> None:
+        assert evaluations[-1].policy is not None
+        self._best = evaluations[-1].policy
+
+    def change(self, run: int, floats: Mapping[str, float], rollout_length: int | None) -> None:
+        raise InputError("Hogwild's workers keep the settings that they start with.")
+
+    def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
+        return [Snapshot(self._state, self._best, (), (), (), self._recent)]
+
+    def close(self) -> None:
+        self._closed = True
+        self._pool.close()
+        self._evaluation_thread.close()
+        self._file.close()
+
+    def _await_reports(self) -> tuple[list[Message], int]:
+        """The workers' next reports, and the steps that they have taken in all."""
+        pool, reports = self._pool, []
         while not (reports or self._finished()):
-            if stop():
+            if self._setup.stop():
                 raise Stopped
-            reports += crew.listen(PERIOD_SECONDS, self._finished)
-        steps = shared.total_steps
-        if steps >= self._steps.stop:
+            reports += pool.listen(PERIOD_SECONDS, self._finished)
+            if timeout := self._command.timeout:
+                pool.check_heartbeats(self._shared.heartbeats.tolist(), timeout + _SPARE_SECONDS)
+        steps = self._shared.total_steps
+        if steps >= self._run.total_steps:
             deadline = time.monotonic() + GRACE_SECONDS
-            while crew.working and time.monotonic() < deadline:
-                reports += crew.listen(0.01, self._finished)
-            crew.close()
-            steps = shared.total_steps
+            while pool.working and time.monotonic() < deadline:
+                reports += pool.listen(0.01, self._finished)
+            pool.close()
+            steps = self._shared.total_steps
+        return reports, steps
 
-        version, now = shared.version, jax.tree.map(np.array, shared.state)
-        returns, diagnostics, seconds = combine(reports)
-        numbers = [*jax.tree.leaves(now), *diagnostics.values()]
+    def _take_state(self, reports: list[Message], steps: int) -> Update:
+        """Copy the shared state, and say what has happened since the last copy."""
+        version = self._shared.version
+        state = jax.tree.map(np.array, self._shared.state)
+        returns, diagnostics = combine(reports)
+        numbers = [*jax.tree.leaves(state), *diagnostics.values()]
         if not all(np.isfinite(leaf).all() for leaf in numbers):
             raise RunError(
                 "the workers made the parameters or losses non-finite. Lower the learning rate"
             )
-        tally = Tally(steps - self._seen[0], version - self._seen[1], len(returns), returns)
-        self._seen, diagnostics["restarts"] = (steps, version), crew.replaced
-        now = now._replace(version=np.int32(version), progress=state.progress)
-        watch = Stopwatch()
-        for report in reports:
-            watch.add(report["profile"], 1 / self._workers)
-        return Iteration(now, actors, tally, diagnostics, seconds, watch.finish())
+        self._recent = (*self._recent, *returns)[-self._setup.window :]
+        update = Update(
+            steps - self._steps,
+            version - int(self._state.version),
+            len(returns),
+            sum(returns),
+            statistics.fmean(self._recent) if self._recent else None,
+            diagnostics | {"restarts": self._pool.replaced},
+        )
+        progress = np.asarray(min(steps / self._run.total_steps, 1), state.progress.dtype)
+        self._state = state._replace(version=np.int32(version), progress=progress)
+        self._steps, self._updates = steps, self._updates + update.updates
+        return update
 
-    def settle(self, stop: Stop) -> None:
-        pass
+    def _begin_owed_evaluation(self) -> None:
+        if self._evaluation_owed and not self._under_way and not self._finished():
+            self._evaluation_owed, now = False, (self._state, self._steps, self._updates)
+            self._under_way = self._evaluation_thread.submit(
+                lambda *_: self._score(*now), self._setup.stop
+            )
 
-    def close(self) -> None:
-        self._crew.close()
-        self._file.close()
+    def _collect_evaluations(self) -> list[Evaluation]:
+        futures, self._under_way = self._under_way, []
+        return self._evaluation_thread.gather(futures, self._setup.stop)
+
+    def _score(self, state: AgentState, step: int, updates: int) -> Evaluation:
+        validation, seed, group = self._setup.validation, self._run.seed, self._setup.group
+        (mean,) = validation.mean_returns(self._evaluator, state, [seed], [updates], group)
+        return Evaluation(0, step, mean, state)
 
     def _finished(self) -> bool:
-        return self._shared.total_steps >= self._steps.stop
+        return self._shared.total_steps >= self._run.total_steps
 
     def _spawn(self, number: int, birth: int, deliver: Callable[[Message], None]) -> WorkerProcess:
         entropy = [*self._seeds, birth]
         orders = {
-            "settings": self._recipe.settings,
-            "job": Assignment(number, self._workers, len(self._seeds), self._steps.stop, entropy),
-            "trace": None if birth else self._recipe.trace,
+            "settings": self._command.settings,
+            "job": Assignment(
+                number, self._workers, len(self._seeds), self._run.total_steps, entropy
+            ),
+            "trace": None if birth else self._command.trace,
             "core": self._cores[number % len(self._cores)],
         }
         variables = {"JAX_PLATFORMS": "cpu"}
@@ -121,7 +213,7 @@ class Hogwild:
             gpu = self._gpus[number % len(self._gpus)]
             variables = {"CUDA_VISIBLE_DEVICES": gpu, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         variables["JAX_ENABLE_X64"] = str(jax.config.values["jax_enable_x64"])
-        return WorkerProcess(self._recipe.module, orders, self._file.fileno(), variables, deliver)
+        return WorkerProcess(self._command.module, orders, self._file.fileno(), variables, deliver)
 
 
 def require_workers_can_run(config: HogwildConfig, workers: int, state: AgentState) -> None:

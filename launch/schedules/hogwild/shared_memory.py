@@ -26,8 +26,10 @@ class Shared(NamedTuple):
     """[worker + 1]: each worker's count, and last that of earlier launches."""
     updates: np.ndarray
     """As `steps`."""
-    target_version: np.ndarray
-    """The update after which the target network was last copied."""
+    heartbeats: np.ndarray
+    """As `steps`: a count that grows whenever the worker does anything."""
+    refreshed_at: np.ndarray
+    """The update after which the agent's `Phases.refresh` was last applied."""
 
     @property
     def total_steps(self) -> int:
@@ -47,7 +49,7 @@ def nameless_file() -> IO[bytes]:
 def attach(descriptor: int, state: AgentState, workers: int) -> Shared:
     """Map a file, growing it if it is new. Only the shapes of `state` are used."""
     counts = np.zeros(workers + 1, np.int64)
-    leaves, tree = jax.tree.flatten(Shared(state, counts, counts, np.zeros((), np.int64)))
+    leaves, tree = jax.tree.flatten(Shared(state, counts, counts, counts, np.zeros((), np.int64)))
     sizes = [leaf.size * leaf.dtype.itemsize for leaf in leaves]
     *starts, end = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)]).tolist()
     if not os.fstat(descriptor).st_size:
@@ -62,5 +64,6 @@ def attach(descriptor: int, state: AgentState, workers: int) -> Shared:
 
 
 def write(views: Any, values: Any) -> None:
-    """Copy a pytree into views of the same shapes."""
-    jax.tree.map(np.copyto, views, values)
+    """Copy a pytree into views of the same shapes. A view is not copied onto itself, as that
+    could undo another worker's write."""
+    jax.tree.map(lambda view, value: view is value or np.copyto(view, value), views, values)

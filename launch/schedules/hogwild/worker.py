@@ -11,14 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ....agents import Agent, AgentState
-from ....agents.agent import Phases
-from ....agents.parts.gradients import descent
+from ....agents import Agent, AgentState, Phases
 from ....envs import HostEnv, Trajectory
+from ...faults import all_finite, diverged
 from ...profiling.stopwatch import Stopwatch
 from ...rollouts.host import HostActor, step_policy
-from ...rollouts.records import Stop, acting_part
-from ..interface import all_finite, diverged
+from ...stopping import Stop
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
 from .reports import Note, Notes
@@ -47,17 +45,19 @@ class Worker:
     def __init__(
         self, agent: Agent, env: HostEnv, shared: Shared, config: HogwildConfig, job: Assignment
     ) -> None:
-        assert agent.phases is not None
+        assert agent.phases is not None and agent.phases.optimizer_rule is not None
         self._phases, self._shared, self._config, self._job = agent.phases, shared, config, job
-        self._h = h = jax.device_put(jax.tree.map(np.array, shared.state.hyperparameters))
+        self._h = jax.device_put(jax.tree.map(np.array, shared.state.hyperparameters))
         self._rng, self._watch = np.random.default_rng(job.entropy), Stopwatch()
         moments = shared.state.optimizer
         if config.moments == "own" and job.number:  # The first worker's are those that are saved.
             moments = jax.tree.map(np.array, moments)
-        self._optimizer = InPlaceOptimizer(h, shared.state.params, moments)
+        rule = agent.phases.optimizer_rule(shared.state)
+        self._optimizer = InPlaceOptimizer(rule, shared.state.params, moments)
+        self._first_return = np.zeros(job.num_envs, shared.state.progress.dtype)
 
         self._copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
-        self._prepare = jax.jit(functools.partial(_prepare, agent.phases))
+        self._prepare = jax.jit(functools.partial(_prepare, agent))
         self._gradient = jax.jit(functools.partial(_gradient, agent.phases))
         self._finish = agent.phases.finish and jax.jit(agent.phases.finish)
         seeds = self._rng.integers(2**31, size=job.num_envs)
@@ -66,9 +66,9 @@ class Worker:
     def rehearse(self) -> None:
         """Compile, on a trajectory of zeros, without taking a step or changing anything."""
         state = self._state(self._read(), self._copy(self._shared.state.statistics))
-        shapes = self._actor.rehearse(acting_part(state), self._h.rollout_length)
+        shapes = self._actor.rehearse(state.for_acting(), self._h.rollout_length).trajectory
         blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        _, work, _ = self._prepare(state, blank, self._key())
+        _, work, *_ = self._prepare(state, blank, self._first_return, self._key())
         self._gradient(state, work, np.int32(0))
         if self._finish:
             self._finish(state, work)
@@ -78,14 +78,19 @@ class Worker:
     ) -> None:
         """Work until all workers together have taken the run's steps."""
         shared, job, watch, held = self._shared, self._job, self._watch, collections.deque()
+
+        def stop_or_beat() -> bool:
+            shared.heartbeats[job.number] += 1
+            return stop()
+
         while shared.total_steps < job.total_steps:
             if before_rollout:
                 before_rollout()
             watch.switch("transfer")
             start, weights = time.perf_counter(), self._read()
-            acting = acting_part(self._state(weights, self._copy(shared.state.statistics)))
+            acting = self._state(weights, self._copy(shared.state.statistics)).for_acting()
             trajectory, scores = self._actor.collect(
-                acting, self._h.rollout_length, self._key(), stop, watch
+                acting, self._h.rollout_length, self._key(), stop_or_beat, watch
             )
             shared.steps[job.number] += scores.valid.sum()
             note = Note(scores, {"rollout": time.perf_counter() - start})
@@ -108,13 +113,15 @@ class Worker:
             weights = self._read()
         state = self._state(weights, shared.state.statistics)
         self._watch.switch("advantages")
-        statistics, work, finite = self._prepare(state, trajectory, self._key())
+        prepared = self._prepare(state, trajectory, self._first_return, self._key())
+        statistics, work, finite, self._first_return = prepared
         if not finite:
             raise diverged("statistics")
         # The last writer wins. Whatever mixture a race leaves is of valid estimates.
         write(shared.state.statistics, statistics)
 
         for step in range(self._phases.steps):
+            shared.heartbeats[self._job.number] += 1
             self._watch.switch("transfer")
             weights = self._read() if step else weights
             self._watch.switch("gradient")
@@ -147,10 +154,10 @@ class Worker:
         shared = self._shared
         self._optimizer.apply(gradient, norm, rate)
         shared.updates[self._job.number] += 1
-        every, version = self._phases.target_every, shared.version
-        if every and version // every > shared.target_version // every:
-            shared.target_version[...] = version
-            write(shared.state.target, shared.state.params)
+        refresh, every, version = self._phases.refresh, self._phases.refresh_every, shared.version
+        if refresh and version // every > shared.refreshed_at // every:
+            shared.refreshed_at[...] = version
+            write(shared.state, refresh(shared.state))
 
     def _read(self, copy: bool = False) -> Weights:
         """The weights as they are now or, in `shared` mode, as they will be whenever used."""
@@ -161,19 +168,33 @@ class Worker:
 
     def _state(self, weights: Weights, statistics: Any) -> AgentState:
         progress = np.float32(min(self._shared.total_steps / self._job.total_steps, 1))
-        version, target = np.int32(weights.version), self._shared.state.target
-        return AgentState(weights.params, None, statistics, self._h, progress, version, target)
+        return self._shared.state._replace(
+            params=weights.params,
+            optimizer=None,
+            statistics=statistics,
+            hyperparameters=self._h,
+            progress=progress,
+            version=np.int32(weights.version),
+        )
 
     def _key(self) -> np.ndarray:
         return self._rng.integers(2**32, size=2, dtype=np.uint32)
 
 
-def _prepare(phases: Phases, state: AgentState, trajectory: Trajectory, key: Any) -> Any:
-    statistics, work = phases.prepare(state, trajectory, key)
-    return statistics, work, all_finite(statistics)
+def _prepare(
+    agent: Agent, state: AgentState, trajectory: Trajectory, first_return: Any, key: Any
+) -> Any:
+    """The new statistics, the work, whether those are finite, and the next `first_return`."""
+    assert agent.phases is not None
+    if agent.last_return:
+        trajectory = trajectory._replace(first_return=first_return)
+        first_return = agent.last_return(state, trajectory)
+    statistics, work = agent.phases.prepare(state, trajectory, key)
+    return statistics, work, all_finite(statistics), first_return
 
 
 def _gradient(phases: Phases, state: AgentState, work: Any, step: Any) -> Any:
     """The gradient, its diagnostics, and in one array the numbers that the loop reads."""
+    assert phases.learning_rate is not None
     gradient, diagnostics, enough = phases.gradient(state, work, step)
-    return gradient, diagnostics, jnp.array([descent.learning_rate(state), enough])
+    return gradient, diagnostics, jnp.array([phases.learning_rate(state), enough])

@@ -1,16 +1,18 @@
-"""A run's workers: starting them, hearing from them, and replacing those that die."""
+"""A run's workers: starting them, hearing from them, and replacing those that die or hang."""
 
 import logging
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ....envs import RunError
+from ....envs import InputError, RunError
 from ...machine.children import describe_status
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 
 Spawn = Callable[[int, int, Callable[[Message], None]], WorkerProcess]
 """(the worker's number, how many were started before it, where its messages go) -> process"""
+# A longer gap between two checks means that the run was suspended, which is no hang.
+_LONGEST_GAP = 1.0
 _log = logging.getLogger("shoal")
 
 
@@ -23,6 +25,9 @@ class Crew:
         self._processes: dict[int, WorkerProcess] = {}
         self._errors: dict[int, Message] = {}
         self._ready, self._released, self.replaced = 0, False, 0
+        self._running: set[int] = set()
+        self._silences: dict[int, tuple[int, float]] = {}
+        self._checked_at = time.monotonic()
 
     @property
     def ready(self) -> bool:
@@ -31,6 +36,20 @@ class Crew:
     @property
     def working(self) -> bool:
         return bool(self._processes)
+
+    def check_heartbeats(self, heartbeats: Sequence[int], timeout: float) -> None:
+        """Kill the workers whose counts have stood still for `timeout` seconds of these calls."""
+        now = time.monotonic()
+        gap, self._checked_at = min(now - self._checked_at, _LONGEST_GAP), now
+        for number in self._running & self._processes.keys():
+            count, seconds = self._silences.get(number, (None, 0.0))
+            seconds = seconds + gap if count == heartbeats[number] else 0.0
+            self._silences[number] = heartbeats[number], seconds
+            if seconds > timeout:
+                cause = f"it hung, and did nothing for {timeout:g} s"
+                self._errors.setdefault(number, {"error": cause, "traceback": "it was killed"})
+                self._running.remove(number)
+                self._processes[number].kill()
 
     def start(self) -> None:
         for number in range(self._count):
@@ -52,10 +71,13 @@ class Crew:
                 break
             if "ready" in message:
                 self._ready += 1
+                self._running.add(number)
             elif "error" in message:
                 self._errors[number] = message
             elif "ended" in message:
                 self._processes.pop(number).end()
+                self._running.discard(number)
+                self._silences.pop(number, None)
                 if not finished():
                     self._replace(number, message["ended"])
             else:
@@ -84,10 +106,12 @@ class Crew:
             self._start(number, self._count + self.replaced)
             self._processes[number].send({"go": True})
             return
-        failure = RunError(
-            f"worker {number} died with all {self._restarts} of hogwild.restarts used: {cause}"
+        failure = (
+            RunError(
+                f"worker {number} died with all {self._restarts} of hogwild.restarts used: {cause}"
+            )
             if self._released
-            else f"worker {number} could not start: {cause}"
+            else InputError(f"worker {number} could not start: {cause}")
         )
         if error:
             failure.add_note(f"In the worker: {error['traceback']}")

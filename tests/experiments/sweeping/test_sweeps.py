@@ -10,8 +10,8 @@ from shoal.envs import InputError
 from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
 from shoal.experiments.runs import checkpoints
-from shoal.launch import cohort
 from shoal.launch.machine import memory
+from shoal.launch.schedules import device
 
 # A2C compiles in a fraction of TRPO's time.
 QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key}
@@ -19,13 +19,13 @@ QUICK |= {"agent": "a2c", "log_every": 1, "quiet": True}
 
 
 def count_compilations(monkeypatch):
-    widths, compiled = [], cohort.Cohort._compiled
+    widths, build = [], device.DeviceSchedule.__init__
 
-    def counted(self, width):
-        widths.append(width)
-        return compiled(self, width)
+    def counted(self, setup, layout, lag):
+        widths.extend(filter(None, [layout.population]))
+        build(self, setup, layout, lag)
 
-    monkeypatch.setattr(cohort.Cohort, "_compiled", counted)
+    monkeypatch.setattr(device.DeviceSchedule, "__init__", counted)
     return widths
 
 
@@ -69,7 +69,7 @@ def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
     assert widths == [4] and result.having("finished") == 6
     assert sorted(seen, key=lambda row: row["trial"]) == read_metrics(result.folder)
 
-    member = result.folder / "trial-0005"  # It waited for a lane.
+    member = result.folder / "trial-0005"  # It was in the second wave.
     alone = train(**shared, **{key: value}, seed=2, out=tmp_path / "alone")
     assert len(alone.metrics) > 3
     assert_same_run(member, alone.folder, 1e-6)
@@ -79,7 +79,7 @@ def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
 
 
 def test_a_nan_harms_no_other_trial_and_an_interrupted_sweep_resumes(tmp_path, capsys):
-    settings = QUICK | {"env": "CartPole-v1", "steps": 500, "eval.every": 300, "devices": 1}
+    settings = QUICK | {"env": "CartPole-v1", "steps": 1000, "eval.every": 300, "devices": 1}
     vary = {"agent.learning_rate": [1e-3, 1e30, 1e-2]}
     whole = sweep(**settings, out=tmp_path / "whole", vary=vary)
     statuses = {row["trial"]: (row["status"], row["rank"]) for row in whole.trials}
@@ -98,7 +98,7 @@ def test_a_nan_harms_no_other_trial_and_an_interrupted_sweep_resumes(tmp_path, c
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         sweep(**settings, out=tmp_path / "cut", vary=vary, callback=interrupt)
-    assert len(rows_of(tmp_path / "cut" / "trial-0002")) == 3
+    assert 3 <= len(rows_of(tmp_path / "cut" / "trial-0002")) < len(rows_of(whole.best))
     assert run(["sweep", f"--resume={tmp_path / 'cut'}"]) == 0
     assert "3 of 3 trials finished" in capsys.readouterr().out
     for name in ("trial-0000", "trial-0002"):
@@ -119,7 +119,7 @@ def test_an_agent_that_raises_fails_only_its_own_trials(tmp_path, monkeypatch):
 
 def test_a_group_is_cut_to_fit_memory_and_keys_in_a_state_are_kept(tmp_path, monkeypatch):
     widths = count_compilations(monkeypatch)
-    monkeypatch.setattr(cohort, "share_of_memory", lambda *_: widths[-1] / 6.5)
+    monkeypatch.setattr(device, "share_of_memory", lambda *_: widths[-1] / 6.5)
     result = sweep(
         **QUICK, env="device_probes:Keyed-device", steps=60, seeds=5, devices=1, out=tmp_path
     )

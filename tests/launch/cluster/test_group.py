@@ -10,8 +10,8 @@ import pytest
 
 from shoal.envs import InputError, RunError
 from shoal.launch.cluster.addresses import LOOPBACK, Address, free_address, interface_address
-from shoal.launch.cluster.consensus import require_same_replicas
 from shoal.launch.cluster.fault_detection import PERIOD_SECONDS, Judge, Pulse
+from shoal.launch.cluster.group import Group
 from shoal.launch.cluster.jobs import Ending, ending_of
 from shoal.launch.cluster.joining import rank_and_size
 
@@ -82,7 +82,7 @@ def test_a_job_ends_at_its_first_failure_or_once_all_have_saved():
 def test_replicas_that_differ_are_named():
     group = SimpleNamespace(gather=lambda row: np.array([row, row, row + 1]))
     with pytest.raises(RunError, match="update 7, rank 2's parameters differ"):
-        require_same_replicas(group, "f" * 64, 7)
+        Group.require_same_replicas(group, "f" * 64, 7)
 
 
 def test_a_port_is_in_use_even_if_its_owner_would_share_it():

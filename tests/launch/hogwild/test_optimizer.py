@@ -7,7 +7,8 @@ import pytest
 from batches import assert_close, small_agent
 from jax.flatten_util import ravel_pytree
 
-from shoal.agents import a3c
+from shoal.agents import AgentState, a3c
+from shoal.agents.parts.gradients.descent import optimizer_rule
 from shoal.launch.schedules.hogwild import optimizer
 from shoal.launch.schedules.hogwild.optimizer import InPlaceOptimizer, norm_of
 from shoal.launch.schedules.hogwild.shared_memory import attach, nameless_file, write
@@ -31,7 +32,7 @@ def test_two_views_of_the_memory_take_optaxs_steps_in_turn(x64, monkeypatch, set
     with nameless_file() as file:
         views = [attach(file.fileno(), state, 2).state for _ in range(2)]
     write(views[0], state)
-    optimizers = [InPlaceOptimizer(v.hyperparameters, v.params, v.optimizer) for v in views]
+    optimizers = [InPlaceOptimizer(optimizer_rule(v), v.params, v.optimizer) for v in views]
     (params, unravel), rng = ravel_pytree(state.params), np.random.default_rng(0)
     moments = reference.init(params)
     for step in range(20):
@@ -47,10 +48,11 @@ def test_a_long_race_of_eight_writers_stays_finite(name):
     # NumPy releases the interpreter's lock on arrays this long, so the threads really do race.
     params = np.zeros(20_000, np.float32)
     moments = (optax.scale_by_adam() if name == "adam" else optax.scale_by_rms()).init(params)
-    moments, h = jax.tree.map(np.array, moments), a3c.Hyperparameters(optimizer=name)
+    state = AgentState(*[None] * 3, a3c.Hyperparameters(optimizer=name), None, None)
+    moments, rule = jax.tree.map(np.array, moments), optimizer_rule(state)
 
     def race(seed):
-        rng, writer = np.random.default_rng(seed), InPlaceOptimizer(h, params, moments)
+        rng, writer = np.random.default_rng(seed), InPlaceOptimizer(rule, params, moments)
         # Nearly constant gradients are those whose variance a race would take below zero.
         gradient = rng.normal(1, 1e-3, len(params)).astype(np.float32)
         for _ in range(1500):

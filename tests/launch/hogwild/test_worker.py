@@ -60,7 +60,11 @@ def work(name, env, rollouts, config=None, number=0, after_rollout=None, **setti
 def test_a_lone_worker_makes_the_agents_own_updates(name, settings):
     run = work(name, "CartPole-v1", 5, rate_decay=0.0, **settings)
     state, update = run.start, jax.jit(run.agent.update)
+    carried = np.zeros(4, np.float32)
     for trajectory in run.trajectories:
+        if run.agent.last_return:
+            trajectory = trajectory._replace(first_return=carried)
+            carried = run.agent.last_return(state, trajectory)
         state, _ = update(state, trajectory, jax.random.key(0))
     assert_close(run.shared.state._replace(version=None), state._replace(version=None), 1e-3)
     assert {age for note in run.notes for age in note.ages} == {0}

@@ -1,0 +1,41 @@
+"""Writing a run config as YAML that reads back the same."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from . import keywords
+from .run_config import RunConfig, to_settings
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that Shoal, unlike PyYAML, would read as something else: 1e-3, or None."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        plain = keywords.stays_text(data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else "'")
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(tuple, _Dumper.represent_list)
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(config: RunConfig) -> str:
+    return yaml.dump(nest(to_settings(config)), None, _Dumper, sort_keys=False, allow_unicode=True)
+
+
+def nest(settings: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        functools.reduce(lambda at, part: at.setdefault(part, {}), sections, nested)[name] = value
+    return nested

@@ -1,0 +1,52 @@
+"""Pytrees as flat dictionaries of named arrays."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...envs import as_numbers, is_key
+
+
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """A pytree's leaves on the host, by their dotted paths."""
+    return {
+        _name(path): np.asarray(as_numbers(leaf))
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if np.size(leaf)
+    }
+
+
+def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `named_arrays`. Raises `ValueError` where an array does not fit."""
+
+    def lookup(path: Any, like: Any) -> Any:
+        if not like.size:
+            return np.zeros(like.shape, like.dtype)
+        array = arrays.get(_name(path))
+        if array is not None and is_key(like):
+            array = jax.random.wrap_key_data(jnp.asarray(array))
+        elif array is not None and array.dtype.kind == "V":  # NumPy stores bfloat16 as bytes.
+            array = array.view(like.dtype)
+        if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
+            found = "missing" if array is None else f"{array.dtype}{list(array.shape)}"
+            raise ValueError(f"{_name(path)} is {found}, not {like.dtype}{list(like.shape)}")
+        return array
+
+    return jax.tree.map_with_path(lookup, template)
+
+
+def sha256(arrays: Mapping[str, np.ndarray]) -> str:
+    """A hash of names, shapes, types and bytes."""
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        digest.update(f"{name}{array.shape}{array.dtype}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "_")

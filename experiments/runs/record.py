@@ -1,0 +1,95 @@
+"""A run's counts, clocks and running means, and what is reported of them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...agents import RUNNING_RATIOS
+from ...launch.profiling import OUTSIDE_TRAINING, Profile
+from ...launch.schedules import Update
+
+Row = dict[str, Any]
+"""One line of metrics.jsonl."""
+
+
+@dataclass
+class Record:
+    """It covers all of a run's launches, and is saved in each checkpoint."""
+
+    steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    episode_return: float | None = None
+    """The mean of the latest episodes."""
+    area: float = 0.0
+    area_steps: int = 0
+    """With `area`: `episode_return` summed over the steps that had one."""
+    ratio_sums: dict[str, list[float]] = field(default_factory=dict)
+    """For each of the agent's running ratios, the decaying sums of its two parts."""
+    best_return: float | None = None
+    best_step: int | None = None
+    awaiting_evaluation: Row | None = None
+    """The last update's row, if an evaluation is due after it and has not been played."""
+    hooks: dict[str, Any] = field(default_factory=dict)
+    """Each hook's state, by its name."""
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    training_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    profile: Profile = field(default_factory=dict)
+
+    @property
+    def average_return(self) -> float | None:
+        return self.area / self.area_steps if self.area_steps else None
+
+    @property
+    def steps_per_second(self) -> float | None:
+        return self.steps / self.training_seconds if self.training_seconds else None
+
+    def ratio(self, name: str) -> float | None:
+        numerator, denominator = self.ratio_sums.get(name, (0, 0))
+        return numerator / denominator if denominator > 0 else None
+
+    def count(self, update: Update) -> None:
+        if (latest := update.episode_return) is not None:
+            earlier = latest if self.episode_return is None else self.episode_return
+            self.area += update.steps * (earlier + latest) / 2
+            self.area_steps += update.steps
+        self.steps += update.steps
+        self.updates += update.updates
+        self.episodes += update.episodes
+        self.episode_return = latest
+        for name, *parts, decay in RUNNING_RATIOS:
+            if parts[0] in update.diagnostics:
+                sums = zip(self.ratio_sums.get(name, (0, 0)), parts, strict=True)
+                self.ratio_sums[name] = [decay * old + update.diagnostics[key] for old, key in sums]
+
+    def spend(self, seconds: float, profile: Profile) -> None:
+        """Add wall time, and the phases that it went to."""
+        self.seconds += seconds
+        self.compile_seconds += profile.get("compile", 0)
+        self.evaluation_seconds += profile.get("evaluation", 0)
+        self.training_seconds += training_seconds(seconds, profile)
+        for phase, spent in profile.items():
+            self.profile[phase] = self.profile.get(phase, 0) + spent
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "episodes": self.episodes,
+            "seconds": self.seconds,
+            "compile_seconds": self.compile_seconds,
+            "evaluation_seconds": self.evaluation_seconds,
+            "phase_seconds": dict(sorted(self.profile.items(), key=lambda item: -item[1])),
+            "steps_per_second": self.steps_per_second,
+            "final_return": self.episode_return,
+            "average_return": self.average_return,
+            "best_eval_return": self.best_return,
+            "best_step": self.best_step,
+            **{ratio.name: self.ratio(ratio.name) for ratio in RUNNING_RATIOS},
+        }
+
+
+def training_seconds(seconds: float, profile: Profile) -> float:
+    """What is left of some wall time without the phases that do not come with every update."""
+    return max(seconds - sum(profile.get(phase, 0) for phase in OUTSIDE_TRAINING), 0.0)

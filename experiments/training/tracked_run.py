@@ -1,0 +1,186 @@
+"""The host's side of one run in the loop: its record, its rows of metrics and its folder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...agents import RUNNING_RATIOS
+from ...envs import RunError
+from ...launch.profiling import OUTSIDE_TRAINING, Profile
+from ...launch.schedules import Evaluation, Progress, RunStart, Snapshot, Update
+from ..experiment import Experiment
+from ..runs.arrays import named_arrays, sha256
+from ..runs.checkpoints import Checkpoint
+from ..runs.folder import RunFolder
+from ..runs.metrics import PHASE_PREFIX, Callback
+from ..runs.record import Record, Row, training_seconds
+from ..runs.writer import RunWriter
+from .adaptive import AdaptiveBatch
+from .hooks import Changes, Hook
+
+
+class TrackedRun:
+    """Rows wait here until `write_rows`, which the loop calls while the device is busy."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        folder: RunFolder | None,
+        checkpoint: Checkpoint | None,
+        callback: Callback,
+    ) -> None:
+        """Without a folder, as on every rank but the first, nothing is written."""
+        self.config = config = experiment.config
+        self.record = record = checkpoint.record if checkpoint else Record()
+        self.start = RunStart(config.seed, config.agent, config.steps, record.steps, record.updates)
+        if checkpoint:
+            recent = checkpoint.recent_returns
+            self.start = self.start._replace(recent_returns=recent, restore=checkpoint.restore)
+        title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
+        self._writer = folder and RunWriter(folder, title, experiment.window)
+        self._hooks: list[Hook] = [AdaptiveBatch(config)] if config.adaptive else []
+        self._callback, self._saved = callback, self._position() if checkpoint else None
+        self._rows: list[Row] = []
+        self._notes: Row = {}
+        self._unlogged: Profile = {}
+        self.failure: Exception | None = None
+        self.summary: dict[str, Any] = {}
+        """Known once the run has been concluded."""
+
+    @property
+    def finished(self) -> bool:
+        return self.record.steps >= self.config.steps and not self.record.awaiting_evaluation
+
+    @property
+    def ended(self) -> bool:
+        return self.finished or self.failure is not None
+
+    @property
+    def unsaved(self) -> bool:
+        return self._saved != self._position()
+
+    def pause_at(self) -> int:
+        """The count of steps at which it next has to wait for the host."""
+        every, steps = self.config.eval.every, self.record.steps
+        if self.ended or self.record.awaiting_evaluation:
+            return 0
+        return min((steps // every + 1) * every, self.config.steps) if every else self.config.steps
+
+    def updates_until_a_hook(self) -> float:
+        return min((hook.updates_until_due(self.record) for hook in self._hooks), default=math.inf)
+
+    def changes(self) -> list[Changes]:
+        """What its hooks want of the next span."""
+        changes = [hook.changes(self.record.hooks.get(hook.name)) for hook in self._hooks]
+        self._notes = {key: value for each in changes for key, value in each.notes.items()}
+        return changes
+
+    def spend(self, seconds: float, profile: Profile) -> None:
+        """Take in time that belongs to no update. The next row reports it."""
+        self.record.spend(seconds, profile)
+        self._add_unlogged(profile)
+
+    def take_span(self, progress: Progress, seconds: float, profile: Profile) -> None:
+        """Count a span's updates, among which its time is divided evenly."""
+        record, updates, pause_at = self.record, progress.updates, self.pause_at()
+        self.failure = self.failure or progress.failure
+        each = training_seconds(seconds, profile) / max(len(updates), 1)
+        record.spend(seconds, profile)
+        shared = {name: spent for name, spent in profile.items() if name not in OUTSIDE_TRAINING}
+        self._add_unlogged({name: profile[name] for name in profile.keys() - shared})
+        for left, update in zip(reversed(range(len(updates))), updates, strict=True):
+            logged = record.updates // self.config.log_every
+            record.count(update)
+            self._add_unlogged(shared, 1 / len(updates))
+            last = not left and (record.steps >= pause_at or bool(progress.evaluations))
+            if last or record.updates // self.config.log_every > logged:
+                self._rows.append(self._row(update, record.seconds - left * each, each))
+        for hook in self._hooks:
+            record.hooks[hook.name] = hook.after_span(record.hooks.get(hook.name), updates, record)
+        if updates and self.config.eval.every and record.steps >= pause_at:
+            record.awaiting_evaluation = self._rows.pop()
+
+    def take_evaluations(self, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+        """Log them in the latest row. Returns those that are the best so far."""
+        record, improved = self.record, []
+        for evaluation in evaluations:
+            if not math.isfinite(score := evaluation.mean_return):
+                cause = f"the environment {self.config.env.name} returned a non-finite reward"
+                self.failure = RunError(f"in an evaluation, {cause}")
+                break
+            row = record.awaiting_evaluation or self._rows[-1]
+            row |= {"eval_return": score, "eval_step": evaluation.step}
+            if record.best_return is None or score >= record.best_return:
+                record.best_return, record.best_step = score, evaluation.step
+                improved.append(evaluation)
+        return improved
+
+    def end_evaluation(self) -> None:
+        """Release the row that waited for an evaluation, with the time that this took."""
+        if (row := self.record.awaiting_evaluation) and not self.failure:
+            row["seconds"] = self.record.seconds
+            for key, spent in self._take_unlogged().items():
+                row[key] = row.get(key, 0) + spent
+            self._rows.append(row)
+            self.record.awaiting_evaluation = None
+
+    def open_metrics(self) -> None:
+        if self._writer:
+            self._writer.begin(self.record)
+
+    def write_rows(self) -> None:
+        rows, self._rows = self._rows, []
+        if self._writer and rows:
+            self._writer.write(rows)
+            for row in rows:
+                self._callback(dict(row))
+
+    def save(self, snapshot: Snapshot) -> None:
+        self.write_rows()
+        if self._writer and self.unsaved:
+            self._writer.save(snapshot, self.record)
+        self._saved = self._position()
+
+    def conclude(self, snapshot: Snapshot) -> None:
+        """Save, and write the summary. A row whose evaluation is still owed is logged without."""
+        if row := self.record.awaiting_evaluation:
+            self._rows.append(row)
+        self.save(snapshot)
+        status = "finished" if self.finished else "failed" if self.failure else "stopped"
+        digest = sha256(named_arrays(snapshot.state.params))
+        self.summary = {"status": status, **self.record.summary(), "params_sha256": digest}
+        if self._writer:
+            self._writer.conclude(self.summary, self.failure)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def _position(self) -> tuple[Any, ...]:
+        """It differs between two moments if a checkpoint of them would."""
+        record = self.record
+        return record.steps, record.updates, record.best_step, bool(record.awaiting_evaluation)
+
+    def _row(self, update: Update, seconds: float, duration: float) -> Row:
+        record, diagnostics = self.record, update.diagnostics
+        ratios = (ratio.name for ratio in RUNNING_RATIOS if ratio.numerator in diagnostics)
+        return {
+            "step": record.steps,
+            "update": record.updates,
+            "seconds": seconds,
+            "episodes": record.episodes,
+            "episode_return": record.episode_return,
+            "steps_per_second": update.steps / duration,
+            **diagnostics,
+            **{name: record.ratio(name) for name in ratios},
+            **self._notes,
+            **self._take_unlogged(),
+        }
+
+    def _add_unlogged(self, profile: Profile, share: float = 1.0) -> None:
+        for phase, seconds in profile.items():
+            self._unlogged[phase] = self._unlogged.get(phase, 0) + share * seconds
+
+    def _take_unlogged(self) -> Row:
+        phases, self._unlogged = self._unlogged, {}
+        return {PHASE_PREFIX + name: seconds for name, seconds in phases.items() if seconds}

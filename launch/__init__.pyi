@@ -1,0 +1,28 @@
+from .compilation import light_jit, use_compilation_cache
+from .layout import Layout
+from .learning import RunState
+from .mesh import configure_cpu, make_mesh, share_gpus, visible_gpus
+from .rollouts.collector import Collector, make_collector
+from .seeds import Stream, env_seeds, root_key
+from .stopping import Stop, Stopped
+from .trainer import Trainer, make_trainer
+
+__all__ = [
+    "Collector",
+    "Layout",
+    "RunState",
+    "Stop",
+    "Stopped",
+    "Stream",
+    "Trainer",
+    "configure_cpu",
+    "env_seeds",
+    "light_jit",
+    "make_collector",
+    "make_mesh",
+    "make_trainer",
+    "root_key",
+    "share_gpus",
+    "use_compilation_cache",
+    "visible_gpus",
+]

@@ -1,0 +1,105 @@
+"""Playing whole episodes of a device environment, in a compiled loop."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ...agents import Agent, AgentState
+from ...envs import DeviceEnv
+from ..compilation import Compilation
+from ..layout import Layout
+from ..rollouts import device
+from .tally import STRETCH, Tally
+
+_STRETCHES_IN_A_CALL = 40  # Between calls, the host can stop or show progress.
+
+
+class _Games(NamedTuple):
+    actors: device.Actors
+    tally: Tally
+
+
+def first_episode_returns(
+    agent: Agent, env: DeviceEnv, greedy: bool, max_steps: int, state: AgentState, seeds: jax.Array
+) -> jax.Array:
+    """The return of the first episode of a new environment, for each of [env] integer seeds."""
+    games = _begin(agent, env, seeds)
+    return _play(agent, env, greedy, max_steps, state, seeds, games, max_steps).tally.returns
+
+
+class DevicePlayer:
+    """Plays the episodes of a lone run, or those of every run in a population at once."""
+
+    def __init__(
+        self, agent: Agent, env: DeviceEnv, greedy: bool, max_steps: int, layout: Layout
+    ) -> None:
+        self._layout, self._max_steps = layout, max_steps
+        self._begin = functools.partial(_begin, agent, env)
+        self._play = functools.partial(_play, agent, env, greedy, max_steps)
+        self._programs: dict[int, tuple[Compilation, Any]] = {}
+
+    def prepare(self, state: AgentState, episodes: int) -> Compilation:
+        """Begin to compile for states of these shapes and shardings."""
+
+        def go_on(state: AgentState, seeds: jax.Array, games: _Games) -> _Games:
+            games = optax.tree.where(games.tally.steps == 0, self._begin(seeds), games)
+            until = games.tally.steps + STRETCH * _STRETCHES_IN_A_CALL
+            return self._play(state, seeds, games, jnp.minimum(until, self._max_steps))
+
+        if episodes not in self._programs:
+            seeds = np.zeros(episodes, np.int32)
+            shapes = jax.eval_shape(self._begin, seeds)
+            program = self._layout.program(go_on, None, None)
+            compilation = Compilation(program, state, *self._layout.like((seeds, shapes)))
+            unbegun = self._layout.place([jax.tree.map(_zeros, shapes)])
+            self._programs[episodes] = compilation, unbegun
+        return self._programs[episodes][0]
+
+    def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
+        """Each run's tally, again and again as its episodes go on. It has [episode] `seeds`."""
+        program = self.prepare(state, len(seeds[0])).result()
+        placed, games = self._layout.place(seeds), self._programs[len(seeds[0])][1]
+        while True:
+            games = program(state, placed, games)
+            yield self._layout.fetch(games.tally, range(len(seeds)))
+
+
+def _begin(agent: Agent, env: DeviceEnv, seeds: jax.Array) -> _Games:
+    tally = Tally(jnp.zeros(len(seeds)), jnp.ones(len(seeds), bool), jnp.int32(0))
+    return _Games(device.reset(agent, env, jax.vmap(jax.random.key)(seeds)), tally)
+
+
+def _play(
+    agent: Agent,
+    env: DeviceEnv,
+    greedy: bool,
+    max_steps: int,
+    state: AgentState,
+    seeds: jax.Array,
+    games: _Games,
+    until: Any,
+) -> _Games:
+    """Go on until every episode has ended, or `until` steps have been taken."""
+
+    def goes_on(games: _Games) -> jax.Array:
+        return games.tally.playing.any() & (games.tally.steps < until)
+
+    def stretch(games: _Games) -> _Games:
+        key = jnp.array([seeds[0], games.tally.steps // STRETCH], jnp.uint32)
+        actors, rollout = device.collect(
+            agent, env, STRETCH, state, games.actors, key, greedy=greedy
+        )
+        return _Games(actors, games.tally.adding(rollout.scores, max_steps))
+
+    return jax.lax.while_loop(goes_on, stretch, games)
+
+
+def _zeros(like: jax.ShapeDtypeStruct) -> Any:
+    if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
+        return jnp.zeros(like.shape, like.dtype)
+    return np.zeros(like.shape, like.dtype)

@@ -1,0 +1,131 @@
+"""Scoring policies on whole episodes. Normalisers stay as they are, and nothing is learnt."""
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from ...agents import Agent, AgentState
+from ...envs import DeviceEnv, Env, HostEnv, InputError
+from ..compilation import Compilation
+from ..layout import Layout
+from ..mesh import AXIS
+from ..rollouts.host import CannotOpen
+from ..stopping import Stop, Stopped, never
+from .device import DevicePlayer
+from .host import HostPlayer
+from .tally import Tally
+
+_MOST_ENVS = 32
+_FIRST_NOTE_SECONDS, _NOTE_SECONDS = 3.0, 10.0
+_NO_END = "If its episodes have no end, give it a time limit with --env.max_episode_steps"
+_log = logging.getLogger("shoal")
+
+
+class EvaluationRules(NamedTuple):
+    greedy: bool = True
+    max_steps: int = 100_000
+    """An episode that runs this long is cut off."""
+    show: Callable[[str], None] = lambda _: None
+    """Gets a line of progress every few seconds of a long evaluation."""
+
+
+class Evaluator:
+    """Plays on this process's first device or, given a population's `layout`, on all of its own."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: Env,
+        rules: EvaluationRules,
+        stop: Stop = never,
+        layout: Layout | None = None,
+    ) -> None:
+        self._env, self._rules, self._stop, self._most_envs = env, rules, stop, _MOST_ENVS
+        self._layout = layout or Layout(Mesh(np.array(jax.local_devices()[:1]), (AXIS,)))
+        self._player = (
+            DevicePlayer(agent, env, rules.greedy, rules.max_steps, self._layout)
+            if isinstance(env, DeviceEnv)
+            else HostPlayer(agent, env, rules.greedy, rules.max_steps, stop)
+        )
+        self._warned = False
+
+    def prepare(self, state: AgentState, episodes: int) -> list[Compilation]:
+        """Begin to compile what `returns` will need, for runs with the shapes of one `state`."""
+        if not (episodes and isinstance(player := self._player, DevicePlayer)):
+            return []
+        like = self._layout.like(state.for_acting())
+        return [player.prepare(like, len(wave)) for wave in self._waves(np.arange(episodes))]
+
+    def require_room(self) -> None:
+        """Check that an instance of the environment can be opened beside those that are open."""
+        if isinstance(self._env, HostEnv) and self._env.may_be_exclusive:
+            assert isinstance(self._player, HostPlayer)
+            try:
+                with self._player.opened(np.zeros(1, np.int32)):
+                    pass
+            except CannotOpen as error:
+                raise InputError(
+                    f"evaluation needs another instance of {self._env.name} beside training's, and "
+                    f"it could not start ({error.cause}). Train with --eval.every=0, and score "
+                    "the policy afterwards with `shoal evaluate`."
+                ) from error
+
+    def returns(self, state: AgentState, seeds: Sequence[np.ndarray]) -> np.ndarray:
+        """[run, episode]: the return of a new environment's first episode, for each run's seeds."""
+        state, returns = self._on_own_devices(state.for_acting()), []
+        self._note_at = time.monotonic() + _FIRST_NOTE_SECONDS
+        try:
+            for wave in self._waves(np.array(seeds)):
+                returns.append(self._play(state, wave, sum(map(np.size, returns)), np.size(seeds)))
+        except CannotOpen:
+            if min(self._most_envs, len(seeds[0])) == 1:
+                raise
+            self._most_envs = 1
+            return self.returns(state, seeds)
+        return np.concatenate(returns, axis=1)
+
+    def _waves(self, seeds: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(seeds, math.ceil(seeds.shape[-1] / self._most_envs), axis=-1)
+
+    def _on_own_devices(self, state: AgentState) -> AgentState:
+        if self._layout.population is not None:
+            return state
+
+        def own_copy(leaf: Any) -> Any:
+            return leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
+
+        return self._layout.place([jax.tree.map(own_copy, state)])
+
+    def _play(self, state: AgentState, seeds: np.ndarray, done: int, total: int) -> np.ndarray:
+        playing: Any = self._player.play(state, list(seeds))
+        with contextlib.closing(playing):
+            while True:
+                if self._stop():
+                    raise Stopped
+                tallies: list[Tally] = next(playing)
+                left = sum(int(tally.playing.sum()) for tally in tallies)
+                steps = max(int(tally.steps) for tally in tallies)
+                if not left or steps >= self._rules.max_steps:
+                    break
+                self._note(done + seeds.size - left, total, steps)
+        if left and not self._warned:
+            self._warned, note = True, "%d episode(s) of %s were cut off at eval.max_steps (%d). %s"
+            _log.warning(note, left, self._env.name, self._rules.max_steps, _NO_END)
+        return np.array([tally.returns for tally in tallies], np.float64)
+
+    def _note(self, ended: int, total: int, steps: int) -> None:
+        if time.monotonic() >= self._note_at:
+            self._note_at = time.monotonic() + _NOTE_SECONDS
+            self._rules.show(
+                f"evaluating: {ended:,} of {total:,} episodes have ended, and the others are at "
+                f"step {steps:,} of at most {self._rules.max_steps:,}"
+                + f". {_NO_END}"
+                * (not ended)
+            )

@@ -1,0 +1,95 @@
+"""How runs lie on a mesh: one run split by environment, or a population split by run."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from ..envs import is_key
+from .compilation import usual_jit
+from .mesh import AXIS, partition_specs, place
+
+RUNS_AXIS = "runs"
+
+
+class Layout(NamedTuple):
+    """A function is written for one shard of one run, and a layout makes it a program.
+
+    Throughout, `axes` is a tree with each part's environment axis, or None if it has none.
+    """
+
+    mesh: Mesh
+    population: int | None = None
+    """The number of runs, if every array has a leading [run] axis. None for a lone run."""
+
+    @property
+    def axis_name(self) -> str | None:
+        """The axis over which one run's environments are split."""
+        return AXIS if self.population is None and self.mesh.size > 1 else None
+
+    @property
+    def runs_axis(self) -> str | None:
+        return None if self.population is None else RUNS_AXIS
+
+    def program(
+        self,
+        function: Callable[..., Any],
+        in_axes: Any,
+        out_axes: Any,
+        jit: Callable[..., Any] = usual_jit,
+        **options: Any,
+    ) -> Any:
+        if self.population is not None:
+            function = jax.vmap(function, axis_name=RUNS_AXIS)
+        # Unchecked, because users' environments do not say which of their values vary by shard.
+        specs = {"in_specs": self._specs(in_axes), "out_specs": self._specs(out_axes)}
+        return jit(jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs), **options)
+
+    def place(self, each: Sequence[Any], axes: Any = None) -> Any:
+        """Put one tree for each run on the devices. Spare places get copies of the first."""
+        tree = each[0]
+        if self.population is not None:
+            padded = [*each, *[tree] * (self.population - len(each))]
+            tree = jax.tree.map(_stack, *padded)
+        return jax.tree.map(lambda at, part: place(part, at), self._shardings(axes), tree)
+
+    def like(self, tree: Any, axes: Any = None) -> Any:
+        """The shapes and shardings that `place` gives to trees with the shapes of this one."""
+        runs = () if self.population is None else (self.population,)
+
+        def abstract(sharding: NamedSharding, leaf: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((*runs, *leaf.shape), leaf.dtype, sharding=sharding)
+
+        return jax.tree.map(
+            lambda sharding, part: jax.tree.map(functools.partial(abstract, sharding), part),
+            self._shardings(axes),
+            tree,
+        )
+
+    def shapes_of_one(self, tree: Any) -> Any:
+        """The shapes of one run's part of a tree that has been placed."""
+        first = 0 if self.population is None else 1
+        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[first:], leaf.dtype), tree)
+
+    def fetch(self, tree: Any, runs: Sequence[int]) -> list[Any]:
+        """A tree on the host for each of these runs. This process must hold all of each array."""
+        leaves, form = jax.tree.flatten(jax.device_get(tree))
+        if self.population is None:
+            return [form.unflatten(leaves) for _ in runs]
+        return [form.unflatten([leaf[run] for leaf in leaves]) for run in runs]
+
+    def _specs(self, axes: Any) -> Any:
+        return partition_specs(axes if self.population is None else 0)
+
+    def _shardings(self, axes: Any) -> Any:
+        return jax.tree.map(functools.partial(NamedSharding, self.mesh), self._specs(axes))
+
+
+def _stack(*leaves: Any) -> Any:
+    if isinstance(leaves[0], jax.Array) and is_key(leaves[0]):
+        return jnp.stack(leaves)
+    return np.stack(leaves)

@@ -1,0 +1,195 @@
+"""A run's whole state, and the pure step that learns from a rollout and counts it.
+
+Both the trainer for device environments and the schedule for host environments are built on this.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..agents import Agent, AgentState, Diagnostics
+from ..agents.parts import after, varying
+from ..envs import DeviceEnv, Env, InputError, Trajectory
+from .counters import Count
+from .faults import Cause, Fault, all_finite, with_faults_of_env
+from .profiling.traffic import with_traffic
+from .rollouts.episodes import Finished, RecentReturns
+from .rollouts.records import Rollout
+from .seeds import Stream, device_key
+
+Metrics = dict[str, jax.Array]
+Learn = Callable[[AgentState, Trajectory, jax.Array], tuple[AgentState, Diagnostics]]
+"""(state, the trajectory just collected, key) -> (new state, diagnostics)"""
+COUNTS = ("updated", "step", "update", "new_steps", "new_episodes", "new_returns", "episode_return")
+"""The metrics that are not an agent's diagnostics; see `Trainer.advance`."""
+
+
+class RunState(NamedTuple):
+    """Everything that training changes. Leaves that are marked [env] are split among shards."""
+
+    agent: AgentState
+    actors: Any
+    """[env]: the environments, their observations and the policy's memory. Empty on the host."""
+    waiting_policies: Any
+    """With a lag on the device, the policies that have yet to act, stacked oldest first."""
+    running_returns: Any
+    """[env]: the score so far of each unfinished episode."""
+    discounted_returns: Any
+    """[env]: the next trajectory's `first_return`."""
+    recent: RecentReturns
+    steps: Count
+    total_steps: Count
+    updates: Any
+    key: Any
+    """The key that the seed gave. Every other key follows from it and from `updates`."""
+    fault: Fault
+    """Why the run has stopped early, if `fault.cause` is not 0."""
+
+    @staticmethod
+    def env_axes() -> "RunState":
+        """For each field, the axis along which it is split among shards, or None."""
+        whole: Any = None
+        return RunState(whole, 0, whole, 0, 0, *[whole] * 6)
+
+    @staticmethod
+    def first(
+        agent: Agent, key: jax.Array, num_envs: int, steps: int, window: int, axis_name: str | None
+    ) -> "RunState":
+        """A new run, without environments. `num_envs` is this shard's."""
+        zeros = varying(jnp.zeros(num_envs), axis_name)
+        run = RunState(
+            agent=agent.init(device_key(key, Stream.PARAMETERS)),
+            actors=(),
+            waiting_policies=(),
+            running_returns=zeros,
+            discounted_returns=zeros,
+            recent=RecentReturns.of((), window),
+            steps=Count.of(0),
+            total_steps=Count.of(steps),
+            updates=jnp.zeros((), jnp.int32),
+            key=key,
+            fault=Fault.none(),
+        )
+        return jax.tree.map(jnp.asarray, run)
+
+    @property
+    def active(self) -> jax.Array:
+        """Whether the run has steps left to take, and has met no fault."""
+        return self.steps.is_below(self.total_steps) & (self.fault.cause == 0)
+
+    def with_progress(self) -> "RunState":
+        """With the share of the steps that are done where the agent's annealing reads it."""
+        done = self.steps.as_float() / self.total_steps.as_float()
+        progress = jnp.minimum(done, 1).astype(self.agent.progress.dtype)
+        return self._replace(agent=self.agent._replace(progress=progress))
+
+    def with_hyperparameters(self, floats: Mapping[str, Any]) -> "RunState":
+        """With other values for some of the agent's float settings."""
+        h, changes = self.agent.hyperparameters, {}
+        for name, value in floats.items():
+            if (dtype := getattr(getattr(h, name, None), "dtype", None)) is None:
+                known = [path[0].name for path, _ in jax.tree.leaves_with_path(h)]
+                see = "Sizes and choices are fixed when the agent is made."
+                raise InputError.unknown("float setting", name, known, see)
+            changes[name] = jnp.asarray(value, dtype)
+        if not changes:
+            return self
+        h = dataclasses.replace(h, **changes)
+        return self._replace(agent=self.agent._replace(hyperparameters=h))
+
+    def keys(self) -> jax.Array:
+        """The next update's two keys: for its rollout, and for learning from it."""
+        return jax.random.split(device_key(self.key, Stream.TRAINING, self.updates))
+
+
+class _ShardReport(NamedTuple):
+    """What each shard tells all the others after an update."""
+
+    steps: jax.Array
+    lag: jax.Array
+    finished: Finished
+    fault: Fault
+
+
+def learn_and_count(
+    agent: Agent,
+    env: Env,
+    run: RunState,
+    rollout: Rollout,
+    axis_name: str | None,
+    learn: Learn | None = None,
+) -> tuple[RunState, Metrics]:
+    """Update the agent on a rollout, by `learn` if it is given, and count steps and episodes.
+
+    The new state may hold a `fault`. It is for the caller to keep the last good one.
+    """
+    trajectory, scores = rollout
+    discounted = run.discounted_returns
+    if agent.last_return:
+        trajectory = trajectory._replace(first_return=discounted)
+        discounted = agent.last_return(run.agent, trajectory).astype(discounted.dtype)
+    learn = learn or (lambda state, batch, key: agent.update(state, batch, key, axis_name))
+    learn = with_traffic(learn, agent) if axis_name else learn
+    state, diagnostics = learn(run.agent, trajectory, run.keys()[1])
+    state = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), state, run.agent)
+    diagnostics = {name: jnp.reshape(value, ()) for name, value in diagnostics.items()}
+
+    fault = Fault.none().unless(all_finite(diagnostics), Cause.DIAGNOSTICS)
+    fault = fault.unless(all_finite(state), Cause.STATE)
+    if isinstance(env, DeviceEnv):
+        fault = with_faults_of_env(fault, env, trajectory)
+    shards = jax.lax.axis_size(axis_name) if axis_name else 1
+    running, finished = Finished.of(run.running_returns, scores, run.recent.slots(shards))
+    lag = jnp.mean(run.agent.version - trajectory.version, dtype=float)
+    own = _ShardReport(scores.valid.sum(dtype=jnp.int32), lag, finished, fault)
+    every, size = _from_every_shard(own, axis_name)
+
+    steps, finished = every.steps.sum(dtype=jnp.int32), every.finished.merged()
+    run = run._replace(
+        agent=state,
+        running_returns=running,
+        discounted_returns=discounted,
+        recent=run.recent.adding(finished),
+        steps=run.steps.plus(steps),
+        updates=run.updates + 1,
+        fault=every.fault.worst(),
+    )
+    if "all_reduces" in diagnostics:
+        diagnostics["all_reduces"] += 1
+        diagnostics["all_reduce_bytes"] += size
+    return run, {
+        "lag": every.lag.mean(),
+        **diagnostics,
+        "updated": run.fault.cause == 0,
+        "step": run.steps.as_float(),
+        "update": run.updates,
+        "new_steps": steps,
+        "new_episodes": finished.episodes,
+        "new_returns": finished.return_sum,
+        "episode_return": run.recent.mean(),
+    }
+
+
+def _from_every_shard(own: _ShardReport, axis_name: str | None) -> tuple[_ShardReport, int]:
+    """Every shard's report, as [shard, ...] leaves, and the bytes of the all-reduce that it takes.
+
+    Each shard fills its own row of a table of zeros. The numbers go as their bits, and so exactly.
+    """
+    if axis_name is None:
+        return jax.tree.map(lambda leaf: leaf[None], own), 0
+    # The fault is computed from all that the update gave, so this waits for its all-reduces.
+    own = own._replace(lag=after(own.fault.cause.astype(float), own.lag, axis_name))
+    leaves, form = jax.tree.flatten(own)
+    words = [jnp.atleast_1d(leaf).view(jnp.int32) for leaf in leaves]
+    row = jnp.concatenate(words)
+    is_mine = jnp.arange(jax.lax.axis_size(axis_name)) == jax.lax.axis_index(axis_name)
+    table = jax.lax.psum(jnp.where(is_mine[:, None], row[None], 0), axis_name)
+    parts = jax.lax.split(table, [len(each) for each in words], axis=1)
+    unpacked = (
+        part.view(leaf.dtype).reshape(-1, *leaf.shape)
+        for part, leaf in zip(parts, leaves, strict=True)
+    )
+    return form.unflatten(unpacked), table.size * table.dtype.itemsize

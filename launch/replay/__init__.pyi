@@ -1,0 +1,3 @@
+from .sampler import require_replay_can_run
+
+__all__ = ["require_replay_can_run"]

@@ -1,0 +1,140 @@
+"""The state of runs that stays on the devices: starting, restoring, changing and saving it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...agents import AgentState
+from ...envs import Env
+from ..cluster.group import Group
+from ..compilation import Compilation, light_jit
+from ..counters import Count
+from ..faults import Fault
+from ..layout import Layout
+from ..learning import COUNTS, RunState
+from ..rollouts.episodes import RecentReturns
+from ..seeds import root_key
+from .interface import Progress, RunStart, Snapshot, Update
+
+
+class PlacedRuns:
+    """A schedule replaces `state` as it trains. It may donate it, as nothing else refers to it."""
+
+    state: RunState
+
+    def __init__(self, init: Callable[..., RunState], layout: Layout, group: Group) -> None:
+        """`init(key, axis_name)` gives one shard of a new run."""
+        self._layout, self._group, self.axes = layout, group, RunState.env_axes()
+        function = functools.partial(init, axis_name=layout.axis_name)
+        program = layout.program(function, None, self.axes, light_jit)
+        self._init = Compilation(program, layout.like(root_key(0)))
+        self.shapes: RunState = layout.shapes_of_one(self._init.outputs)
+        """Those of one run."""
+        policies, flag = layout.like((self.shapes.agent, np.zeros((), bool)))
+        choose = layout.program(_choose, None, None, light_jit)
+        self._choose = Compilation(choose, flag, policies, policies)
+
+    def start(self, starts: Sequence[RunStart]) -> None:
+        keys = self._layout.place([root_key(start.seed) for start in starts])
+        self.state, self._count = self._init.result()(keys), len(starts)
+        fresh = self._fetch(range(len(starts)))
+        pairs = [_started(run, start) for run, start in zip(fresh, starts, strict=True)]
+        self.state = self._layout.place([run for run, _ in pairs], self.axes)
+        self._best = self._layout.place([best for _, best in pairs])
+
+    def keep_as_best(self, runs: Sequence[int]) -> None:
+        chosen = self._layout.place([np.array(run in runs) for run in range(self._count)])
+        self._best = self._choose.result()(chosen, self.state.agent, self._best)
+
+    def set_floats(self, run: int, floats: Mapping[str, float]) -> None:
+        """Only the settings come to the host and go back."""
+        agent = self.state.agent
+        each = self._layout.fetch(agent.hyperparameters, range(self._count))
+        each[run] = _like(each[run], dataclasses.replace(each[run], **floats))
+        agent = agent._replace(hyperparameters=self._layout.place(each))
+        self.state = self.state._replace(agent=agent)
+
+    def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
+        pairs = zip(self._fetch(runs), self._layout.fetch(self._best, runs), strict=True)
+        return [
+            Snapshot(
+                run.agent,
+                best,
+                _saved_actors(run),
+                run.running_returns,
+                run.discounted_returns,
+                run.recent.as_tuple(),
+            )
+            for run, best in pairs
+        ]
+
+    def _fetch(self, runs: Sequence[int]) -> list[RunState]:
+        return self._layout.fetch(self._group.whole(self.state), runs)
+
+
+def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> Progress:
+    """One run's span, from its [update] metrics and the fault that it ended with, on the host."""
+    made = int(metrics["updated"].sum())
+    columns = {name: values[: made + 1].tolist() for name, values in metrics.items()}
+    counts = {name: columns.pop(name) for name in COUNTS}
+    diagnostics = [
+        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+    ]
+    updates = [
+        Update(
+            counts["new_steps"][index],
+            1,
+            counts["new_episodes"][index],
+            counts["new_returns"][index],
+            None if math.isnan(mean := counts["episode_return"][index]) else mean,
+            diagnostics[index],
+        )
+        for index in range(made)
+    ]
+    return Progress(updates, fault.error(env, diagnostics[-1]) if fault.cause else None)
+
+
+def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
+    """A new run made into the one that `start` describes, and that run's best state."""
+    own = _like(run.agent.hyperparameters, start.hyperparameters)
+    agent = best = run.agent._replace(hyperparameters=own)
+    waiting = run.waiting_policies
+    if waiting:
+        stacked = jax.tree.map(np.full_like, waiting.hyperparameters, own)
+        run = run._replace(waiting_policies=waiting._replace(hyperparameters=stacked))
+    if start.restore:
+        agent, best = start.restore("state", agent), start.restore("best", agent)
+    if start.restore and run.actors:  # Otherwise the environments begin new episodes.
+        actors = start.restore("actors", _saved_actors(run))
+        returns = ("running_returns", "discounted_returns")
+        run = run._replace(
+            waiting_policies=actors.pop("past"),
+            actors=run.actors._replace(**actors),
+            **{name: start.restore(name, getattr(run, name)) for name in returns},
+        )
+    progress = np.asarray(min(start.steps / start.total_steps, 1), agent.progress.dtype)
+    return run._replace(
+        agent=agent._replace(progress=progress),
+        recent=RecentReturns.of(start.recent_returns, len(run.recent.returns)),
+        steps=Count.of(start.steps),
+        total_steps=Count.of(start.total_steps),
+        updates=np.int32(start.updates),
+    ), best
+
+
+def _saved_actors(run: RunState) -> Any:
+    return {**run.actors._asdict(), "past": run.waiting_policies} if run.actors else ()
+
+
+def _like(arrays: Any, values: Any) -> Any:
+    return jax.tree.map(lambda like, value: np.asarray(value, like.dtype), arrays, values)
+
+
+def _choose(chosen: jax.Array, new: AgentState, old: AgentState) -> AgentState:
+    return jax.tree.map(functools.partial(jnp.where, chosen), new, old)

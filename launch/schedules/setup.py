@@ -1,0 +1,26 @@
+"""What every schedule is built from."""
+
+from typing import NamedTuple
+
+from ...agents import Agent
+from ...envs import Env
+from ..cluster.group import Group
+from ..evaluation.evaluator import Evaluator
+from ..evaluation.validation import Validation
+from ..layout import Layout
+from ..stopping import Stop, never
+
+
+class Setup(NamedTuple):
+    agent: Agent
+    env: Env
+    num_envs: int
+    """Over all shards; under Hogwild, in each worker."""
+    window: int = 100
+    """The number of episodes whose mean return is reported."""
+    validation: Validation = Validation()
+    group: Group = Group()
+    stop: Stop = never
+
+    def evaluator(self, layout: Layout | None = None) -> Evaluator:
+        return Evaluator(self.agent, self.env, self.validation.rules, self.stop, layout)

@@ -1,0 +1,214 @@
+"""Training on a device environment as pure functions: rollouts, updates, annealing and counts."""
+
+import functools
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..agents import Agent
+from ..agents.parts import env_keys, varying
+from ..envs import DeviceEnv, EnvConfig, InputError, make_env
+from .counters import Count
+from .evaluation.device import first_episode_returns
+from .learning import Metrics, RunState, learn_and_count
+from .mesh import partition_specs
+from .rollouts import device
+from .rollouts.records import Rollout
+from .seeds import Stream, device_key, root_key
+
+
+class SpanLimits(NamedTuple):
+    """Where a span of updates ends. These are traced, so other values need no new compilation."""
+
+    updates: Any
+    pause_at: Count
+    """A run waits once it has taken this many steps."""
+    rollout_length: Any = None
+    """The real steps of a rollout that is padded to more rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Made by `make_trainer`. Its methods are pure, for `jit`, `vmap`, `pmap` and `shard_map`.
+
+    To split the environments among devices, give `init` and `advance` the name of the mapped axis,
+    and every shard the same seed. The result is that of one device, to rounding.
+    """
+
+    agent: Agent
+    env: DeviceEnv
+    num_envs: int
+    steps: int
+    lag: int = 0
+    window: int = 100
+
+    def init(self, seed: Any, axis_name: str | None = None, **hyperparameters: Any) -> RunState:
+        """A new run, from an integer seed or a key.
+
+        Any of the agent's float settings can be given another value by its name, and can be
+        mapped over, as in `jax.vmap(lambda kl: trainer.init(0, max_kl=kl))`.
+        """
+        shards = jax.lax.axis_size(axis_name) if axis_name else 1
+        if self.num_envs % shards:
+            raise InputError(
+                f"{shards} shards cannot take equal shares of {self.num_envs} environments. "
+                "Change num_envs."
+            )
+        key, count = root_key(seed), self.num_envs // shards
+        run = RunState.first(self.agent, key, count, self.steps, self.window, axis_name)
+        run = run.with_hyperparameters(hyperparameters)
+        keys = env_keys(device_key(key, Stream.ENVIRONMENTS), count, axis_name)
+        actors = varying(device.reset(self.agent, self.env, keys), axis_name)
+        policy = run.agent.for_acting() if self.lag else ()
+        waiting = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self.lag, axis=0), policy)
+        return run._replace(actors=actors, waiting_policies=waiting)
+
+    def advance(
+        self, run: RunState, updates: int, axis_name: str | None = None
+    ) -> tuple[RunState, Metrics]:
+        """Make `updates` rollouts and updates. Under `jit` that number is static.
+
+        A run that has taken its steps, or has met a number that is not finite, stays as it last
+        was. In the second case `run.fault.cause` is not 0.
+
+        Returns:
+            The new state, and [update] arrays of the agent's diagnostics and of these:
+
+            - `updated`: whether the update was made. Once a run has stopped, floats are NaN.
+            - `step` and `update`: the counts so far. Steps that only reset are not counted.
+            - `episode_return`: the mean of the latest episodes, or NaN before the first.
+            - `new_steps`, `new_episodes` and `new_returns`: this rollout's steps, the episodes
+              that ended in it, and the sum of their returns.
+        """
+        # XLA would unroll a loop that it knows to be short, and the result would round otherwise.
+        limits = SpanLimits(jax.lax.optimization_barrier(jnp.int32(updates)), run.total_steps)
+        return self.span(run, limits, capacity=updates, axis_name=axis_name, end_early=False)
+
+    def evaluate(
+        self,
+        run: RunState,
+        key: Any,
+        episodes: int = 10,
+        greedy: bool = True,
+        max_steps: int = 100_000,
+    ) -> jax.Array:
+        """The [episode] returns of the run's policy, each in a new environment."""
+        seeds = jax.random.randint(root_key(key), (episodes,), 0, 2**31 - 1)
+        return first_episode_returns(self.agent, self.env, greedy, max_steps, run.agent, seeds)
+
+    def partition_specs(self, axis_name: str) -> RunState:
+        """How `shard_map` is to split a run: by environment, with the rest on every device."""
+        return partition_specs(RunState.env_axes(), axis_name)
+
+    def span(
+        self,
+        run: RunState,
+        limits: SpanLimits,
+        capacity: int,
+        rows: int = 0,
+        axis_name: str | None = None,
+        runs_axis: str | None = None,
+        end_early: bool = True,
+    ) -> tuple[RunState, Metrics]:
+        """`advance` as the host loop needs it, with metrics that have room for `capacity` updates.
+
+        It ends early once the run, or every run along the vmapped `runs_axis`, has to wait.
+        """
+        # Jitted, so that finding the shapes of the metrics and running it share one trace.
+        step = jax.jit(functools.partial(self._step, rows=rows, axis_name=axis_name))
+        blank = jax.tree.map(_blank, step.eval_shape(run, limits)[1])
+
+        def goes_on(loop: tuple[jax.Array, RunState, Metrics]) -> jax.Array:
+            index, run, _ = loop
+            wanted = index < limits.updates
+            if end_early:
+                wanted &= _may_step(run, limits)
+            return jax.lax.pmax(wanted.astype(jnp.int32), runs_axis) > 0 if runs_axis else wanted
+
+        def advance_one(loop: tuple[jax.Array, RunState, Metrics]) -> tuple[Any, ...]:
+            index, before, history = loop
+            (after, metrics), may_step = step(before, limits), _may_step(before, limits)
+            fault = _select(may_step, after.fault, before.fault)
+            run = _select(may_step & metrics["updated"], after, before)._replace(fault=fault)
+            metrics = _select(may_step, metrics, blank)
+            history = {name: history[name].at[index].set(metrics[name]) for name in metrics}
+            return index + 1, run, history
+
+        history = {name: jnp.full(capacity, value) for name, value in blank.items()}
+        return jax.lax.while_loop(goes_on, advance_one, (jnp.int32(0), run, history))[1:]
+
+    def roll_out(
+        self, run: RunState, rows: int = 0, length: Any = None, axis_name: str | None = None
+    ) -> tuple[RunState, Rollout]:
+        """The next update's rollout, which has `length` real steps if it is padded to `rows`."""
+        run = run.with_progress()
+        policy, waiting = run.agent.for_acting(), run.waiting_policies
+        if self.lag:
+            queue = jax.tree.map(lambda old, new: jnp.append(old, new[None], 0), waiting, policy)
+            policy = jax.tree.map(operator.itemgetter(0), queue)
+            waiting = jax.tree.map(operator.itemgetter(slice(1, None)), queue)
+        actors, rollout = device.collect(
+            self.agent,
+            self.env,
+            rows or run.agent.hyperparameters.rollout_length,
+            policy,
+            run.actors,
+            run.keys()[0],
+            axis_name,
+            live=length if rows else None,
+        )
+        return run._replace(actors=actors, waiting_policies=waiting), rollout
+
+    def _step(
+        self, run: RunState, limits: SpanLimits, rows: int, axis_name: str | None
+    ) -> tuple[RunState, Metrics]:
+        with jax.named_scope("rollout"):
+            run, rollout = self.roll_out(run, rows, limits.rollout_length, axis_name)
+        return learn_and_count(self.agent, self.env, run, rollout, axis_name)
+
+
+def make_trainer(
+    agent: Agent, env: DeviceEnv | str, *, num_envs: int = 16, steps: int = 1_000_000, lag: int = 0
+) -> Trainer:
+    """The pure training loop of an agent in a device environment, such as gymnax's.
+
+    Args:
+        agent: From an algorithm's `make`. Its `rollout_length` sets the size of a batch.
+        env: From `make_env`, or the name of an environment.
+        num_envs: The environments of one run, over all of its shards.
+        steps: The length of the run, over which the agent's settings are annealed.
+        lag: The number of updates by which the policy that acts is behind the learner.
+
+    >>> from shoal.agents import a2c
+    >>> env = make_env(EnvConfig("CartPole-v1"))
+    >>> trainer = make_trainer(a2c.make(env.observation_space, env.action_space), env)
+    >>> run, metrics = jax.jit(trainer.advance, static_argnums=1)(trainer.init(0), 3)
+    >>> metrics["update"].tolist()
+    [1, 2, 3]
+    """
+    built = make_env(EnvConfig(env)) if isinstance(env, str) else env
+    if not isinstance(built, DeviceEnv):
+        raise InputError(
+            f"{built.name} runs on the host, so it cannot be compiled into a trainer. "
+            "Use make_collector, and call the agent's update on what that gives."
+        )
+    if agent.replay is not None:
+        raise InputError("this agent learns from a replay buffer. Train it with shoal.train.")
+    if min(num_envs, steps) < 1 or lag < 0:
+        raise InputError("num_envs and steps must be at least 1, and lag at least 0.")
+    return Trainer(agent, built, num_envs, int(steps), lag)
+
+
+def _may_step(run: RunState, limits: SpanLimits) -> jax.Array:
+    return run.active & run.steps.is_below(limits.pause_at)
+
+
+def _select(condition: jax.Array, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(functools.partial(jnp.where, condition), chosen, otherwise)
+
+
+def _blank(like: jax.ShapeDtypeStruct) -> jax.Array:
+    return jnp.array(jnp.nan if jnp.issubdtype(like.dtype, jnp.floating) else 0, like.dtype)
