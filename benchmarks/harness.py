@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from typing import Any
 
 import psutil
 
-SHOAL = Path(sys.executable).with_name("shoal")
+SHOAL = shutil.which("shoal", path=Path(sys.executable).parent) or "shoal"
 TAKING_TURNS = "BENCHMARK_TAKES_TURNS"
 """A variable that tells a case to wait for a line on its input before it is timed."""
 
