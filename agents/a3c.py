@@ -17,7 +17,12 @@ class Hyperparameters(impala.Hyperparameters):
     """A3C's settings: IMPALA's, with short rollouts, the paper's RMSProp and no correction."""
 
     rollout_length: settings.RolloutLength = 5
-    vtrace: Annotated[bool, Setting("Learn at the newest weights, from V-trace targets.")] = False
+    vtrace: Annotated[
+        bool,
+        Setting(
+            "Correct for stale rollouts with V-trace, and take gradients at the newest weights."
+        ),
+    ] = False
     learning_rate: settings.LearningRate = 7e-4
     epsilon_in_root: settings.EpsilonInRoot = True
 

@@ -22,10 +22,14 @@ class Hyperparameters(q_learning.Hyperparameters):
     explore_mix: settings.ExploreMix = False
     optimizer: settings.Optimizer = "adam"
     learning_rate: settings.LearningRate = 1e-4
-    replay_size: Annotated[int, Setting("Steps that the replay buffer keeps.", 1)] = 100_000
-    replay_start: Annotated[int, Setting("Steps that it gathers before learning.", 0)] = 1000
-    batch_size: Annotated[int, Setting("Replayed steps in a minibatch.", 1)] = 32
-    minibatches: Annotated[int, Setting("Gradient steps after each rollout.", 1)] = 1
+    replay_size: Annotated[int, Setting("The number of steps that the replay buffer keeps.", 1)] = (
+        100_000
+    )
+    replay_start: Annotated[int, Setting("Collect this many steps before learning begins.", 0)] = (
+        1000
+    )
+    batch_size: Annotated[int, Setting("The number of replayed steps in each minibatch.", 1)] = 32
+    minibatches: Annotated[int, Setting("The number of gradient steps after each rollout.", 1)] = 1
 
 
 def make(

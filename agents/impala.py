@@ -21,9 +21,19 @@ class Hyperparameters(descent.Hyperparameters):
 
     rollout_length: settings.RolloutLength = 20
     trace_lambda: settings.Lambda = 1.0
-    vtrace: Annotated[bool, Setting("Correct for lag; without, every weight is 1.")] = True
-    max_rho: Annotated[float, Setting("Clip on the weight of a step's own error.", above=0)] = 1.0
-    max_c: Annotated[float, Setting("Clip on the weights along a trace.", above=0)] = 1.0
+    vtrace: Annotated[
+        bool,
+        Setting("Correct for policy lag with V-trace. Without it, every importance weight is 1."),
+    ] = True
+    max_rho: Annotated[
+        float,
+        Setting(
+            "V-trace's rho-bar: the cap on the importance weight of a step's own error.", above=0
+        ),
+    ] = 1.0
+    max_c: Annotated[
+        float, Setting("V-trace's c-bar: the cap on the importance weights along a trace.", above=0)
+    ] = 1.0
     entropy_bonus: settings.EntropyBonus = 0.01
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False

@@ -29,15 +29,39 @@ class Hyperparameters(descent.Hyperparameters):
 
     rollout_length: settings.RolloutLength = 128
     gae_lambda: settings.Lambda = 0.95
-    epochs: Annotated[int, Setting("Passes over the batch.", 1)] = 4
-    minibatches: Annotated[int, Setting("Steps, and all-reduces, per pass.", 1)] = 4
-    objective: Annotated[Literal["clip", "adaptive_kl"], Setting("What limits a step.")] = "clip"
-    clip: Annotated[float, Setting("clip: how far a ratio may gain from 1.", above=0)] = 0.2
-    clip_decay: Annotated[float, Setting("Share of it gone by the end.", 0, at_most=1)] = 0.0
-    target_kl: Annotated[float, Setting("adaptive_kl: the KL to aim for.", above=0)] = 0.01
-    stop_kl: Annotated[float, Setting("End an update at a KL above this; 0 never does.", 0)] = 0.0
-    max_weight: Annotated[float, Setting("Clip on the weights that correct for lag.", 1)] = 10.0
-    value_clip: Annotated[float, Setting("How far a value may gain; 0 for no limit.", 0)] = 0.0
+    epochs: Annotated[int, Setting("The number of passes over each batch.", 1)] = 4
+    minibatches: Annotated[
+        int,
+        Setting(
+            "The number of minibatches in a pass. Each is one gradient step and one all-reduce.", 1
+        ),
+    ] = 4
+    objective: Annotated[
+        Literal["clip", "adaptive_kl"],
+        Setting("Limit the policy's change by clipping the ratio, or by a KL penalty that adapts."),
+    ] = "clip"
+    clip: Annotated[
+        float,
+        Setting(
+            "The clip range: how far from 1 a probability ratio may move and still gain.", above=0
+        ),
+    ] = 0.2
+    clip_decay: Annotated[
+        float,
+        Setting("Anneal the clip range linearly by this fraction over the run.", 0, at_most=1),
+    ] = 0.0
+    target_kl: Annotated[
+        float, Setting("The KL per update that the adaptive_kl objective aims for.", above=0)
+    ] = 0.01
+    stop_kl: Annotated[
+        float, Setting("End an update early once its KL exceeds this; 0 never does.", 0)
+    ] = 0.0
+    max_weight: Annotated[
+        float, Setting("The cap on the importance weights that correct for policy lag.", 1)
+    ] = 10.0
+    value_clip: Annotated[
+        float, Setting("The clip range of the critic's values; 0 turns value clipping off.", 0)
+    ] = 0.0
     entropy_bonus: settings.EntropyBonus = 0.0
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False

@@ -33,16 +33,26 @@ _FACTOR = "exploration"  # The part of a recurrent learner's carry that is not t
 class Hyperparameters(descent.Hyperparameters):
     """The Q-learners' settings."""
 
-    target_every: Annotated[int, Setting("Gradient steps between copies to the target.", 1)] = 2000
-    double_q: Annotated[bool, Setting("The online network chooses the target's action.")] = False
-    dueling: Annotated[bool, Setting("Q is a state's value plus an advantage.")] = False
+    target_every: Annotated[
+        int,
+        Setting("Copy the online network to the target network every this many gradient steps.", 1),
+    ] = 2000
+    double_q: Annotated[
+        bool, Setting("Use double Q-learning: the online network chooses the target's action.")
+    ] = False
+    dueling: Annotated[
+        bool, Setting("Use a dueling network: Q is the state's value plus the action's advantage.")
+    ] = False
     huber: settings.Huber = 0.0
     explore_final: Annotated[
-        float, Setting("The chance of a random action, once annealed from 1.", 0, at_most=1)
+        float,
+        Setting(
+            "The final chance of a random action, to which it is annealed from 1.", 0, at_most=1
+        ),
     ] = 0.1
     explore_mix: settings.ExploreMix = True
     explore_share: Annotated[
-        float, Setting("Share of the run that the annealing takes.", 0, at_most=1)
+        float, Setting("The fraction of the run over which exploration is annealed.", 0, at_most=1)
     ] = 0.1
     epsilon_in_root: settings.EpsilonInRoot = True
     max_gradient_norm: settings.MaxGradientNorm = 10.0

@@ -35,20 +35,50 @@ class Hyperparameters:
     rollout_length: settings.RolloutLength = 128
     gamma: settings.Gamma = 0.99
     gae_lambda: settings.Lambda = 0.95
-    max_kl: Annotated[float, Setting("Trust region: the most mean KL per step.", above=0)] = 0.01
-    kl_decay: Annotated[float, Setting("Share of max_kl gone by the end.", 0, at_most=1)] = 0.0
+    max_kl: Annotated[
+        float,
+        Setting(
+            "The trust region: the largest mean KL divergence that an update may cause.", above=0
+        ),
+    ] = 0.01
+    kl_decay: Annotated[
+        float, Setting("Anneal max_kl linearly by this fraction over the run.", 0, at_most=1)
+    ] = 0.0
     entropy_bonus: settings.EntropyBonus = 0.0
-    cg_steps: Annotated[int, Setting("Most conjugate-gradient steps.", 1)] = 10
-    cg_damping: Annotated[float, Setting("Added to the Fisher matrix's diagonal.", 0)] = 0.1
-    damping_rise: Annotated[float, Setting("Damping gained by the end.", 0)] = 0.0
-    cg_tolerance: Annotated[float, Setting("Relative residual that ends CG.", 0, below=1)] = 1e-3
-    fisher_stride: Annotated[int, Setting("Fisher products use one row in this many.", 1)] = 4
-    max_backtracks: Annotated[int, Setting("Most times that a step is shrunk.", 0)] = 10
-    backtrack_ratio: Annotated[float, Setting("Each shrinks it by this.", above=0, below=1)] = 0.8
-    critic_epochs: Annotated[int, Setting("The critic's passes over the batch.", 1)] = 5
-    critic_minibatches: Annotated[int, Setting("Its steps, and all-reduces, per pass.", 1)] = 4
+    cg_steps: Annotated[
+        int, Setting("The largest number of conjugate-gradient steps in an update.", 1)
+    ] = 10
+    cg_damping: Annotated[
+        float, Setting("The damping that is added to the Fisher matrix's diagonal.", 0)
+    ] = 0.1
+    damping_rise: Annotated[
+        float, Setting("Raise cg_damping linearly by this amount over the run.", 0)
+    ] = 0.0
+    cg_tolerance: Annotated[
+        float,
+        Setting("End conjugate gradients once the relative residual is below this.", 0, below=1),
+    ] = 1e-3
+    fisher_stride: Annotated[
+        int, Setting("Compute Fisher-vector products on one step in this many.", 1)
+    ] = 4
+    max_backtracks: Annotated[
+        int, Setting("The largest number of times that the line search shrinks a step.", 0)
+    ] = 10
+    backtrack_ratio: Annotated[
+        float,
+        Setting("The factor by which the line search shrinks a step each time.", above=0, below=1),
+    ] = 0.8
+    critic_epochs: Annotated[
+        int, Setting("The number of the critic's passes over each batch.", 1)
+    ] = 5
+    critic_minibatches: Annotated[
+        int,
+        Setting("The number of minibatches in a pass of the critic. Each is one all-reduce.", 1),
+    ] = 4
     critic_rate: Annotated[float, Setting("The critic's Adam learning rate.", above=0)] = 1e-3
-    critic_decay: Annotated[float, Setting("Share of it gone by the end.", 0, at_most=1)] = 0.0
+    critic_decay: Annotated[
+        float, Setting("Anneal critic_rate linearly by this fraction over the run.", 0, at_most=1)
+    ] = 0.0
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0

@@ -26,11 +26,18 @@ class EvalConfig:
     """How policies are scored during a run, and by default afterwards."""
 
     every: Annotated[
-        int, Setting("Steps between evaluations; 0 for none.", 0, at_most=_MOST_STEPS)
+        int,
+        Setting("Evaluate the policy every this many steps; 0 never does.", 0, at_most=_MOST_STEPS),
     ] = 100_000
-    episodes: Annotated[int, Setting("Episodes in each.", 1, at_most=100_000)] = 10
-    greedy: Annotated[bool, Setting("Take the likeliest action, not a sampled one.")] = True
-    max_steps: Annotated[int, Setting("Cut off an episode that runs this long.", 1)] = 100_000
+    episodes: Annotated[
+        int, Setting("The number of episodes in each evaluation.", 1, at_most=100_000)
+    ] = 10
+    greedy: Annotated[
+        bool, Setting("Evaluate with the likeliest action in place of a sampled one.")
+    ] = True
+    max_steps: Annotated[
+        int, Setting("Cut off an evaluation episode after this many steps.", 1)
+    ] = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,21 +46,47 @@ class AdaptConfig:
 
     rule: Annotated[
         Literal["none", "reward", "noise"],
-        Setting("The rule that changes the batch in training, if any."),
+        Setting("The rule that adapts the batch size during training, if any."),
     ] = "none"
-    every: Annotated[int, Setting("Updates between changes of the batch.", 1)] = 10
-    smallest: Annotated[int, Setting("The least steps in a batch.", 1)] = 1200
-    largest: Annotated[int, Setting("The most steps in a batch.", 1)] = 20_000
-    margin: Annotated[float, Setting("reward: the share by which a return must rise.", 0)] = 0.0
-    step: Annotated[int, Setting("reward: steps that a change adds or takes.", 0)] = 300
+    every: Annotated[int, Setting("Adapt the batch size every this many updates.", 1)] = 10
+    smallest: Annotated[
+        int, Setting("The smallest batch, in steps, that the rule may choose.", 1)
+    ] = 1200
+    largest: Annotated[
+        int, Setting("The largest batch, in steps, that the rule may choose.", 1)
+    ] = 20_000
+    margin: Annotated[
+        float,
+        Setting(
+            "For the reward rule: the fraction by which the return must rise to count as progress.",
+            0,
+        ),
+    ] = 0.0
+    step: Annotated[
+        int,
+        Setting(
+            "For the reward rule: the steps that one change adds to the batch or takes from it.", 0
+        ),
+    ] = 300
     kl_step: Annotated[
-        float, Setting("reward: what a change adds to the trust region, or takes.", 0)
+        float,
+        Setting(
+            "For the reward rule: what one change adds to the trust region or takes from it.", 0
+        ),
     ] = 0.0005
     min_kl: Annotated[
         float,
-        Setting("reward: the smallest trust region. The agent's own is the largest.", above=0),
+        Setting(
+            "For the reward rule: the smallest trust region. The agent's setting is the largest.",
+            above=0,
+        ),
     ] = 1e-3
-    share: Annotated[float, Setting("noise: the batch over the noise scale.", above=0)] = 0.25
+    share: Annotated[
+        float,
+        Setting(
+            "For the noise rule: the batch size as a fraction of the gradient noise scale.", above=0
+        ),
+    ] = 0.25
 
 
 @dataclass(frozen=True)
@@ -71,21 +104,42 @@ class RunConfig:
     steps: Annotated[
         int, Setting("Agent steps to train for, such as 200k or 1M.", 1, at_most=_MOST_STEPS)
     ] = 1_000_000
-    seed: Annotated[int, Setting("Decides all randomness.", 0, at_most=2**63 - 1)] = 0
+    seed: Annotated[
+        int,
+        Setting("The seed from which all of the run's randomness follows.", 0, at_most=2**63 - 1),
+    ] = 0
     devices: Annotated[
-        int, Setting("Devices for each process; a CPU is split.", 1, at_most=1024)
+        int,
+        Setting(
+            "The number of devices in each process. A CPU is split into this many.", 1, at_most=1024
+        ),
     ] = 1
     schedule: Annotated[
         Literal["sync", "pipelined", "hogwild"],
-        Setting("Act and learn in turn, at once, or in workers that share parameters."),
+        Setting(
+            "Act and learn in turn (sync), at once (pipelined), or in workers that share their "
+            "parameters (hogwild)."
+        ),
     ] = "sync"
     workers: Annotated[
-        int, Setting("hogwild: processes; 0 for one a physical core, up to 16.", 0, at_most=1024)
+        int,
+        Setting(
+            "The number of Hogwild worker processes; 0 gives one for each physical core, up to 16.",
+            0,
+            at_most=1024,
+        ),
     ] = 0
-    log_every: Annotated[int, Setting("Updates between rows of metrics.", 1)] = 1
-    checkpoint_seconds: Annotated[float, Setting("Time between checkpoints.", 0)] = 60.0
+    log_every: Annotated[int, Setting("Write a row of metrics every this many updates.", 1)] = 1
+    checkpoint_seconds: Annotated[
+        float, Setting("Save a checkpoint every this many seconds.", 0)
+    ] = 60.0
     processes: Annotated[
-        int, Setting("Processes to spread the work over, on any machines.", 1, at_most=4096)
+        int,
+        Setting(
+            "The number of processes to spread the run over, on one machine or several.",
+            1,
+            at_most=4096,
+        ),
     ] = 1
     cluster: ClusterConfig = dataclasses.field(default_factory=ClusterConfig)
     adapt: AdaptConfig = dataclasses.field(default_factory=AdaptConfig)

@@ -17,17 +17,28 @@ class EnvConfig:
 
     name: Annotated[str, Setting("The environment; see `shoal list envs`.")]
     backend: Annotated[
-        Backend, Setting("Where the name is looked up; auto tries each in turn.")
+        Backend, Setting("The library in which env.name is looked up; auto tries each in turn.")
     ] = "auto"
     num_envs: Annotated[
-        int, Setting("Environments over all devices; hogwild: in each worker.", at_least=1)
+        int,
+        Setting(
+            "The number of environments over all devices, or in each Hogwild worker.", at_least=1
+        ),
     ] = 16
     max_episode_steps: Annotated[
-        int, Setting("Time limit of an episode; 0 keeps the environment's own.", at_least=0)
+        int,
+        Setting(
+            "Truncate episodes after this many steps; 0 keeps the environment's own limit.",
+            at_least=0,
+        ),
     ] = 0
     threads: Annotated[
         int,
-        Setting("envpool: threads for each actor; 0 shares the cores out.", 0, at_most=1024),
+        Setting(
+            "The number of envpool threads for each actor; 0 divides the cores among the actors.",
+            0,
+            at_most=1024,
+        ),
     ] = 0
     subprocesses: Annotated[
         Literal["auto", "always", "never"],

@@ -10,7 +10,7 @@ from shoal.envs import EnvConfig
 from shoal.launch.cluster.addresses import Address
 from shoal.launch.cluster.config import ClusterConfig
 from shoal.launch.cluster.group import Group
-from shoal.launch.cluster.joining import Seat, joined
+from shoal.launch.cluster.joining import Membership, joined
 from shoal.launch.mesh import make_mesh
 from shoal.launch.rollouts.actor_config import ActorConfig
 
@@ -33,7 +33,7 @@ def alone(case):
 
 if __name__ == "__main__":
     address, rank, path, *cases = sys.argv[1:]
-    seat = Seat(Address.parse(address), int(rank), 2)
-    with joined(seat, DEVICES, ClusterConfig(), lambda: False) as group:
+    membership = Membership(Address.parse(address), int(rank), 2)
+    with joined(membership, DEVICES, ClusterConfig(), lambda: False) as group:
         group.connect(make_mesh(DEVICES, 2))
         np.savez(path, *[outcome(case, DEVICES, group) for case in cases])

@@ -4,31 +4,69 @@ from typing import Annotated, Literal
 
 from ...envs import Setting
 
-RolloutLength = Annotated[int, Setting("Steps of each environment per update.", 1)]
-Gamma = Annotated[float, Setting("Discount.", 0, at_most=1)]
-Lambda = Annotated[float, Setting("Trade of bias (0) for variance (1) in returns.", 0, at_most=1)]
-EntropyBonus = Annotated[float, Setting("Weight of entropy in the objective.", 0)]
-NormalizeObservations = Annotated[bool, Setting("By each element's running moments.")]
-ScaleRewards = Annotated[bool, Setting("By the running size of the return.")]
+RolloutLength = Annotated[
+    int, Setting("The number of steps that each environment takes for one update.", 1)
+]
+Gamma = Annotated[float, Setting("The discount factor.", 0, at_most=1)]
+Lambda = Annotated[
+    float,
+    Setting(
+        "The lambda of GAE or of the lambda-return: 0 has the least variance, 1 the least bias.",
+        0,
+        at_most=1,
+    ),
+]
+EntropyBonus = Annotated[float, Setting("The weight of the policy's entropy in the objective.", 0)]
+NormalizeObservations = Annotated[
+    bool, Setting("Normalise each element of an observation by its running mean and variance.")
+]
+ScaleRewards = Annotated[
+    bool, Setting("Divide rewards by a running estimate of the size of the discounted return.")
+]
 CarryReturns = Annotated[
     bool,
     Setting(
         "Carry the return that scales rewards from one rollout to the next.", in_older_runs=False
     ),
 ]
-ChunkSize = Annotated[int, Setting("Rows computed at once; 0 suits the device.", 0)]
+ChunkSize = Annotated[
+    int,
+    Setting(
+        "Apply the network to this many rows at a time, to save memory; 0 chooses for the device.",
+        0,
+    ),
+]
 
 # Of agents that descend one loss.
-ValueWeight = Annotated[float, Setting("Weight of half the critic's squared error.", 0)]
-SharedTorso = Annotated[bool, Setting("Policy and critic are two heads on one torso.")]
+ValueWeight = Annotated[
+    float, Setting("The weight in the loss of half the critic's squared error.", 0)
+]
+SharedTorso = Annotated[bool, Setting("Make the policy and the critic two heads on one torso.")]
 Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
-LearningRate = Annotated[float, Setting("The optimiser's step size at the start.", above=0)]
-RateDecay = Annotated[float, Setting("Share of the learning rate gone by the end.", 0, at_most=1)]
-Epsilon = Annotated[float, Setting("Added to the optimiser's root mean square.", above=0)]
-EpsilonInRoot = Annotated[bool, Setting("rmsprop: as in A3C, with no bias correction.")]
-MaxGradientNorm = Annotated[float, Setting("Longer gradients are scaled down; 0 never does.", 0)]
+LearningRate = Annotated[float, Setting("The learning rate at the start of the run.", above=0)]
+RateDecay = Annotated[
+    float, Setting("Anneal the learning rate linearly by this fraction over the run.", 0, at_most=1)
+]
+Epsilon = Annotated[
+    float, Setting("The epsilon that the optimiser adds to its root mean square.", above=0)
+]
+EpsilonInRoot = Annotated[
+    bool,
+    Setting("For rmsprop: add epsilon inside the root and make no bias correction, as A3C does."),
+]
+MaxGradientNorm = Annotated[
+    float, Setting("Clip the gradient's global norm to this; 0 turns clipping off.", 0)
+]
 MeasureNoise = Annotated[bool, Setting("Log the gradient noise scale, at some cost in speed.")]
 
 # Of the Q-learners.
-Huber = Annotated[float, Setting("Errors beyond this cost linearly; 0 for none.", 0)]
-ExploreMix = Annotated[bool, Setting("Each episode takes 1, 0.1 or 5 times explore_final.")]
+Huber = Annotated[
+    float,
+    Setting(
+        "The Huber loss's threshold, beyond which errors cost linearly; 0 gives the squared error.",
+        0,
+    ),
+]
+ExploreMix = Annotated[
+    bool, Setting("Give each episode a final exploration rate of 1, 0.1 or 5 times explore_final.")
+]

@@ -31,7 +31,9 @@ def _settings_command(
         **{short: settings[key] for short, key in SHORT_FOR.items()},
         "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
         "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
-        "preset": Field(str, None, Setting("Use this preset, or none; see `shoal list presets`.")),
+        "preset": Field(
+            str, None, Setting("Start from this preset, or from none; see `shoal list presets`.")
+        ),
         "quiet": Field(bool, None, Setting("Show no progress.")),
         **own,
     }
@@ -58,8 +60,14 @@ def train(arguments: Sequence[str]) -> int:
     own = {
         "resume": Field(str, None, Setting("Go on with the run in this folder.")),
         "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
-        "coordinator": Field(str, None, Setting("Be one rank, and meet the rest at HOST:PORT.")),
-        "rank": Field(int, None, Setting("Which one, from 0, unless srun or mpirun says.")),
+        "coordinator": Field(
+            str, None, Setting("Run as one rank of a job whose rank 0 listens at HOST:PORT.")
+        ),
+        "rank": Field(
+            int,
+            None,
+            Setting("This process's rank, from 0. Under srun or mpirun it can be left out."),
+        ),
     }
     usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
     about = (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...envs import ERROR_PREFIX, InputError
 from ...launch import Stop
-from ...launch.cluster import ClusterConfig, Job, LocalJob, Orders
+from ...launch.cluster import ClusterConfig, Job, JobRequest, LocalJob
 
 _EXTRAS = {"submitit": "slurm", "ray": "ray"}
 
@@ -22,28 +22,30 @@ def tied_entry() -> list[str]:
     return ["-P", "-m", f"{__package__}.tied_command", json.dumps([*filter(os.path.isdir, own)])]
 
 
-def orders_for(command: list[str], size: int, logs: Path, seated: bool = True) -> Orders:
-    return Orders([*tied_entry(), *command], size, str(logs.absolute()), str(Path.cwd()), seated)
+def job_request(command: list[str], size: int, logs: Path, in_group: bool = True) -> JobRequest:
+    return JobRequest(
+        [*tied_entry(), *command], size, str(logs.absolute()), str(Path.cwd()), in_group
+    )
 
 
-def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[Orders], Job]:
+def launcher(cluster: ClusterConfig, stop: Stop) -> Callable[[JobRequest], Job]:
     """Raises `InputError` if the cluster's library is not installed."""
     with _needing_extras():
         if cluster.name == "slurm":
             from ...launch.cluster import SlurmJob
 
-            return lambda orders: SlurmJob(orders, cluster)
+            return lambda request: SlurmJob(request, cluster)
         if cluster.name == "ray":
             from ...launch.cluster import RayJob
 
-            return lambda orders: RayJob(orders, cluster, stop)
+            return lambda request: RayJob(request, cluster, stop)
     return LocalJob
 
 
-def slurm_script(orders: Orders, cluster: ClusterConfig) -> str:
+def slurm_script(request: JobRequest, cluster: ClusterConfig) -> str:
     with _needing_extras():
         from ...launch.cluster import job_script
-    return job_script(orders, cluster)
+    return job_script(request, cluster)
 
 
 class Output:

@@ -1,4 +1,4 @@
-"""Taking part in a run as one of its ranks: the seat, the checks at the door, and the log."""
+"""Joins the process group, checks that all ranks have the same config, and opens this rank's log."""
 
 import contextlib
 import datetime
@@ -12,12 +12,20 @@ from typing import Any
 from ...configs import RunConfig, parse_value, to_settings
 from ...envs import InputError, Setting
 from ...launch import Stop
-from ...launch.cluster import Address, ClusterConfig, Group, Seat, joined, log_path, rank_and_size
+from ...launch.cluster import (
+    Address,
+    ClusterConfig,
+    Group,
+    Membership,
+    joined,
+    log_path,
+    rank_and_size,
+)
 from ...launch.machine import available_cores
 from ..runs.folder import RunFolder, versions
 from ..training.request import Request
 
-# A machine may choose these for itself.
+# Settings that may differ between ranks, as they do not change what is learnt.
 _OWN = (
     "cluster.",
     "env.threads",
@@ -43,7 +51,7 @@ def as_rank(
     if rank >= (size := given.get("processes", 1)):
         raise InputError(f"rank must be below processes ({size}), not {rank}. Ranks count from 0.")
     cluster = ClusterConfig.among(given)
-    with joined(Seat(address, rank, size), given.get("devices", 1), cluster, stop) as group:
+    with joined(Membership(address, rank, size), given.get("devices", 1), cluster, stop) as group:
         group.require_same(versions(), "Install the same versions on every machine.")
         config = request.resolve()
         shared = {key: v for key, v in to_settings(config).items() if not key.startswith(_OWN)}
@@ -66,7 +74,7 @@ class RankLog:
                 f"{socket.gethostname()}, with {available_cores()} core(s)"
             )
             if not self._is_standard_error():
-                watchdog.last_words = self.write
+                watchdog.on_failure = self.write
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:

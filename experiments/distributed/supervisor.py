@@ -10,7 +10,7 @@ from typing import Any
 from ...configs import RunConfig
 from ...envs import InputError, RunError
 from ...launch import Stop, share_gpus
-from ...launch.cluster import Ending, Job, Orders, log_path
+from ...launch.cluster import Job, JobRequest, RankExit, log_path
 from ...launch.machine import describe_status
 from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.files import stage, write_atomically
@@ -19,7 +19,7 @@ from ..runs.metrics import Callback, Follower, Row
 from ..runs.writer import CANNOT_WRITE, explaining_failed_run_writes
 from ..training.progress import ProgressDisplay
 from ..training.request import Request, resumed_from, summary_if_finished
-from .delegation import Output, launcher, orders_for, slurm_script
+from .delegation import Output, job_request, launcher, slurm_script
 
 _POLL_SECONDS = 0.2
 _log = logging.getLogger("shoal")
@@ -84,38 +84,41 @@ def job_script(request: Request) -> str:
         raise InputError("--dry_run prints a Slurm job. Add --cluster=slurm, or leave it out.")
     named = request.resume or request.out
     folder = RunFolder.first_free(config) if named is None else RunFolder(named)
-    return slurm_script(_orders(folder, config.processes), config.cluster)
+    return slurm_script(_job_request(folder, config.processes), config.cluster)
 
 
-def _orders(folder: RunFolder, size: int) -> Orders:
+def _job_request(folder: RunFolder, size: int) -> JobRequest:
     command = ["train", f"--resume={folder.path.absolute()}", "--quiet"]
-    return orders_for(command, size, folder.logs)
+    return job_request(command, size, folder.logs)
 
 
 def _attempt(
-    launch: Callable[[Orders], Job], folder: RunFolder, size: int, rows: Follower, stop: Stop
+    launch: Callable[[JobRequest], Job], folder: RunFolder, size: int, rows: Follower, stop: Stop
 ) -> str | None:
     """Run one job to its end. Returns why it failed, or raises if a rank refused its input."""
     outputs, interrupted = [Output(log_path(folder.logs, rank)) for rank in range(size)], False
-    with contextlib.closing(launch(_orders(folder, size))) as job:
-        ending = None
-        while ending is None:
+    with contextlib.closing(launch(_job_request(folder, size))) as job:
+        rank_exit = None
+        while rank_exit is None:
             time.sleep(_POLL_SECONDS)
             if stop() and not interrupted:
                 job.interrupt()
                 interrupted = True
-            ending = job.poll()
+            rank_exit = job.poll()
             rows.catch_up()
-    if not ending.failed:
+    if not rank_exit.failed:
         return None
-    cause = _cause(ending, outputs[ending.rank])
-    if ending.status == 2:
+    cause = _cause(rank_exit, outputs[rank_exit.rank])
+    if rank_exit.status == 2:
         raise InputError(cause)
     return cause if CANNOT_WRITE in cause else cause.rstrip(".")
 
 
-def _cause(ending: Ending, output: Output) -> str:
+def _cause(rank_exit: RankExit, output: Output) -> str:
     """What the rank said as it ended, or else how it ended."""
-    if ending.status is None:
-        return f"rank {ending.rank} was lost, with its node or its worker"
-    return output.last_error() or f"rank {ending.rank} ended with {describe_status(ending.status)}"
+    if rank_exit.status is None:
+        return f"rank {rank_exit.rank} was lost, with its node or its worker"
+    return (
+        output.last_error()
+        or f"rank {rank_exit.rank} ended with {describe_status(rank_exit.status)}"
+    )

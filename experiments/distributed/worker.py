@@ -13,24 +13,31 @@ def work(parent: Parent) -> None:
     from ...launch import Stopped, configure_cpu
     from ...launch.profiling import Trace
     from ...launch.rollouts import on_host
-    from ...launch.schedules.hogwild import Assignment, Notes, Worker, attach
+    from ...launch.schedules.hogwild import Assignment, Reporter, Worker, attach
     from ..experiment import Experiment
 
     configure_cpu(1)
-    orders, job = parent.orders, Assignment(*parent.orders["job"])
-    experiment = Experiment.build(from_settings(orders["settings"]))
+    instructions, job = parent.instructions, Assignment(*parent.instructions["job"])
+    experiment = Experiment.build(from_settings(instructions["settings"]))
     config, agent, env = experiment.config, experiment.agent, on_host(experiment.env)
-    shared = attach(orders["memory"], experiment.state_shapes(), job.workers)
+    shared = attach(instructions["memory"], experiment.state_shapes(), job.workers)
 
     def train() -> None:
         with contextlib.closing(Worker(agent, env, shared, config.hogwild, job)) as worker:
-            worker.rehearse()
+            worker.warm_up()
             gc.freeze()
             gc.enable()
             parent.wait_for_start()
-            notes, trace = Notes(job.num_envs, parent.send), Trace(orders["trace"], range(5, 10))
-            with contextlib.closing(notes), contextlib.closing(trace), contextlib.suppress(Stopped):
-                worker.run(notes, parent.gone.is_set, trace.step)
+            reporter, trace = (
+                Reporter(job.num_envs, parent.send),
+                Trace(instructions["trace"], range(5, 10)),
+            )
+            with (
+                contextlib.closing(reporter),
+                contextlib.closing(trace),
+                contextlib.suppress(Stopped),
+            ):
+                worker.run(reporter, parent.gone.is_set, trace.step)
 
     env.hangs.run_and_poll(train)
 

@@ -6,13 +6,21 @@ from ...configs import Field
 from ...envs import Setting
 
 FIELDS = {
-    "out": Field(str, "report.html", Setting("The page. Figures go to a folder beside it.")),
+    "out": Field(
+        str, "report.html", Setting("The HTML file to write. Figures go to a folder beside it.")
+    ),
     "metric": Field(
         Literal["episode_return", "eval_return"],
         "episode_return",
-        Setting("Training's return, or that of its evaluations."),
+        Setting("Plot the returns of training episodes, or those of the evaluations."),
     ),
     "threshold": Field(
-        float, None, Setting("The return to time; by default 90% of the best gain.", -1e30)
+        float,
+        None,
+        Setting(
+            "Report the steps and time to reach this return; by default, 90% of the "
+            "best improvement.",
+            -1e30,
+        ),
     ),
 }

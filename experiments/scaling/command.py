@@ -13,8 +13,8 @@ from ..experiment import Experiment
 from ..runs.files import write_atomically, write_json
 from ..runs.folder import RunFolder
 from ..training.interruption import StopRequest
-from .campaign import Campaign
-from .machine import Machine
+from .measuring.campaign import Campaign
+from .measuring.machine import Machine
 from .options import FIELDS, Options
 from .page import render
 from .report import make_report

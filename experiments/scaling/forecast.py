@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .measuring.plan import BASE, Trial
+from .measuring.trials import Sample
 from .model import Asynchronous, Fit, Model, Setup, Synchronous
-from .plan import BASE, Trial
-from .trials import Sample
 
 COUNTS = [2**power for power in range(11)]
 _LIMITS_AT = (128, 1024)

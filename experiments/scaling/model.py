@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .links import Link
-from .plan import BASE, Trial
-from .trials import Sample
+from .measuring.links import Link
+from .measuring.plan import BASE, Trial
+from .measuring.trials import Sample
 
 ROLLOUT = ("environment", "inference", "transfer")
 Terms = dict[str, float]

@@ -7,16 +7,54 @@ from ...envs import InputError, Setting
 
 _BUDGETS = 10, 86_400
 FIELDS = {
-    "budget": Field(str, "5m", Setting("Time for everything, such as 60s.")),
-    "repeats": Field(int, 5, Setting("Most timings of each trial.", 1, at_most=100)),
-    "latency": Field(str, None, Setting("Between machines, one way, such as 50us; or loopback's.")),
-    "bandwidth": Field(str, None, Setting("Between machines, such as 10Gbit; or loopback's.")),
-    "all_reduce": Field(Literal["ring", "tree"], "ring", Setting("Its form between machines.")),
-    "machine_cores": Field(int, None, Setting("Cores in each machine; by default as here.", 1)),
-    "noise_scale": Field(
-        float, None, Setting("As a whole run logged it; or the trials'.", above=0)
+    "budget": Field(str, "5m", Setting("The time allowed for the whole study, such as 60s.")),
+    "repeats": Field(
+        int, 5, Setting("The largest number of times that each trial is timed.", 1, at_most=100)
     ),
-    "fit_up_to": Field(int, 1024, Setting("Larger counts only check the forecast.", 1)),
+    "latency": Field(
+        str,
+        None,
+        Setting(
+            "The one-way latency between machines, such as 50us; by default, as "
+            "measured on loopback."
+        ),
+    ),
+    "bandwidth": Field(
+        str,
+        None,
+        Setting(
+            "The bandwidth between machines, such as 10Gbit; by default, as measured on loopback."
+        ),
+    ),
+    "all_reduce": Field(
+        Literal["ring", "tree"],
+        "ring",
+        Setting("The all-reduce algorithm that the forecast assumes between machines."),
+    ),
+    "machine_cores": Field(
+        int,
+        None,
+        Setting(
+            "The number of cores in each machine of the forecast; by default, this machine's.", 1
+        ),
+    ),
+    "noise_scale": Field(
+        float,
+        None,
+        Setting(
+            "The gradient noise scale that a full run logged; by default, the trials measure it.",
+            above=0,
+        ),
+    ),
+    "fit_up_to": Field(
+        int,
+        1024,
+        Setting(
+            "Fit the model to trials of at most this many cores. Larger trials only "
+            "check the forecast.",
+            1,
+        ),
+    ),
 }
 
 

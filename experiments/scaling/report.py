@@ -6,13 +6,13 @@ from typing import Any
 from ...configs import RunConfig, to_settings
 from ..experiment import Experiment
 from .advice import advise, diagnose
-from .campaign import Findings
 from .forecast import forecast, typical
-from .machine import Machine
+from .measuring.campaign import Findings
+from .measuring.machine import Machine
+from .measuring.plan import BASE, Trial, as_given, count_given, same_as
+from .measuring.trials import Sample
 from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
 from .options import Options
-from .plan import BASE, Trial, as_given, count_given, same_as
-from .trials import Sample
 
 FORMAT = 1
 

@@ -8,20 +8,41 @@ from ...envs import Setting
 MAX_TRIALS = 10_000
 FIELDS = {
     "vary": Field(
-        list, None, Setting("KEY=A,B,C or KEY=uniform:LOW:HIGH or loguniform; one flag for each.")
+        list,
+        None,
+        Setting(
+            "A setting to vary, as KEY=A,B,C, KEY=uniform:LOW:HIGH or KEY=loguniform:LOW:HIGH. "
+            "Repeat the flag for each setting."
+        ),
     ),
-    "seeds": Field(int, 1, Setting("Runs of each config, with seeds from --seed on.", 1)),
-    "samples": Field(int, 16, Setting("Draws from the ranges, or configs that Optuna tries.", 1)),
-    "search": Field(Literal["grid", "optuna"], "grid", Setting("What chooses the configs.")),
+    "seeds": Field(
+        int,
+        1,
+        Setting("The number of runs of each config, with seeds that count up from --seed.", 1),
+    ),
+    "samples": Field(
+        int, 16, Setting("The number of configs to draw from the ranges, or for Optuna to try.", 1)
+    ),
+    "search": Field(
+        Literal["grid", "optuna"], "grid", Setting("The method by which configs are chosen.")
+    ),
     "rank_by": Field(
         Literal["final_return", "average_return", "best_eval_return"],
         "final_return",
-        Setting("A trial's score."),
+        Setting("The measure by which trials are ranked."),
     ),
     "parallel": Field(
-        int, 0, Setting("Processes or cluster jobs at once; 0 suits the machine.", 0, at_most=4096)
+        int,
+        0,
+        Setting(
+            "The number of processes or cluster jobs that run at once; 0 chooses for this machine.",
+            0,
+            at_most=4096,
+        ),
     ),
-    "width": Field(int, 1024, Setting("Most trials in one vmapped program.", 1, at_most=4096)),
+    "width": Field(
+        int, 1024, Setting("The largest number of trials in one vmapped program.", 1, at_most=4096)
+    ),
 }
 
 

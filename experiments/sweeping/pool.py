@@ -8,29 +8,29 @@ from typing import NamedTuple
 
 from ...envs import RunError
 from ...launch import Stop
-from ...launch.cluster import Ending, Job, Orders, RankProcess, ending_of, log_path
+from ...launch.cluster import Job, JobRequest, RankExit, RankProcess, exit_of, log_path
 from ...launch.machine import describe_status, on_cores
-from ..distributed.delegation import Output, orders_for
+from ..distributed.delegation import Output, job_request
 from ..runs.metrics import Follower
 from .folder import SweepFolder, Trial
 from .watching import Watch
 
 _POLL_SECONDS = 0.2
-Launch = Callable[[Orders, int], Job]
+Launch = Callable[[JobRequest, int], Job]
 """(what to run, which of the slots is free) -> the job"""
 
 
 class PinnedJob:
     """One process on some of this machine's cores and, if it is given any, GPUs."""
 
-    def __init__(self, orders: Orders, cores: Sequence[int], gpus: Sequence[str]) -> None:
+    def __init__(self, job: JobRequest, cores: Sequence[int], gpus: Sequence[str]) -> None:
         variables = {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
         with on_cores(cores):
-            self._process = RankProcess(orders, 0, "", variables)
+            self._process = RankProcess(job, 0, "", variables)
         self.interrupt, self.close = self._process.interrupt, self._process.close
 
-    def poll(self) -> Ending | None:
-        return ending_of([self._process.status()])
+    def poll(self) -> RankExit | None:
+        return exit_of([self._process.status()])
 
 
 class _Running(NamedTuple):
@@ -77,26 +77,28 @@ def _start(
     logs.mkdir(parents=True, exist_ok=True)
     only = ",".join(str(trial.number) for trial in trials)
     command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
-    orders = orders_for(command, 1, logs, seated=False)
+    job = job_request(command, 1, logs, in_group=False)
     followers = [Follower(trial.folder, watch.rows(trial)) for trial in trials]
     output = Output(log_path(logs, 0))
-    return _Running(launch(orders, slot), trials, followers, output)
+    return _Running(launch(job, slot), trials, followers, output)
 
 
 def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
     """Pass on a job's new rows. If it has died, mark the trials that it had not finished."""
     try:
-        ending, cause = task.job.poll(), None
+        rank_exit, cause = task.job.poll(), None
     except RunError as error:
-        ending, cause = Ending(0, None), str(error)
+        rank_exit, cause = RankExit(0, None), str(error)
     for follower in task.followers:
         follower.catch_up()
-    if ending is None:
+    if rank_exit is None:
         return False
     task.job.close()
-    if ending.failed and not stop():
+    if rank_exit.failed and not stop():
         how = (
-            "was lost" if ending.status is None else f"ended with {describe_status(ending.status)}"
+            "was lost"
+            if rank_exit.status is None
+            else f"ended with {describe_status(rank_exit.status)}"
         )
         cause = cause or task.output.last_error() or f"its process {how}; see {task.output.log}"
         for trial in task.trials:

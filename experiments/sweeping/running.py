@@ -11,7 +11,7 @@ import jax
 from ...configs import RunConfig, amend
 from ...envs import InputError, RunError, describe
 from ...launch import Stop, make_mesh, visible_gpus
-from ...launch.cluster import Orders
+from ...launch.cluster import JobRequest
 from ...launch.machine import available_cores, physical_cores
 from ..distributed.delegation import launcher
 from ..experiment import known_only_here
@@ -114,9 +114,9 @@ class Runner:
         def share(items: Sequence, slot: int, each: int) -> list:
             return [items[i % len(items)] for i in range(slot * each, (slot + 1) * each) if items]
 
-        def launch(orders: Orders, slot: int) -> PinnedJob:
+        def launch(job: JobRequest, slot: int) -> PinnedJob:
             own_cores = share(cores, slot, max(len(cores) // slots, 1))
-            return PinnedJob(orders, own_cores, share(gpus, slot, min(devices, len(gpus))))
+            return PinnedJob(job, own_cores, share(gpus, slot, min(devices, len(gpus))))
 
         tasks = [[trial] for trial, _ in work]
         run_elsewhere(self._folder, tasks, slots, launch, self._watch, self._stop)
@@ -139,7 +139,7 @@ class Runner:
                 self._folder,
                 tasks,
                 slots,
-                lambda orders, _: launch(orders),
+                lambda job, _: launch(job),
                 self._watch,
                 self._stop,
             )

@@ -2,8 +2,8 @@ from . import ray_job
 from .addresses import LOOPBACK, Address, free_address
 from .config import ONLY_FOR, ClusterConfig
 from .group import Group
-from .jobs import LAUNCHER_VARIABLE, Ending, Job, Orders, RankProcess, ending_of, log_path
-from .joining import Seat, joined, rank_and_size
+from .jobs import LAUNCHER_VARIABLE, Job, JobRequest, RankExit, RankProcess, exit_of, log_path
+from .joining import Membership, joined, rank_and_size
 from .local import LocalJob
 from .ray_job import RayJob
 from .slurm_job import SlurmJob, job_script
@@ -14,16 +14,16 @@ __all__ = [
     "ONLY_FOR",
     "Address",
     "ClusterConfig",
-    "Ending",
     "Group",
     "Job",
+    "JobRequest",
     "LocalJob",
-    "Orders",
+    "Membership",
+    "RankExit",
     "RankProcess",
     "RayJob",
-    "Seat",
     "SlurmJob",
-    "ending_of",
+    "exit_of",
     "free_address",
     "job_script",
     "joined",

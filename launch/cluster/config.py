@@ -21,25 +21,44 @@ ONLY_FOR = {
 class ClusterConfig:
     """None of this changes what a run learns."""
 
-    name: Annotated[Literal["local", "slurm", "ray"], Setting("What starts the processes.")] = (
-        "local"
-    )
+    name: Annotated[
+        Literal["local", "slurm", "ray"],
+        Setting("What starts the run's processes: this machine, Slurm or Ray."),
+    ] = "local"
     timeout: Annotated[
-        float, Setting("Seconds without progress after which a rank is blamed.", 1, at_most=1e6)
+        float,
+        Setting("End the job if a rank makes no progress for this many seconds.", 1, at_most=1e6),
     ] = 600.0
     join_timeout: Annotated[
-        float, Setting("Seconds for which ranks wait to meet.", 1, at_most=1e6)
+        float,
+        Setting(
+            "End the job if not all ranks have joined after this many seconds.", 1, at_most=1e6
+        ),
     ] = 120.0
-    restarts: Annotated[int, Setting("Times that a failed group is started again.", 0)] = 3
+    restarts: Annotated[
+        int, Setting("Restart a failed job from its last checkpoint at most this many times.", 0)
+    ] = 3
     interface: Annotated[
-        str, Setting("For all-reduces, such as ib0; auto is the way to the coordinator.")
+        str,
+        Setting(
+            "The network interface for all-reduces, such as ib0; auto uses the one that "
+            "reaches the coordinator."
+        ),
     ] = "auto"
-    cores: Annotated[int, Setting("slurm, ray: cores for each process.", 1)] = 1
-    gpus: Annotated[int, Setting("slurm, ray: GPUs for each process.", 0)] = 0
-    nodes: Annotated[int, Setting("slurm: nodes to use; 0 leaves it to Slurm.", 0)] = 0
-    partition: Annotated[str, Setting("slurm: the partition; auto is the default one.")] = "auto"
-    minutes: Annotated[int, Setting("slurm: the job's time limit.", 3)] = 60
-    requeues: Annotated[int, Setting("slurm: most requeues at the time limit.", 0)] = 20
+    cores: Annotated[
+        int, Setting("The number of cores that Slurm or Ray gives each process.", 1)
+    ] = 1
+    gpus: Annotated[int, Setting("The number of GPUs that Slurm or Ray gives each process.", 0)] = 0
+    nodes: Annotated[
+        int, Setting("The number of Slurm nodes to use; 0 leaves that to Slurm.", 0)
+    ] = 0
+    partition: Annotated[str, Setting("The Slurm partition; auto is the cluster's default.")] = (
+        "auto"
+    )
+    minutes: Annotated[int, Setting("The Slurm job's time limit, in minutes.", 3)] = 60
+    requeues: Annotated[
+        int, Setting("Requeue a Slurm job that reaches its time limit at most this many times.", 0)
+    ] = 20
 
     @staticmethod
     def among(settings: Mapping[str, Any]) -> "ClusterConfig":

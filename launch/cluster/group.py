@@ -12,11 +12,11 @@ from ...envs import InputError, RunError
 from ..mesh import along
 from .watchdog import Watchdog
 
-_FOREVER_MS = 10**10  # It is the watchdog that gives up.
+_FOREVER_MS = 10**10  # Time limits are the watchdog's job.
 
 
 class Group:
-    """With no arguments, a run that has one process."""
+    """Barriers and small messages between ranks. `Group()` is that of a run in one process."""
 
     def __init__(
         self, rank: int = 0, size: int = 1, client: Any = None, watchdog: Watchdog | None = None
@@ -25,7 +25,7 @@ class Group:
         self._client, self._messages = client, 0
 
     def arrive(self) -> None:
-        """Say that this rank is about to wait for the others, so that it is not the one blamed."""
+        """Record that this rank is about to wait, so that a hang is put down to another rank."""
         if self.watchdog:
             self.watchdog.position += 1
 

@@ -14,24 +14,24 @@ LAUNCHER_VARIABLE = "SHOAL_LAUNCHER_PID"
 _SAVED = (0, *(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)))
 
 
-class Orders(NamedTuple):
-    """Each rank runs `python ARGUMENTS --coordinator=... --rank=...`."""
+class JobRequest(NamedTuple):
+    """What to launch. Each rank runs `python ARGUMENTS --coordinator=... --rank=...`."""
 
     arguments: list[str]
     size: int
     logs: str
     """A folder that all machines see."""
     directory: str
-    seated: bool = True
-    """Without it, the process is alone, and gets neither flag."""
+    in_group: bool = True
+    """If this is false, the process runs alone and gets neither flag."""
 
 
-class Ending(NamedTuple):
-    """Of the first rank to fail, or else of rank 0."""
+class RankExit(NamedTuple):
+    """How a job ended: the exit of the first rank to fail, or else that of rank 0."""
 
     rank: int
     status: int | None
-    """None if the engine lost the rank."""
+    """None if Slurm or Ray lost the rank."""
 
     @property
     def failed(self) -> bool:
@@ -39,7 +39,9 @@ class Ending(NamedTuple):
 
 
 class Job(Protocol):
-    def poll(self) -> Ending | None:
+    """The running ranks, whether on this machine, under Slurm or under Ray."""
+
+    def poll(self) -> RankExit | None:
         """How the job ended, once a rank has failed or all have saved."""
         ...
 
@@ -57,23 +59,23 @@ def log_path(logs: str | Path, rank: int) -> Path:
 
 
 class RankProcess:
-    """In a session of its own, so that Ctrl-C is for the launcher."""
+    """One rank's process. It has a session of its own, so that Ctrl-C reaches only the launcher."""
 
     def __init__(
         self,
-        orders: Orders,
+        request: JobRequest,
         rank: int,
         coordinator: str,
         variables: Mapping[str, str] | None = None,
     ) -> None:
-        seat = [f"--coordinator={coordinator}", f"--rank={rank}"] * orders.seated
-        with log_path(orders.logs, rank).open("ab") as log:
+        flags = [f"--coordinator={coordinator}", f"--rank={rank}"] * request.in_group
+        with log_path(request.logs, rank).open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, *orders.arguments, *seat],
+                [sys.executable, *request.arguments, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd=orders.directory if Path(orders.directory).is_dir() else None,
+                cwd=request.directory if Path(request.directory).is_dir() else None,
                 env={**os.environ, **(variables or {}), LAUNCHER_VARIABLE: str(os.getpid())},
                 start_new_session=True,
             )
@@ -88,14 +90,14 @@ class RankProcess:
         end_session(self._process)
 
 
-def ending_of(statuses: Sequence[int | None]) -> Ending | None:
+def exit_of(statuses: Sequence[int | None]) -> RankExit | None:
     """`Job.poll`, from the exit status of each rank that has one."""
-    ended = [Ending(rank, status) for rank, status in enumerate(statuses) if status is not None]
-    if failed := [ending for ending in ended if ending.failed]:
+    ended = [RankExit(rank, status) for rank, status in enumerate(statuses) if status is not None]
+    if failed := [rank_exit for rank_exit in ended if rank_exit.failed]:
         return first_cause(failed)
     return ended[0] if len(ended) == len(statuses) else None
 
 
-def first_cause(failed: Sequence[Ending]) -> Ending:
+def first_cause(failed: Sequence[RankExit]) -> RankExit:
     # JAX aborts the other ranks when rank 0 dies.
-    return min(failed, key=lambda ending: (ending.status == -signal.SIGABRT, ending.rank))
+    return min(failed, key=lambda rank_exit: (rank_exit.status == -signal.SIGABRT, rank_exit.rank))

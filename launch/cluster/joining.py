@@ -22,30 +22,33 @@ from ..machine.cores import keep_to_share, without_preempting
 from ..stopping import Stop
 from .addresses import Address, interface_address
 from .config import ClusterConfig
-from .fault_detection import Verdict
+from .fault_detection import JobFailure
 from .group import Group
 from .watchdog import Watchdog, exit_with
 
 # Open MPI's and MPICH's come first, as mpirun is often called inside a Slurm job.
-_STARTERS = (
+_RANK_VARIABLES = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_NTASKS"),
 )
-_SPARE_SECONDS = 60  # By which JAX's own limits, which abort and name no cause, come later.
+# JAX's own time limit aborts without naming a cause, so it is set this much later than ours.
+_SPARE_SECONDS = 60
 _STOPPED = "stopped before the ranks had met"
 _log = logging.getLogger("shoal")
 
 
-class Seat(NamedTuple):
+class Membership(NamedTuple):
+    """Where rank 0 listens, this process's rank, and the number of ranks."""
+
     coordinator: Address
     rank: int
     size: int
 
 
 def rank_and_size() -> tuple[int, int]:
-    """As `srun` or `mpirun` has set them."""
-    for rank, size in _STARTERS:
+    """This process's rank and the number of ranks, as `srun` or `mpirun` has set them."""
+    for rank, size in _RANK_VARIABLES:
         with contextlib.suppress(KeyError, ValueError):
             return int(os.environ[rank]), int(os.environ[size])
     raise InputError(
@@ -54,17 +57,19 @@ def rank_and_size() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def joined(seat: Seat, devices: int, config: ClusterConfig, stop: Stop) -> Iterator[Group]:
+def joined(
+    membership: Membership, devices: int, config: ClusterConfig, stop: Stop
+) -> Iterator[Group]:
     """Be one rank of a group. Once it has formed, any rank's error ends every rank's process."""
-    if seat.size == 1:
+    if membership.size == 1:
         yield Group()
         return
-    _connect(seat, config, stop)
+    _connect(membership, config, stop)
     client = distributed.global_state.client
-    watchdog = Watchdog(client, seat.rank, seat.size, config.timeout)
-    group = Group(seat.rank, seat.size, client, watchdog)
+    watchdog = Watchdog(client, membership.rank, membership.size, config.timeout)
+    group = Group(membership.rank, membership.size, client, watchdog)
     try:
-        group.require_same({"processes": seat.size}, "Give every rank the same --processes.")
+        group.require_same({"processes": membership.size}, "Give every rank the same --processes.")
         _share_machine(group, devices)
         yield group
         group.meet()
@@ -74,16 +79,16 @@ def joined(seat: Seat, devices: int, config: ClusterConfig, stop: Stop) -> Itera
     jax.distributed.shutdown()
 
 
-def _connect(seat: Seat, config: ClusterConfig, stop: Stop) -> None:
+def _connect(membership: Membership, config: ClusterConfig, stop: Stop) -> None:
     if xla_bridge.backends_are_initialized():
         raise InputError(
             "a rank has to join before anything else uses JAX. Call train in a fresh process."
         )
-    deadline, address = time.monotonic() + config.join_timeout, seat.coordinator.resolved()
+    deadline, address = time.monotonic() + config.join_timeout, membership.coordinator.resolved()
     chosen = None if config.interface == "auto" else interface_address(config.interface)
-    if seat.rank == 0:
+    if membership.rank == 0:
         # Many machines resolve their own name to loopback, where no other can reach them.
-        if chosen and address.is_loopback and seat.coordinator.host != address.host:
+        if chosen and address.is_loopback and membership.coordinator.host != address.host:
             address = address._replace(host=chosen)
         address.require_free()
     else:
@@ -96,23 +101,23 @@ def _connect(seat: Seat, config: ClusterConfig, stop: Stop) -> None:
 
     met = threading.Event()
     late = (
-        f"not all {seat.size} ranks joined {address} within {config.join_timeout:g} s. Start each "
+        f"not all {membership.size} ranks joined {address} within {config.join_timeout:g} s. Start each "
         "of them once, with the same --processes and a --coordinator that it can reach"
     )
 
     def give_up() -> None:
         while not met.wait(0.1):
             if stop() or time.monotonic() > deadline:
-                exit_with(Verdict(_STOPPED if stop() else late))
+                exit_with(JobFailure(_STOPPED if stop() else late))
 
     threading.Thread(target=give_up, daemon=True).start()
     jax.config.update("jax_enable_preemption_service", False)  # It would take over SIGTERM.
     jax.distributed.initialize(
-        *(str(address), seat.size, seat.rank),
+        *(str(address), membership.size, membership.rank),
         cluster_detection_method="deactivate",
         coordinator_bind_address=str(address),
         initialization_timeout=math.ceil(config.join_timeout) + _SPARE_SECONDS,
-        heartbeat_timeout_seconds=10**6,  # The watchdog judges, and lets a job be suspended.
+        heartbeat_timeout_seconds=10**6,  # Our watchdog does this job.
     )
     met.set()
 

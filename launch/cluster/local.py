@@ -1,21 +1,21 @@
 """Ranks on this machine, which talk over loopback."""
 
 from .addresses import LOOPBACK, free_address
-from .jobs import Ending, Orders, RankProcess, ending_of
+from .jobs import JobRequest, RankExit, RankProcess, exit_of
 
 
 class LocalJob:
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, request: JobRequest) -> None:
         coordinator = str(free_address(LOOPBACK))
         self._ranks: list[RankProcess] = []
         try:
-            self._ranks.extend(RankProcess(orders, r, coordinator) for r in range(orders.size))
+            self._ranks.extend(RankProcess(request, r, coordinator) for r in range(request.size))
         except BaseException:
             self.close()
             raise
 
-    def poll(self) -> Ending | None:
-        return ending_of([rank.status() for rank in self._ranks])
+    def poll(self) -> RankExit | None:
+        return exit_of([rank.status() for rank in self._ranks])
 
     def interrupt(self) -> None:
         for rank in self._ranks:

@@ -19,12 +19,12 @@ from ...envs import InputError, RunError, describe
 from ..stopping import Stop
 from .addresses import Address, free_address
 from .config import ClusterConfig
-from .jobs import Ending, Orders, RankProcess, ending_of
+from .jobs import JobRequest, RankExit, RankProcess, exit_of
 
 _START_ONE = "Start one with `ray start --head`, or set RAY_ADDRESS to its host:port."
 
 
-class _Keeper:
+class _RankHolder:
     """An actor that holds one rank. It ends with the launcher, and the rank with it."""
 
     def sees(self, folder: str) -> bool:
@@ -33,8 +33,8 @@ class _Keeper:
     def free_address(self) -> str:
         return str(free_address(get_node_ip_address()))
 
-    def start(self, orders: Orders, rank: int, coordinator: str) -> None:
-        self._rank = RankProcess(orders, rank, coordinator)
+    def start(self, request: JobRequest, rank: int, coordinator: str) -> None:
+        self._rank = RankProcess(request, rank, coordinator)
 
     def status(self) -> int | None:
         return self._rank.status()
@@ -86,18 +86,18 @@ def room(config: ClusterConfig) -> int:
 
 
 class RayJob:
-    def __init__(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
-        self._opened, self._keepers = contextlib.ExitStack(), []
+    def __init__(self, request: JobRequest, config: ClusterConfig, stop: Stop) -> None:
+        self._opened, self._holders = contextlib.ExitStack(), []
         try:
             self._opened.enter_context(connected())
-            self._place(orders, config, stop)
-            if not all(ray.get([keeper.sees.remote(orders.logs) for keeper in self._keepers])):
+            self._place(request, config, stop)
+            if not all(ray.get([holder.sees.remote(request.logs) for holder in self._holders])):
                 raise InputError(
-                    f"not every Ray node sees {Path(orders.logs).parent}. "
+                    f"not every Ray node sees {Path(request.logs).parent}. "
                     "Put --out on a file system that they share."
                 )
-            coordinator = ray.get(self._keepers[0].free_address.remote())
-            ray.get([k.start.remote(orders, r, coordinator) for r, k in enumerate(self._keepers)])
+            coordinator = ray.get(self._holders[0].free_address.remote())
+            ray.get([k.start.remote(request, r, coordinator) for r, k in enumerate(self._holders)])
         except BaseException as error:
             self.close()
             if isinstance(error, RayError):
@@ -107,27 +107,27 @@ class RayJob:
                 ) from error
             raise
 
-    def poll(self) -> Ending | None:
+    def poll(self) -> RankExit | None:
         statuses = []
-        for rank, status in enumerate([keeper.status.remote() for keeper in self._keepers]):
+        for rank, status in enumerate([holder.status.remote() for holder in self._holders]):
             try:
                 statuses.append(ray.get(status))
             except RayError:
-                return Ending(rank, None)
-        return ending_of(statuses)
+                return RankExit(rank, None)
+        return exit_of(statuses)
 
     def interrupt(self) -> None:
-        for keeper in self._keepers:
-            keeper.interrupt.remote()
+        for holder in self._holders:
+            holder.interrupt.remote()
 
     def close(self) -> None:
-        if closings := [keeper.close.remote() for keeper in reversed(self._keepers)]:
+        if closings := [holder.close.remote() for holder in reversed(self._holders)]:
             ray.wait(closings, num_returns=len(closings), timeout=10)
         self._opened.close()
 
-    def _place(self, orders: Orders, config: ClusterConfig, stop: Stop) -> None:
+    def _place(self, request: JobRequest, config: ClusterConfig, stop: Stop) -> None:
         bundle: dict[str, float] = {"CPU": config.cores, "GPU": config.gpus}
-        group = placement_group([bundle] * orders.size)
+        group = placement_group([bundle] * request.size)
         self._opened.callback(remove_placement_group, group)
         deadline = time.monotonic() + config.join_timeout
         while not group.wait(1):
@@ -136,12 +136,12 @@ class RayJob:
             if time.monotonic() > deadline:
                 free = ray.available_resources()
                 raise InputError(
-                    f"Ray found no room within {config.join_timeout:g} s for {orders.size} "
+                    f"Ray found no room within {config.join_timeout:g} s for {request.size} "
                     f"process(es) of {config.cores} core(s) and {config.gpus} GPU(s); it has "
                     f"{free.get('CPU', 0):g} and {free.get('GPU', 0):g} free. "
                     "Ask for less, or raise --cluster.join_timeout."
                 )
-        keeper: Any = ray.remote(num_cpus=config.cores, num_gpus=config.gpus)(_Keeper)
-        for rank in range(orders.size):
+        holder: Any = ray.remote(num_cpus=config.cores, num_gpus=config.gpus)(_RankHolder)
+        for rank in range(request.size):
             place = PlacementGroupSchedulingStrategy(group, rank)
-            self._keepers.append(keeper.options(scheduling_strategy=place).remote())
+            self._holders.append(holder.options(scheduling_strategy=place).remote())

@@ -15,8 +15,8 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from ...envs import InputError, RunError
 from .config import ClusterConfig
-from .jobs import Ending, Orders
-from .slurm_task import read_ending
+from .jobs import JobRequest, RankExit
+from .slurm_task import read_exit
 
 _WARNING_SECONDS = 90  # Before the time limit, to end an update and save.
 _QUERY_SECONDS = 5
@@ -26,14 +26,14 @@ _log = logging.getLogger("shoal")
 class _Executor(submitit.SlurmExecutor):
     """Runs a command. submitit's own way to start a task is to load a pickle from its folder."""
 
-    def __init__(self, orders: Orders, config: ClusterConfig) -> None:
+    def __init__(self, request: JobRequest, config: ClusterConfig) -> None:
         # Slurm reads % and \ in the name of a log file as its own.
-        if re.search(r"[%\\\x00-\x1f]", orders.logs):
+        if re.search(r"[%\\\x00-\x1f]", request.logs):
             raise InputError(
                 "Slurm cannot log to a folder with %, \\ or a line break in its path. "
                 "Choose another --out."
             )
-        super().__init__(Path(orders.logs) / "slurm")
+        super().__init__(Path(request.logs) / "slurm")
         self.update_parameters(
             job_name="shoal",
             partition=None if config.partition == "auto" else config.partition,
@@ -44,10 +44,10 @@ class _Executor(submitit.SlurmExecutor):
             stderr_to_stdout=True,
             # srun does not inherit the cores of each task in every version of Slurm.
             srun_args=["--kill-on-bad-exit=1", f"--cpus-per-task={config.cores}"],
-            additional_parameters={"ntasks": orders.size, "requeue": True}
+            additional_parameters={"ntasks": request.size, "requeue": True}
             | ({"gpus_per_task": config.gpus} if config.gpus else {}),
         )
-        task = json.dumps({"orders": orders, "requeues": config.requeues})
+        task = json.dumps({"request": request, "requeues": config.requeues})
         self._command = shlex.join([sys.executable, "-P", "-m", f"{__package__}.slurm_task", task])
 
     @classmethod
@@ -65,36 +65,36 @@ class _Executor(submitit.SlurmExecutor):
         return 1
 
 
-def job_script(orders: Orders, config: ClusterConfig) -> str:
-    return _Executor(orders, config).script()
+def job_script(request: JobRequest, config: ClusterConfig) -> str:
+    return _Executor(request, config).script()
 
 
 class SlurmJob:
     """It goes on, requeues included, if the launcher is killed."""
 
-    def __init__(self, orders: Orders, config: ClusterConfig) -> None:
+    def __init__(self, request: JobRequest, config: ClusterConfig) -> None:
         if not shutil.which("sbatch"):
             raise InputError(
                 "--cluster=slurm, but there is no sbatch here. "
                 "Run this on a login node, or see the job with --dry_run."
             )
         try:
-            self._id = _Executor(orders, config).start()
+            self._id = _Executor(request, config).start()
         except (FailedJobError, FailedSubmissionError) as error:
             reason = str(error).strip().splitlines()[-1].removeprefix("sbatch: error: ")
             raise InputError(
                 f"Slurm refused the job: {reason}. Check the cluster settings against `sinfo`."
             ) from error
-        self._logs, self._state, self._next_query = orders.logs, "SUBMITTED", 0.0
+        self._logs, self._state, self._next_query = request.logs, "SUBMITTED", 0.0
         _log.info("submitted Slurm job %s", self._id)
 
-    def poll(self) -> Ending | None:
+    def poll(self) -> RankExit | None:
         if time.monotonic() >= self._next_query:
             self._query()
         if self._state:
             return None
-        if ending := read_ending(self._logs, self._id):
-            return ending
+        if rank_exit := read_exit(self._logs, self._id):
+            return rank_exit
         raise RunError(
             f"Slurm ended job {self._id} before any rank did; see `scontrol show job {self._id}` "
             f"and {self._logs}. --resume goes on from the last checkpoint."

@@ -15,17 +15,31 @@ class ActorConfig:
 
     count: Annotated[
         int,
-        Setting("Threads that step environments; 0 for one a device.", 0, at_most=1024),
+        Setting(
+            "The number of threads that step environments; 0 gives one for each device.",
+            0,
+            at_most=1024,
+        ),
     ] = 0
     device: Annotated[
         Literal["learner", "cpu", "spare"],
-        Setting("Where policies act; spare means the GPUs beyond --devices."),
+        Setting("Where the actors run the policy; spare means the GPUs beyond --devices."),
     ] = "learner"
     lag: Annotated[
-        int, Setting("pipelined: updates by which the acting policy is behind.", 0, at_most=256)
+        int,
+        Setting(
+            "In the pipelined schedule: the number of updates by which the acting "
+            "policy is behind.",
+            0,
+            at_most=256,
+        ),
     ] = 1
     freshest: Annotated[
-        bool, Setting("pipelined: act with the newest policy, so lag is a bound. Not repeatable.")
+        bool,
+        Setting(
+            "In the pipelined schedule: act with the newest policy, so that actors.lag is only a "
+            "bound. Runs are then not repeatable."
+        ),
     ] = False
 
 

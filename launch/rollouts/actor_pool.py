@@ -62,7 +62,7 @@ class ActorPool:
                 self._actors[index] = HostActor(
                     self._agent, self._env, act, part, cores, first, self._devices[index]
                 )
-            return self._actors[index].rehearse(policies[index], self._length)
+            return self._actors[index].warm_up(policies[index], self._length)
 
         def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
             shape, sharding = self._layout(axis, parts)

@@ -78,7 +78,7 @@ class HostActor:
         self._valid = np.ones(len(seeds), bool)
         self._carry = first_carry(agent, len(seeds))
 
-    def rehearse(self, state: AgentState, length: int) -> Rollout:
+    def warm_up(self, state: AgentState, length: int) -> Rollout:
         """Compile the policy, and give the shapes of a rollout, without taking a step."""
         action, behaviour, _ = self._choose(state, np.zeros(2, np.uint32), 0)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from shoal.experiments.scaling.machine import Machine
+from shoal.experiments.scaling.measuring.machine import Machine
 from shoal.launch.machine import cores
 
 

@@ -30,31 +30,44 @@ class NetworkConfig:
 
     torso: Annotated[
         Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
-        Setting("The convolutions, if any; auto goes by the observation's shape."),
+        Setting(
+            "Which convolutional layers come first, if any; auto chooses by the "
+            "observation's shape."
+        ),
     ] = "auto"
     hidden: Annotated[
-        tuple[int, ...], Setting("Widths of the dense layers that follow.", at_least=1)
+        tuple[int, ...],
+        Setting("The widths of the hidden dense layers, such as [64,64].", at_least=1),
     ] = (64, 64)
     activation: Annotated[
-        Literal["tanh", "relu"], Setting("Of the dense layers; convolutions use ReLU.")
+        Literal["tanh", "relu"],
+        Setting("The activation of the dense layers. Convolutions always use ReLU."),
     ] = "tanh"
     log_std: Annotated[
         float,
-        Setting("Continuous actions: the first log deviation, in half-ranges.", -10, at_most=10),
+        Setting(
+            "The initial log standard deviation of continuous actions, with their range "
+            "scaled to [-1, 1].",
+            -10,
+            at_most=10,
+        ),
     ] = -0.5
     memory: Annotated[
-        Literal["none", "lstm", "gru"], Setting("A recurrent layer after the torso.")
+        Literal["none", "lstm", "gru"],
+        Setting("Add a recurrent layer of this kind after the torso."),
     ] = "none"
-    memory_size: Annotated[int, Setting("Its width.", 1)] = 64
+    memory_size: Annotated[int, Setting("The width of the recurrent layer.", 1)] = 64
     dtype: Annotated[
-        Literal["float32", "bfloat16"], Setting("What the built-in torso computes in.")
+        Literal["float32", "bfloat16"],
+        Setting("The floating-point type in which the built-in torso computes."),
     ] = "float32"
     module: Annotated[
-        Any, Setting("A Flax module to be the torso, in place of the built-in one: my_file:MyNet.")
+        Any, Setting("Use your own Flax module as the torso, named as my_file:MyNet.")
     ] = "none"
     """In a config its import path; for an agent's `make`, the module itself."""
     kwargs: Annotated[
-        Mapping[str, Any], Setting("That module's fields: --network.kwargs.width=32.")
+        Mapping[str, Any],
+        Setting("Arguments for network.module, such as --network.kwargs.width=32."),
     ] = field(default_factory=dict, hash=False)
 
 

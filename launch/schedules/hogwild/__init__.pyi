@@ -1,6 +1,6 @@
 from .config import HogwildConfig, count_workers
 from .processes import Parent, serve
-from .reports import Notes
+from .reports import Reporter
 from .schedule import HogwildSchedule, WorkerCommand, require_workers_can_run
 from .shared_memory import attach
 from .worker import Assignment, Worker
@@ -9,8 +9,8 @@ __all__ = [
     "Assignment",
     "HogwildConfig",
     "HogwildSchedule",
-    "Notes",
     "Parent",
+    "Reporter",
     "Worker",
     "WorkerCommand",
     "attach",

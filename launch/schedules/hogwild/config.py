@@ -14,24 +14,40 @@ def count_workers(given: int, physical_cores: int) -> int:
 
 @dataclass(frozen=True)
 class HogwildConfig:
-    """Ages are in updates, by all workers together."""
+    """A gradient's age is the number of updates by all workers since its weights were read."""
 
     weights: Annotated[
         Literal["synced", "shared"],
-        Setting("Copy the shared weights once a rollout, or read them at every step."),
+        Setting(
+            "Whether a Hogwild worker copies the shared weights for each rollout (synced), or "
+            "reads them at every step (shared)."
+        ),
     ] = "synced"
     moments: Annotated[
-        Literal["shared", "own"], Setting("The optimiser's averages: one set, or one a worker.")
+        Literal["shared", "own"],
+        Setting("Whether Hogwild workers share the optimiser's moments, or each keeps its own."),
     ] = "shared"
-    device: Annotated[Literal["cpu", "gpu"], Setting("Where workers compute.")] = "cpu"
-    max_age: Annotated[int, Setting("Drop gradients older than this; 0 never does.", 0)] = 0
+    device: Annotated[Literal["cpu", "gpu"], Setting("Where Hogwild workers compute.")] = "cpu"
+    max_age: Annotated[
+        int, Setting("Drop a gradient that is more than this many updates old; 0 never does.", 0)
+    ] = 0
     half_age: Annotated[
-        float, Setting("Divide steps by 1 + age / this; 0 leaves them whole.", 0)
+        float,
+        Setting(
+            "Divide each step by 1 + age / this, where age is in updates; 0 leaves steps whole.", 0
+        ),
     ] = 0.0
     delay: Annotated[
-        int, Setting("Hold rollouts back by about this many, to study age.", 0, at_most=1024)
+        int,
+        Setting(
+            "Hold each rollout back by about this many others, to study stale gradients.",
+            0,
+            at_most=1024,
+        ),
     ] = 0
-    restarts: Annotated[int, Setting("Dead workers to replace, in each launch.", 0)] = 3
+    restarts: Annotated[
+        int, Setting("Replace at most this many dead or hung workers in one launch.", 0)
+    ] = 3
 
     def step_size(self, age: int) -> float:
         """The factor on the step of a gradient of this age."""

@@ -31,7 +31,7 @@ GRACE_SECONDS = 2.0
 
 
 class WorkerProcess:
-    """The parent's end. `python -m module` is to call `serve`.
+    """The parent's handle on a worker, which runs as `python -m module` and calls `serve`.
 
     `deliver` gets each of the worker's messages, on another thread, and last `{"ended": status}`.
     """
@@ -39,7 +39,7 @@ class WorkerProcess:
     def __init__(
         self,
         module: str,
-        orders: Message,
+        instructions: Message,
         memory: int,
         variables: dict[str, str],
         deliver: Callable[[Message], None],
@@ -54,13 +54,13 @@ class WorkerProcess:
                 pass_fds=(theirs.fileno(), memory),
                 start_new_session=True,
             )
-        self.send(orders | {"memory": memory, "path": sys.path})
+        self.send(instructions | {"memory": memory, "path": sys.path})
         threading.Thread(target=self._listen, args=[deliver], daemon=True).start()
 
     def send(self, message: Message) -> None:
         _send(self._socket, message)
 
-    def dismiss(self) -> None:
+    def ask_to_exit(self) -> None:
         """Ask the worker to close its environments and exit."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
@@ -82,14 +82,14 @@ class WorkerProcess:
 
 
 class Parent:
-    """The worker's end."""
+    """A worker's connection to its parent. The first message holds its `instructions`."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._socket, self._lock = socket.socket(fileno=descriptor), threading.Lock()
         self._go, self.gone = threading.Event(), threading.Event()
         self._messages = _messages(self._socket)
-        self.orders = next(self._messages, None) or sys.exit()
+        self.instructions = next(self._messages, None) or sys.exit()
 
     def send(self, message: Message) -> None:
         with self._lock:
@@ -100,6 +100,7 @@ class Parent:
         self._go.wait()
 
     def watch(self) -> None:
+        """Wait for the start. Once the parent has gone, end this worker and its children."""
         for _ in self._messages:
             self._go.set()
         self.gone.set()
@@ -115,8 +116,8 @@ def serve(work: Callable[[Parent], None]) -> None:
     survive_closed_output()
     parent = Parent(int(sys.argv[1]))
     if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [parent.orders["core"]])
-    sys.path[:] = parent.orders["path"]
+        os.sched_setaffinity(0, [parent.instructions["core"]])
+    sys.path[:] = parent.instructions["path"]
     threading.Thread(target=parent.watch, daemon=True).start()
     try:
         work(parent)

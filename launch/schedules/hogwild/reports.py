@@ -20,32 +20,32 @@ Report = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Note:
+class RolloutLog:
     """One rollout and what was learnt from it."""
 
     scores: Scores
     seconds: dict[str, float]
     ages: list[int] = field(default_factory=list)
-    """Of the gradients that were applied."""
+    """The ages, in updates, of the gradients that were applied."""
     dropped: list[int] = field(default_factory=list)
-    """The ages of the others."""
+    """The ages of the gradients that were dropped as too old."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
     profile: Profile = field(default_factory=dict)
 
 
-class Notes:
-    """Sends a report on the notes of each period, until it is closed. Made by the worker."""
+class Reporter:
+    """A worker's thread that summarises its rollouts for the parent, every `PERIOD_SECONDS`."""
 
     def __init__(self, num_envs: int, send: Callable[[Report], None]) -> None:
-        self._queue: collections.deque[Note] = collections.deque()
+        self._queue: collections.deque[RolloutLog] = collections.deque()
         self._running, self._send, self._closed = np.zeros(num_envs), send, threading.Event()
         self._worker = threading.get_native_id()
         self._queued = seconds_queued(self._worker)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def add(self, note: Note) -> None:
-        self._queue.append(note)
+    def add(self, log: RolloutLog) -> None:
+        self._queue.append(log)
 
     def close(self) -> None:
         self._closed.set()
@@ -55,30 +55,30 @@ class Notes:
         closed = False
         while not closed:
             closed = self._closed.wait(PERIOD_SECONDS)
-            if notes := [self._queue.popleft() for _ in range(len(self._queue))]:
-                self._send(self._report(notes))
+            if logs := [self._queue.popleft() for _ in range(len(self._queue))]:
+                self._send(self._report(logs))
 
-    def _report(self, notes: list[Note]) -> Report:
-        columns = zip(*(note.scores for note in notes), strict=True)
+    def _report(self, logs: list[RolloutLog]) -> Report:
+        columns = zip(*(log.scores for log in logs), strict=True)
         self._running, returns = finish_episodes(
             self._running, Scores(*map(np.concatenate, columns))
         )
         # Reading an agent's diagnostics costs time, so they are those of the last rollout alone.
-        latest = jax.device_get(notes[-1].diagnostics)
+        latest = jax.device_get(logs[-1].diagnostics)
         return {
             "returns": returns.tolist(),
-            "ages": [age for note in notes for age in note.ages],
-            "dropped": [age for note in notes for age in note.dropped],
-            "seconds": _means([note.seconds for note in notes]),
+            "ages": [age for log in logs for age in log.ages],
+            "dropped": [age for log in logs for age in log.dropped],
+            "seconds": _means([log.seconds for log in logs]),
             "diagnostics": {name: float(value) for name, value in latest.items()},
-            "profile": self._profile(notes),
+            "profile": self._profile(logs),
         }
 
-    def _profile(self, notes: list[Note]) -> Profile:
-        """Time without a core is waiting, in whichever phase it fell."""
+    def _profile(self, logs: list[RolloutLog]) -> Profile:
+        """The phases' times. Time spent queued for a core is taken out of them, as waiting."""
         watch, before, self._queued = Stopwatch(), self._queued, seconds_queued(self._worker)
-        for note in notes:
-            watch.add(note.profile)
+        for log in logs:
+            watch.add(log.profile)
         profile = watch.finish()
         return carve(profile, "waiting", self._queued - before, out_of=profile)
 

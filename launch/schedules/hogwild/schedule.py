@@ -28,7 +28,7 @@ from .processes import GRACE_SECONDS, Message, WorkerProcess
 from .reports import PERIOD_SECONDS, combine
 from .shared_memory import attach, nameless_file, write
 from .worker import Assignment
-from .worker_pool import Crew
+from .worker_pool import WorkerPool
 
 # A worker names a hang of its environment itself, so it is given a little longer for that.
 _SPARE_SECONDS = 3.0
@@ -59,7 +59,10 @@ class HogwildSchedule:
         self._setup, self._command, self._config = setup, command, config
         self._cores, self._gpus = physical_cores(), _gpus(config)
         self._workers = count_workers(workers, len(self._cores))
-        self._pool, self._file = Crew(self._workers, config.restarts, self._spawn), nameless_file()
+        self._pool, self._file = (
+            WorkerPool(self._workers, config.restarts, self._spawn),
+            nameless_file(),
+        )
         self._evaluation_thread, self._closed = ActorThreads(1), False
         self._evaluator = setup._replace(stop=lambda: self._closed or setup.stop()).evaluator()
         self._under_way: list[Future[Evaluation]] = []
@@ -198,14 +201,16 @@ class HogwildSchedule:
     def _finished(self) -> bool:
         return self._shared.total_steps >= self._run.total_steps
 
-    def _spawn(self, number: int, birth: int, deliver: Callable[[Message], None]) -> WorkerProcess:
-        entropy = [*self._seeds, birth]
-        orders = {
+    def _spawn(
+        self, number: int, launch_index: int, deliver: Callable[[Message], None]
+    ) -> WorkerProcess:
+        entropy = [*self._seeds, launch_index]
+        instructions = {
             "settings": self._command.settings,
             "job": Assignment(
                 number, self._workers, len(self._seeds), self._run.total_steps, entropy
             ),
-            "trace": None if birth else self._command.trace,
+            "trace": None if launch_index else self._command.trace,
             "core": self._cores[number % len(self._cores)],
         }
         variables = {"JAX_PLATFORMS": "cpu"}
@@ -213,7 +218,9 @@ class HogwildSchedule:
             gpu = self._gpus[number % len(self._gpus)]
             variables = {"CUDA_VISIBLE_DEVICES": gpu, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         variables["JAX_ENABLE_X64"] = str(jax.config.values["jax_enable_x64"])
-        return WorkerProcess(self._command.module, orders, self._file.fileno(), variables, deliver)
+        return WorkerProcess(
+            self._command.module, instructions, self._file.fileno(), variables, deliver
+        )
 
 
 def require_workers_can_run(config: HogwildConfig, workers: int, state: AgentState) -> None:

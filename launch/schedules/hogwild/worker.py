@@ -19,7 +19,7 @@ from ...rollouts.host import HostActor, step_policy
 from ...stopping import Stop
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
-from .reports import Note, Notes
+from .reports import Reporter, RolloutLog
 from .shared_memory import Shared, write
 
 
@@ -40,7 +40,7 @@ class Weights(NamedTuple):
 
 
 class Worker:
-    """Takes no lock and waits for no one."""
+    """Trains on its own environments, and writes to the shared weights without a lock."""
 
     def __init__(
         self, agent: Agent, env: HostEnv, shared: Shared, config: HogwildConfig, job: Assignment
@@ -63,10 +63,10 @@ class Worker:
         seeds = self._rng.integers(2**31, size=job.num_envs)
         self._actor = HostActor(agent, env, step_policy(agent), seeds, cores=1)
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         """Compile, on a trajectory of zeros, without taking a step or changing anything."""
         state = self._state(self._read(), self._copy(self._shared.state.statistics))
-        shapes = self._actor.rehearse(state.for_acting(), self._h.rollout_length).trajectory
+        shapes = self._actor.warm_up(state.for_acting(), self._h.rollout_length).trajectory
         blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         _, work, *_ = self._prepare(state, blank, self._first_return, self._key())
         self._gradient(state, work, np.int32(0))
@@ -74,7 +74,7 @@ class Worker:
             self._finish(state, work)
 
     def run(
-        self, notes: Notes, stop: Stop, before_rollout: Callable[[], None] | None = None
+        self, reporter: Reporter, stop: Stop, before_rollout: Callable[[], None] | None = None
     ) -> None:
         """Work until all workers together have taken the run's steps."""
         shared, job, watch, held = self._shared, self._job, self._watch, collections.deque()
@@ -93,22 +93,22 @@ class Worker:
                 acting, self._h.rollout_length, self._key(), stop_or_beat, watch
             )
             shared.steps[job.number] += scores.valid.sum()
-            note = Note(scores, {"rollout": time.perf_counter() - start})
+            log = RolloutLog(scores, {"rollout": time.perf_counter() - start})
             if self._config.weights == "shared":
                 weights = self._read(copy=self._config.delay > 0)
             held.append((trajectory, weights))
             if len(held) > math.ceil(self._config.delay / job.workers):
-                self._learn(note, *held.popleft())
+                self._learn(log, *held.popleft())
             watch.switch("logging")
-            note.profile.update(watch.drain())
-            notes.add(note)
+            log.profile.update(watch.drain())
+            reporter.add(log)
 
     def close(self) -> None:
         self._actor.close()
 
-    def _learn(self, note: Note, trajectory: Trajectory, weights: Weights) -> None:
+    def _learn(self, log: RolloutLog, trajectory: Trajectory, weights: Weights) -> None:
         shared, start, applying = self._shared, time.perf_counter(), 0.0
-        note.diagnostics["lag"] = shared.version - int(trajectory.version[0])
+        log.diagnostics["lag"] = shared.version - int(trajectory.version[0])
         if self._phases.corrects_lag:
             weights = self._read()
         state = self._state(weights, shared.state.statistics)
@@ -132,12 +132,12 @@ class Worker:
             began, norm = time.perf_counter(), norm_of(gradient)
             if not math.isfinite(norm):
                 raise diverged("gradients")
-            note.diagnostics.update(diagnostics, gradient_norm=norm, learning_rate=rate)
+            log.diagnostics.update(diagnostics, gradient_norm=norm, learning_rate=rate)
             if enough:
                 break
             age = shared.version - weights.version
             size = self._config.step_size(age)
-            (note.ages if size else note.dropped).append(age)
+            (log.ages if size else log.dropped).append(age)
             if size:
                 self._apply(gradient, norm, size * rate)
             applying += time.perf_counter() - began
@@ -147,8 +147,8 @@ class Worker:
             state = self._state(self._read(), shared.state.statistics)
             statistics, diagnostics = self._finish(state, work)
             write(shared.state.statistics, statistics)
-            note.diagnostics.update(diagnostics)
-        note.seconds.update(update=time.perf_counter() - start, apply=applying)
+            log.diagnostics.update(diagnostics)
+        log.seconds.update(update=time.perf_counter() - start, apply=applying)
 
     def _apply(self, gradient: Any, norm: float, rate: float) -> None:
         shared = self._shared

@@ -16,8 +16,8 @@ _LONGEST_GAP = 1.0
 _log = logging.getLogger("shoal")
 
 
-class Crew:
-    """Workers wait at the start until `release`. Up to `restarts` deaths after it are made good."""
+class WorkerPool:
+    """Workers compile, then wait for `release`. After that, `restarts` of them may be replaced."""
 
     def __init__(self, count: int, restarts: int, spawn: Spawn) -> None:
         self._count, self._restarts, self._spawn = count, restarts, spawn
@@ -87,13 +87,13 @@ class Crew:
     def close(self) -> None:
         deadline = time.monotonic() + GRACE_SECONDS
         for process in self._processes.values():
-            process.dismiss()
+            process.ask_to_exit()
         while self._processes:
             self._processes.popitem()[1].end(deadline)
 
-    def _start(self, number: int, birth: int) -> None:
+    def _start(self, number: int, launch_index: int) -> None:
         self._processes[number] = self._spawn(
-            number, birth, lambda message: self._inbox.put((number, message))
+            number, launch_index, lambda message: self._inbox.put((number, message))
         )
 
     def _replace(self, number: int, status: int) -> None:

@@ -7,11 +7,11 @@ import pytest
 from shoal.configs import resolve
 from shoal.envs import RunError
 from shoal.experiments.experiment import Experiment
-from shoal.experiments.scaling import campaign
-from shoal.experiments.scaling.links import Link
-from shoal.experiments.scaling.machine import Machine
-from shoal.experiments.scaling.plan import BASE, plan
-from shoal.experiments.scaling.trials import Sample
+from shoal.experiments.scaling.measuring import campaign
+from shoal.experiments.scaling.measuring.links import Link
+from shoal.experiments.scaling.measuring.machine import Machine
+from shoal.experiments.scaling.measuring.plan import BASE, plan
+from shoal.experiments.scaling.measuring.trials import Sample
 
 MACHINE, START_SECONDS = Machine([0, 1], 2, 2, 1, None, 0), 20
 CARTPOLE = {"env": "CartPole-v1"}

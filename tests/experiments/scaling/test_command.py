@@ -6,8 +6,8 @@ from running import SMALL_FLAGS
 
 from shoal.configs.units import parse_bandwidth, parse_seconds
 from shoal.experiments.cli import run
-from shoal.experiments.scaling import campaign
-from shoal.experiments.scaling.plan import plan
+from shoal.experiments.scaling.measuring import campaign
+from shoal.experiments.scaling.measuring.plan import plan
 
 TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=2", "--quiet"]
 

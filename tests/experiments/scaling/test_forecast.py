@@ -8,16 +8,16 @@ import pytest
 
 from shoal.configs import resolve
 from shoal.experiments.experiment import Experiment
-from shoal.experiments.scaling.campaign import Findings
 from shoal.experiments.scaling.forecast import knee, worth_of_batch
-from shoal.experiments.scaling.links import Link
-from shoal.experiments.scaling.machine import Machine
+from shoal.experiments.scaling.measuring.campaign import Findings
+from shoal.experiments.scaling.measuring.links import Link
+from shoal.experiments.scaling.measuring.machine import Machine
+from shoal.experiments.scaling.measuring.plan import BASE, plan
+from shoal.experiments.scaling.measuring.trials import Sample, sample_of
 from shoal.experiments.scaling.model import slowest_of, taking_turns
 from shoal.experiments.scaling.options import Options
 from shoal.experiments.scaling.page import render
-from shoal.experiments.scaling.plan import BASE, plan
 from shoal.experiments.scaling.report import make_report
-from shoal.experiments.scaling.trials import Sample, sample_of
 
 FREE = Link(1e-12, 1e18)
 TRPO = {"env": "CartPole-v1", "env.num_envs": 64}

@@ -10,9 +10,9 @@ import pytest
 
 from shoal.envs import InputError, RunError
 from shoal.launch.cluster.addresses import LOOPBACK, Address, free_address, interface_address
-from shoal.launch.cluster.fault_detection import PERIOD_SECONDS, Judge, Pulse
+from shoal.launch.cluster.fault_detection import PERIOD_SECONDS, FaultDetector, Heartbeat
 from shoal.launch.cluster.group import Group
-from shoal.launch.cluster.jobs import Ending, ending_of
+from shoal.launch.cluster.jobs import RankExit, exit_of
 from shoal.launch.cluster.joining import rank_and_size
 
 REST = ["trpo/gymnax/1", "ppo/envpool/0", "ppo/gymnax/1", "a2c/gymnax/0", "impala/gymnax/0"]
@@ -39,44 +39,50 @@ def test_updates_on_two_processes_of_two_devices_equal_those_on_one(tmp_path, ca
         np.testing.assert_allclose(first, alone, rtol=1e-3, atol=2e-4)
 
 
-def judged(pulse, timeout=100):
+def first_failure(heartbeat, timeout=100):
     """The first verdict on three ranks whose pulses are `pulse(rank, tick)`, and its time."""
-    judge = Judge(3, timeout)
+    detector = FaultDetector(3, timeout)
     for tick in range(2000):
-        if verdict := judge.hear({rank: pulse(rank, tick) for rank in range(3)}):
-            return *verdict, tick * PERIOD_SECONDS
+        if failure := detector.check({rank: heartbeat(rank, tick) for rank in range(3)}):
+            return *failure, tick * PERIOD_SECONDS
     return None
 
 
 def test_ranks_that_move_now_and_then_are_left_alone():
-    assert judged(lambda rank, tick: Pulse(tick, tick // 190)) is None
+    assert first_failure(lambda rank, tick: Heartbeat(tick, tick // 190)) is None
 
 
 def test_a_silent_rank_is_named_within_30_seconds():
-    cause, status, seconds = judged(lambda rank, tick: Pulse(0 if rank == 2 else tick, 0))
+    cause, status, seconds = first_failure(
+        lambda rank, tick: Heartbeat(0 if rank == 2 else tick, 0)
+    )
     assert cause.startswith("rank 2 died") and (status, seconds) == (1, 30)
 
 
 def test_the_rank_that_the_others_wait_for_is_named():
-    cause, _, seconds = judged(lambda rank, tick: Pulse(tick, 7 if rank == 1 else 8))
+    cause, _, seconds = first_failure(lambda rank, tick: Heartbeat(tick, 7 if rank == 1 else 8))
     assert cause.startswith("rank 1 made no progress for 100 s") and 100 <= seconds <= 102
 
 
 def test_a_dead_rank_is_blamed_and_not_those_that_lost_their_link_to_it():
-    cause, _, seconds = judged(lambda r, tick: Pulse(0, 0) if r == 1 else Pulse(tick, 0, "reset"))
+    cause, _, seconds = first_failure(
+        lambda r, tick: Heartbeat(0, 0) if r == 1 else Heartbeat(tick, 0, "reset")
+    )
     assert cause.startswith("rank 1 died") and seconds <= 5
 
 
 @pytest.mark.parametrize(("status", "expected", "within"), [(2, 2, 0), (0, 1, 6)])
 def test_a_ranks_own_error_is_passed_on(status, expected, within):
-    verdict = judged(lambda r, tick: Pulse(tick, 0, *(("bad", status) if r == 2 else ())))
-    assert verdict[:2] == ("rank 2: bad", expected) and verdict[2] <= within
+    failure = first_failure(
+        lambda r, tick: Heartbeat(tick, 0, *(("bad", status) if r == 2 else ()))
+    )
+    assert failure[:2] == ("rank 2: bad", expected) and failure[2] <= within
 
 
 def test_a_job_ends_at_its_first_failure_or_once_all_have_saved():
-    assert ending_of([0, None]) is None
-    assert ending_of([143, 143]) == Ending(0, 143) and not Ending(0, 143).failed
-    assert ending_of([-6, None, -9]) == Ending(2, -9)
+    assert exit_of([0, None]) is None
+    assert exit_of([143, 143]) == RankExit(0, 143) and not RankExit(0, 143).failed
+    assert exit_of([-6, None, -9]) == RankExit(2, -9)
 
 
 def test_replicas_that_differ_are_named():

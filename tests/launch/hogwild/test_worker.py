@@ -28,7 +28,7 @@ def work(name, env, rollouts, config=None, number=0, after_rollout=None, **setti
     env, algorithm = on_host(make_env(EnvConfig(env, subprocesses="never"))), ALGORITHMS[name]
     h = algorithm.hyperparameters(**QUICK | settings)
     agent = algorithm.make(env.observation_space, env.action_space, h, NETWORK)
-    start, notes, taken = jax.jit(agent.init)(jax.random.key(0)), [], []
+    start, logs, taken = jax.jit(agent.init)(jax.random.key(0)), [], []
     with nameless_file() as file:
         shared = attach(file.fileno(), start, 2)
     write(shared.state, start)
@@ -43,8 +43,8 @@ def work(name, env, rollouts, config=None, number=0, after_rollout=None, **setti
             return taken[-1]
 
         worker._actor.collect = watched
-        worker.rehearse()
-        worker.run(types.SimpleNamespace(add=notes.append), lambda: False)
+        worker.warm_up()
+        worker.run(types.SimpleNamespace(add=logs.append), lambda: False)
     trajectories = [trajectory for trajectory, _ in taken]
     return types.SimpleNamespace(**locals())
 
@@ -67,7 +67,7 @@ def test_a_lone_worker_makes_the_agents_own_updates(name, settings):
             carried = run.agent.last_return(state, trajectory)
         state, _ = update(state, trajectory, jax.random.key(0))
     assert_close(run.shared.state._replace(version=None), state._replace(version=None), 1e-3)
-    assert {age for note in run.notes for age in note.ages} == {0}
+    assert {age for log in run.logs for age in log.ages} == {0}
 
 
 def test_the_rate_is_annealed_on_all_workers_steps():
@@ -75,7 +75,7 @@ def test_the_rate_is_annealed_on_all_workers_steps():
         shared.steps[1] += 16
 
     run = work("a3c", "probes:Forever-v0", 8, after_rollout=another_worker)
-    rates = [note.diagnostics["learning_rate"] for note in run.notes]
+    rates = [log.diagnostics["learning_rate"] for log in run.logs]
     np.testing.assert_allclose(rates, 0.02 * np.array([0.75, 0.5, 0.25, 0]), atol=1e-8)
 
 
@@ -88,9 +88,9 @@ def test_age_counts_the_updates_since_the_gradients_weights_were_read(weights, v
         shared.state.params["policy"]["Dense_0"]["bias"][0] += 1
 
     config = HogwildConfig(weights)
-    (note,) = work("a3c", "probes:Forever-v0", 1, config, 0, other_workers, vtrace=vtrace).notes
-    assert (note.ages, note.diagnostics["lag"]) == ([age], 7)
-    assert (note.diagnostics["behaviour_kl"] > 0.1) == (age == 0)
+    (log,) = work("a3c", "probes:Forever-v0", 1, config, 0, other_workers, vtrace=vtrace).logs
+    assert (log.ages, log.diagnostics["lag"]) == ([age], 7)
+    assert (log.diagnostics["behaviour_kl"] > 0.1) == (age == 0)
 
 
 @pytest.mark.parametrize(("weights", "distinct"), [("synced", 1), ("shared", 4)])
@@ -113,11 +113,11 @@ def test_only_shared_weights_change_within_a_rollout(monkeypatch, weights, disti
 
 def test_a_forced_delay_ages_gradients_and_the_oldest_can_be_dropped():
     run = work("a3c", "probes:Forever-v0", 12, HogwildConfig(delay=4))
-    assert [age for note in run.notes for age in note.ages] == [0, 1, 2, 3, 4, 4, 4, 4]
+    assert [age for log in run.logs for age in log.ages] == [0, 1, 2, 3, 4, 4, 4, 4]
     run = work("a3c", "probes:Forever-v0", 12, HogwildConfig(delay=4, max_age=2))
-    assert [note.ages + note.dropped for note in run.notes[4:9]] == [[0], [1], [2], [3], [3]]
-    assert [len(note.dropped) for note in run.notes[4:9]] == [0, 0, 0, 1, 1]
-    assert run.shared.version == sum(len(note.ages) for note in run.notes)
+    assert [log.ages + log.dropped for log in run.logs[4:9]] == [[0], [1], [2], [3], [3]]
+    assert [len(log.dropped) for log in run.logs[4:9]] == [0, 0, 0, 1, 1]
+    assert run.shared.version == sum(len(log.ages) for log in run.logs)
 
 
 def test_an_old_gradient_takes_a_shorter_step():

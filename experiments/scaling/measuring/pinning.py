@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from ...envs import InputError
-from ...launch.cluster import LAUNCHER_VARIABLE
-from ...launch.machine import end_session, on_cores
+from ....envs import InputError
+from ....launch.cluster import LAUNCHER_VARIABLE
+from ....launch.machine import end_session, on_cores
 
 
 @contextlib.contextmanager

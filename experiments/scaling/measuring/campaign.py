@@ -5,10 +5,10 @@ import logging
 import time
 from dataclasses import dataclass, field
 
-from ...envs import InputError, RunError
-from ...launch import Stop, Stopped
-from ...launch.machine import host_memory
-from ..experiment import Experiment
+from ....envs import InputError, RunError
+from ....launch import Stop, Stopped
+from ....launch.machine import host_memory
+from ...experiment import Experiment
 from .links import Link, measure_link
 from .machine import Machine
 from .plan import BASE, Trial, base_settings, plan

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import psutil
 
-from ...launch.machine import cores
+from ....launch.machine import cores
 
 
 class Machine(NamedTuple):

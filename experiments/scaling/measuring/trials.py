@@ -9,14 +9,14 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...agents import NOISE_SCALE
-from ...envs import InputError, RunError
-from ...launch import Stop, Stopped
-from ...launch.machine import describe_status
-from ...launch.profiling import OUTSIDE_TRAINING, Profile
-from ..distributed.delegation import Output, tied_entry
-from ..runs.folder import RunFolder
-from ..runs.metrics import PHASE_PREFIX, Follower, Row, last_row
+from ....agents import NOISE_SCALE
+from ....envs import InputError, RunError
+from ....launch import Stop, Stopped
+from ....launch.machine import describe_status
+from ....launch.profiling import OUTSIDE_TRAINING, Profile
+from ...distributed.delegation import Output, tied_entry
+from ...runs.folder import RunFolder
+from ...runs.metrics import PHASE_PREFIX, Follower, Row, last_row
 from .pinning import cpu_seconds, pinned, resident_bytes, signal_all
 
 _POLL_SECONDS = 0.1

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...configs import RunConfig, to_settings
-from ...launch.schedules.hogwild import count_workers
-from ..experiment import Experiment
+from ....configs import RunConfig, to_settings
+from ....launch.schedules.hogwild import count_workers
+from ...experiment import Experiment
 from .machine import Machine
 
 Kind = Literal[

@@ -11,18 +11,18 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...envs import RunError, die_with_parent
-from ...launch import Stop, Stopped, make_mesh
-from ...launch.cluster import (
+from ....envs import RunError, die_with_parent
+from ....launch import Stop, Stopped, make_mesh
+from ....launch.cluster import (
     LAUNCHER_VARIABLE,
     LOOPBACK,
     Address,
     ClusterConfig,
-    Seat,
+    Membership,
     free_address,
     joined,
 )
-from ...launch.profiling import all_reduce_amid_work, all_reduce_timer
+from ....launch.profiling import all_reduce_amid_work, all_reduce_timer
 from .pinning import pinned
 
 _LARGE = 4_000_000
@@ -62,14 +62,14 @@ def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
     return Link(small / 2, bandwidth, "ring" if processes > 1 else "tree")
 
 
-def _be_side(result: Path, seat: Seat) -> None:
-    devices = 2 // seat.size
-    with joined(seat, devices, ClusterConfig(), lambda: False) as group:
-        mesh = make_mesh(devices, seat.size)
+def _be_side(result: Path, membership: Membership) -> None:
+    devices = 2 // membership.size
+    with joined(membership, devices, ClusterConfig(), lambda: False) as group:
+        mesh = make_mesh(devices, membership.size)
         group.connect(mesh)
         large = all_reduce_timer(mesh, _LARGE)
         each = all_reduce_amid_work(mesh), statistics.median(large(5) / 5 for _ in range(3))
-        if seat.rank == 0:
+        if membership.rank == 0:
             result.with_suffix(".partial").write_text(json.dumps(each))
             result.with_suffix(".partial").rename(result)
 
@@ -77,4 +77,4 @@ def _be_side(result: Path, seat: Seat) -> None:
 if __name__ == "__main__":
     die_with_parent(int(os.environ[LAUNCHER_VARIABLE]))
     path, address, size, rank = sys.argv[1:]
-    _be_side(Path(path), Seat(Address.parse(address), int(rank), int(size)))
+    _be_side(Path(path), Membership(Address.parse(address), int(rank), int(size)))
