@@ -8,6 +8,8 @@ import importlib
 import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
+# The layers are folders beside this one until they are installed.
+# pyright: reportMissingImports=false
 if TYPE_CHECKING:
     from shoal import agents, configs, envs, experiments, launch  # noqa: F401
     from shoal.experiments import evaluate, load, read_metrics, report, scale, sweep, train

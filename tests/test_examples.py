@@ -13,12 +13,37 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_notebook_learns_and_begins_alike_on_one_device_and_two():
-    notebook = Path(__file__).parent.parent / "examples" / "training_loop.ipynb"
+def code_cells(name):
+    notebook = json.loads((Path(__file__).parent.parent / "examples" / name).read_text())
+    return ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+
+
+def executed(notebook):
     names = {}
-    for cell in json.loads(notebook.read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
+    for cell in code_cells(notebook):
+        exec(cell, names)
+    return names
+
+
+def test_one_vmap_trains_eight_seeds_for_each_of_three_trust_regions():
+    assert len(code_cells("many_runs.ipynb")[0].splitlines()) < 15
+    names = executed("many_runs.ipynb")
+    returns = names["metrics"]["episode_return"][:, -1].reshape(3, 8)
+    assert len(set(returns.ravel().tolist())) == 24
+    assert returns[0].max() < returns[2].min() and names["scores"][2] > 400
+    assert (names["metrics"]["kl"].max(axis=1) <= names["max_kls"]).all()
+
+
+def test_envpool_feeds_the_pure_update():
+    names = executed("envpool_update.ipynb")
+    assert names["trajectory"].observation.shape == (129, 4, 4, 42, 42)
+    assert all(0 < row["kl"] < 0.1 for row in names["history"])
+    assert names["history"][-1]["learning_rate"] < names["history"][0]["learning_rate"] / 4
+    assert all(-21 <= score <= -15 for score in names["collector"].episode_returns)
+
+
+def test_the_hand_written_loop_learns_and_begins_alike_on_one_device_and_two():
+    names = executed("training_loop.ipynb")
     assert names["together"][0] == pytest.approx(names["alone"][0], rel=0.01)
     for history in (names["alone"], names["together"]):
         assert history[-1][1] < history[0][1] / 5

@@ -131,10 +131,20 @@ def test_docstring_examples_run(module):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["solve.md", pytest.param("python.md", marks=pytest.mark.slow)])
-def test_the_manuals_python_runs(page, tmp_path, monkeypatch):
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_python_in_the_page_on_the_solve_runs():
+    (code,), names = python_blocks("solve.md"), {}
+    exec(code, names)
+    assert names["residual"] < 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", python_blocks("python.md"), ids=["sweep", "trainer", "collector"])
+def test_the_python_in_the_page_on_python_learns(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     names = {"__name__": "__main__"}
     exec(code, names)
-    assert names["residual"] < 1e-3 if page == "solve.md" else names["score"] > 200
+    assert names["score"] > 200

@@ -1,4 +1,4 @@
-"""Joins the process group, checks that all ranks have the same config, and opens this rank's log."""
+"""Joining the process group, checking that all ranks have one config, and this rank's log."""
 
 import contextlib
 import datetime

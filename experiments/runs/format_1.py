@@ -18,9 +18,8 @@ def read_arrays(checkpoint: Path) -> dict[str, np.ndarray]:
 
     stores = sorted((checkpoint / "arrays").glob("ocdbt.process_*"))
     with tempfile.TemporaryDirectory() as scratch:
-        link = Path(
-            scratch, "store"
-        )  # TensorStore does not take every name that a folder can have.
+        # TensorStore does not take every name that a folder can have.
+        link = Path(scratch, "store")
         link.symlink_to(stores[0].absolute())
         store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{link}/"}}
         keys = [key.decode() for key in tensorstore.KvStore.open(store).result().list().result()]

@@ -101,8 +101,8 @@ def _connect(membership: Membership, config: ClusterConfig, stop: Stop) -> None:
 
     met = threading.Event()
     late = (
-        f"not all {membership.size} ranks joined {address} within {config.join_timeout:g} s. Start each "
-        "of them once, with the same --processes and a --coordinator that it can reach"
+        f"not all {membership.size} ranks joined {address} within {config.join_timeout:g} s. Start "
+        "each of them once, with the same --processes and a --coordinator that it can reach"
     )
 
     def give_up() -> None:

@@ -104,9 +104,8 @@ class HostSchedule:
         return [span]
 
     def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
-        if (
-            self._orders
-        ):  # Actors must not work on the evaluation's clock, or beside its simulators.
+        # Actors must not work on the evaluation's clock, or beside its simulators.
+        if self._orders:
             with watch.phase("waiting"), contextlib.suppress(Exception):
                 self._pool.wait(self._orders[-1], self._stop)  # A failure is raised with its batch.
         setup, state = self._setup, self._runs.state.agent

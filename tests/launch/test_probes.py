@@ -61,7 +61,7 @@ def test_a_time_limit_is_not_a_terminal_state(name, backend, lag):
     np.testing.assert_allclose(values(name, config, lag, [observation]), 1 / (1 - 0.9), rtol=0.02)
 
 
-@every(("gymnax", "gymnasium"), lambda *_: False)
+@every(("gymnax", "gymnasium"), lambda agent, backend, lag: not lag)
 def test_nothing_follows_a_terminal_state(name, backend, lag):
     np.testing.assert_allclose(values(name, probe("OneStep", backend), lag, [[1.0]]), 1, rtol=0.02)
 
