@@ -1,7 +1,7 @@
 """Gymnasium environments with the habits and mistakes that users bring."""
 
 import random
-import time
+import threading
 
 import gymnasium
 import numpy as np
@@ -132,10 +132,17 @@ class Stuck(Constant):
     def __init__(self, call="reset"):
         super().__init__()
         self.call = call
-        time.sleep(1000 * (call == "make"))
+        self.hang_in("make")
+
+    def hang_in(self, call):
+        if call == self.call:
+            threading.Event().wait()
+
+    def close(self):
+        self.hang_in("close")
 
     def observe(self):
-        time.sleep(1000 * (self.call == "reset"))
+        self.hang_in("reset")
         return super().observe()
 
 

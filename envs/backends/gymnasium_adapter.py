@@ -85,11 +85,13 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         return VectorBatch(env, open_here(builds), seeds)
 
     states_before = global_states()
-    with contextlib.closing(open_here([build])) as sample:
+    sample = open_here([build])
+    with contextlib.ExitStack() as opened:
+        opened.callback(hangs.call, "close()", sample.close)
         spaces = sample.single_observation_space, sample.single_action_space
         env = HostEnv(config.name, *convert_spaces(*spaces, config), open_batch, hangs=hangs)
         if not (isinstance(env.observation_space, dict) and ACTION_MASK in env.observation_space):
-            _warn_of_unused_mask(sample.envs[0], config.name)
+            hangs.call("reset()", _warn_of_unused_mask, sample.envs[0], config.name)
         seconds = _seconds_per_step(VectorBatch(env, sample, [0]), env.action_space)
         metadata = sample.envs[0].metadata
     draws_globally = global_states() != states_before

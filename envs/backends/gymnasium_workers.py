@@ -104,10 +104,11 @@ def spawn_workers(builders: Sequence[Build], spaces: Spaces) -> AsyncVectorEnv:
 
     On Linux they are killed when the calling thread ends, so that none outlives this process.
     """
-    # Workers inherit the signal mask. Ctrl-C reaches the whole process group, and it is the
-    # parent that must save and then close them. The tracker resets the mask as it starts.
+    # Children inherit the signal mask. Ctrl-C and SIGHUP reach the whole process group, and it is
+    # the parent that must save and then close them. Starting the tracker unblocks SIGINT.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     resource_tracker.ensure_running()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     unset = [name for name in THREAD_LIMITS if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, "1"))
     try:

@@ -70,7 +70,10 @@ def test_the_checks_stay_on_during_a_run(subprocesses):
         play("quirks:Drifts-v0", 40, seeds=[0], subprocesses=subprocesses)
 
 
-@pytest.mark.parametrize(("call", "named"), [("make", "the constructor"), ("reset", r"reset\(\)")])
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [("make", "the constructor"), ("reset", r"reset\(\)"), ("close", r"close\(\)")],
+)
 def test_a_hang_before_the_run_is_named(call, named):
     with pytest.raises(InputError, match=f"hung: {named} did not return within 0.2 s"):
         make_env(EnvConfig("quirks:Stuck-v0", kwargs={"call": call}, timeout=0.2))

@@ -114,12 +114,13 @@ def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number
 def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, flag):
     flags = ["--env=probes:Fault_hang-v0", flag, *SMALL_FLAGS]
     with shoal("train", *flags, f"--out={tmp_path}") as process:
-        wait_until(lambda: logged(tmp_path) == 3, process)
-        time.sleep(0.5)  # Into the step that never ends.
+        wait_until(lambda: logged(tmp_path) >= 1, process)
+        time.sleep(3)  # Into the step that never ends, in whose span rows are still to be written.
         process.terminate()
         output, errors = process.communicate(timeout=240)
     assert process.returncode == 143, errors
-    assert f"Saved at step {rows_of(tmp_path)[-1]['step']}" in output
+    assert len(rows := rows_of(tmp_path)) == 3
+    assert f"Saved at step {rows[-1]['step']}" in output
 
 
 def test_environment_processes_die_with_a_killed_parent_even_when_they_are_stuck(tmp_path):
