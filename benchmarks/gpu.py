@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -54,6 +55,9 @@ def case(seconds: float, *arguments: Any) -> dict[str, Any]:
 
 def in_turns(seconds: float, cases: dict[str, list[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Cases that compile side by side, as that takes most of their time, and are timed in turn."""
+    if seconds <= 0:
+        yield from ((name, {"status": "out of time"}) for name in cases)
+        return
     variables = os.environ | SHARING | {TAKING_TURNS: "1"}
     with contextlib.ExitStack() as opened:
         children = {}
@@ -71,7 +75,8 @@ def in_turns(seconds: float, cases: dict[str, list[Any]]) -> Iterator[tuple[str,
         for name, (child, errors) in children.items():
             output, _ = child.communicate("\n")
             errors.seek(0)
-            failure = {"status": child.returncode, "errors": errors.read()[-600:]}
+            status = "out of time" if child.returncode == -signal.SIGKILL else child.returncode
+            failure = {"status": status, "errors": errors.read()[-600:]}
             yield name, json.loads(output) if child.returncode == 0 else failure
 
 
@@ -127,13 +132,22 @@ def main() -> None:
     if "tests" in options.parts:
         pytest += ["--tb=short", f"--junit-xml={options.out.with_suffix('.xml')}"]
         record("tests", attempt([*pytest, *tests], left(120), XLA_FLAGS="", **SHARING))
-    sizes = itertools.product([2] if small else [1, 32, 1024], ENVS, ("trpo", "ppo"))
-    training = {f"{agent}, {env}, {n} runs": ["training", agent, env, n] for n, env, agent in sizes}
-    sizes = itertools.product([256] if small else [4096, 65536], ("float32", "bfloat16"))
-    updates = {f"Nature CNN, {n} frames, {dtype}": ["cnn_update", n, dtype] for n, dtype in sizes}
-    for part, cases in (("training", training), ("cnn", updates)):
-        for name, result in in_turns(left(200), cases if part in options.parts else {}):
-            record(name, result)
+    agents, dtypes = ("trpo", "ppo"), ("float32", "bfloat16")
+
+    def training(runs: int) -> dict[str, list[Any]]:
+        pairs = itertools.product(ENVS, agents) if "training" in options.parts else ()
+        return {f"{a}, {env}, {runs} runs": ["training", a, env, runs] for env, a in pairs}
+
+    def cnn(frames: int) -> dict[str, list[Any]]:
+        wanted = dtypes if "cnn" in options.parts else ()
+        return {f"Nature CNN, {frames} frames, {d}": ["cnn_update", frames, d] for d in wanted}
+
+    def measure(*groups: dict[str, list[Any]]) -> None:
+        for cases in groups:
+            for name, result in in_turns(left(150), cases):
+                record(name, result)
+
+    measure(*([training(2), cnn(256)] if small else [training(1), training(32), cnn(4096)]))
     if "pong" in options.parts:
         record("raw Pong", raw := case(left(30), "raw_pong"))
         length = ["--steps=6k"] if small else []
@@ -141,6 +155,8 @@ def main() -> None:
         for name, flags in PLACEMENTS.items():
             short = length or ["--steps=100k"]
             record(f"Pong, ppo, {name}", pong(left(45), raw, "--agent=ppo", *flags, *short))
+    if not small:  # One at a time, as XLA's autotuner takes much of the memory for these.
+        measure(*({name: case} for name, case in (training(1024) | cnn(65536)).items()))
     if "scale" in options.parts:
         record("scale", scaling(left(200)))
 

@@ -87,6 +87,8 @@ def test_a_run_in_a_population_equals_the_lone_one_and_a_nan_harms_no_other(x64)
     ],
 )
 def test_environments_split_among_shards_give_the_result_of_one_device(x64, transform, name):
+    if transform != "vmap" and jax.device_count() < 2:
+        pytest.skip("needs two devices, and this machine has one accelerator")
     trainer = trainer_of(name, lag=2)
 
     def function(seed, axis_name=None):
