@@ -77,7 +77,8 @@ class Experiment(NamedTuple):
         config, agent, env = self
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
         validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
-        return Setup(agent, env, config.env.num_envs, self.window, validation, group, stop)
+        sizes = config.env.num_envs, self.window
+        return Setup(agent, env, *sizes, validation, group, stop, _description(config))
 
     def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
         """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""
@@ -112,6 +113,14 @@ def require_other_processes_can_build(config: RunConfig) -> None:
             f"this needs other processes, and the {what} is defined only in this one. "
             "Move it to a file, and name it as my_file:Name."
         )
+
+
+def _description(config: RunConfig) -> str | None:
+    """The settings that shape the training program, unless a user's code has a part in it."""
+    names = config.agent_name, config.env.name, str(config.network.module)
+    if known_only_here(config) or any(":" in name for name in names) or config.processes > 1:
+        return None
+    return repr(to_settings(config) | {"seed": None, "steps": None})
 
 
 def _try_network(agent: Agent, env: Env, name: str) -> None:

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from ..envs import Box, Checker, Discrete, Env, RunError, Trajectory
+
+_SMALL_LEAF = 2**13
 
 
 class Cause(enum.IntEnum):
@@ -57,7 +60,10 @@ class Fault(NamedTuple):
 
 def all_finite(tree: Any) -> jax.Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
-    return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
+    # Small leaves are joined, as a check of each would be a kernel of its own to compile.
+    small, _ = ravel_pytree([leaf for leaf in floats if leaf.size <= _SMALL_LEAF])
+    parts = [small, *(leaf for leaf in floats if leaf.size > _SMALL_LEAF)]
+    return jnp.array([jnp.isfinite(part).all() for part in parts]).all()
 
 
 def with_faults_of_env(fault: Fault, env: Env, trajectory: Trajectory) -> Fault:

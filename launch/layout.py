@@ -43,11 +43,15 @@ class Layout(NamedTuple):
         jit: Callable[..., Any] = usual_jit,
         **options: Any,
     ) -> Any:
+        return jit(self.mapped(function, in_axes, out_axes), **options)
+
+    def mapped(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
+        """The function for every shard of every run, before it is jitted."""
         if self.population is not None:
             function = jax.vmap(function, axis_name=RUNS_AXIS)
         # Unchecked, because users' environments do not say which of their values vary by shard.
         specs = {"in_specs": self._specs(in_axes), "out_specs": self._specs(out_axes)}
-        return jit(jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs), **options)
+        return jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs)
 
     def place(self, each: Sequence[Any], axes: Any = None) -> Any:
         """Put one tree for each run on the devices. Spare places get copies of the first."""

@@ -120,6 +120,12 @@ class Trainer:
         # Jitted, so that finding the shapes of the metrics and running it share one trace.
         step = jax.jit(functools.partial(self._step, rows=rows, axis_name=axis_name))
         blank = jax.tree.map(_blank, step.eval_shape(run, limits)[1])
+        # One table for each type, as a write for each metric would be a kernel of its own.
+        types = {name: str(value.dtype) for name, value in blank.items()}
+        columns = {kind: [name for name in types if types[name] == kind] for kind in types.values()}
+
+        def as_rows(metrics: Metrics) -> Metrics:
+            return {kind: jnp.stack([metrics[name] for name in columns[kind]]) for kind in columns}
 
         def goes_on(loop: tuple[jax.Array, RunState, Metrics]) -> jax.Array:
             index, run, _ = loop
@@ -129,16 +135,18 @@ class Trainer:
             return jax.lax.pmax(wanted.astype(jnp.int32), runs_axis) > 0 if runs_axis else wanted
 
         def advance_one(loop: tuple[jax.Array, RunState, Metrics]) -> tuple[Any, ...]:
-            index, before, history = loop
+            index, before, tables = loop
             (after, metrics), may_step = step(before, limits), _may_step(before, limits)
             fault = _select(may_step, after.fault, before.fault)
             run = _select(may_step & metrics["updated"], after, before)._replace(fault=fault)
-            metrics = _select(may_step, metrics, blank)
-            history = {name: history[name].at[index].set(metrics[name]) for name in metrics}
-            return index + 1, run, history
+            row = _select(may_step, as_rows(metrics), as_rows(blank))
+            return index + 1, run, {kind: tables[kind].at[index].set(row[kind]) for kind in row}
 
-        history = {name: jnp.full(capacity, value) for name, value in blank.items()}
-        return jax.lax.while_loop(goes_on, advance_one, (jnp.int32(0), run, history))[1:]
+        tables = {kind: jnp.tile(row, (capacity, 1)) for kind, row in as_rows(blank).items()}
+        _, run, tables = jax.lax.while_loop(goes_on, advance_one, (jnp.int32(0), run, tables))
+        return run, {
+            name: tables[kind][:, columns[kind].index(name)] for name, kind in types.items()
+        }
 
     def roll_out(
         self, run: RunState, rows: int = 0, length: Any = None, axis_name: str | None = None

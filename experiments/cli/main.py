@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...envs import ERROR_PREFIX, InputError, RunError, survive_closed_output
+from ...launch.machine import TRACE_VARIABLE
 
 _USAGE = """\
 usage: shoal COMMAND [--help] ...
@@ -68,6 +69,7 @@ def main() -> None:
     log.propagate = False
     # For --env=my_module:MyEnv-v0. Last, so that users' files cannot hide installed packages.
     sys.path.append(str(Path.cwd()))
+    os.environ.setdefault(TRACE_VARIABLE, "1")
     # Importing and tracing make millions of lasting objects. Searching them for garbage at the
     # default rate, and again at exit, costs seconds.
     gc.set_threshold(50_000)

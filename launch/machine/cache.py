@@ -6,6 +6,9 @@ import importlib.util
 import os
 from pathlib import Path
 
+TRACE_VARIABLE = "SHOAL_CACHE_TRACES"
+"""Traces are cached where this is 1. The command sets it, and a user's script does not, as that
+may have changed what Shoal's functions do."""
 _LAYERS = ("envs", "agents", "launch", "configs", "experiments")
 
 

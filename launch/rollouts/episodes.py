@@ -34,10 +34,10 @@ class Finished(NamedTuple):
         running, totals = jax.lax.scan(add, running, (scores.score, scores.finished))
         finished, totals = scores.finished.ravel(), totals.ravel()
         so_far = finished.cumsum(dtype=jnp.int32)
-        # The row in which the nth episode ends is the first by which n have ended.
-        wanted = so_far[-1] - jnp.arange(slots)[::-1]
-        rows = jnp.searchsorted(so_far, wanted, method="scan_unrolled")
-        times = jnp.where(wanted > 0, rows // len(running), -1).astype(jnp.int32)
+        later = so_far[-1] - so_far  # The episodes that end after each row.
+        slot = jnp.where(finished & (later < slots), slots - 1 - later, slots)
+        rows = jnp.full(slots, -1).at[slot].set(jnp.arange(len(slot)), mode="drop")
+        times = (rows // len(running)).astype(jnp.int32)
         return running, Finished(so_far[-1], totals.sum(where=finished), times, totals[rows])
 
     def merged(self) -> "Finished":

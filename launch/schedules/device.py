@@ -11,11 +11,12 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ...envs import DeviceEnv
-from ..compilation import Compilation
+from ..compilation import Compilation, usual_jit
 from ..counters import Count
 from ..layout import Layout
 from ..learning import RunState
 from ..machine.memory import require_program_fits, share_of_memory
+from ..machine.trace_cache import with_cached_trace
 from ..profiling.phases import PhaseTimer
 from ..profiling.stopwatch import Stopwatch, timed
 from ..rollouts.device import act_alone
@@ -162,7 +163,9 @@ class DeviceSchedule:
                 axis_name=layout.axis_name,
                 runs_axis=layout.runs_axis,
             )
-            program = layout.program(span, (axes, None), (axes, None), donate_argnums=0)
+            mapped, about = layout.mapped(span, (axes, None), (axes, None)), self._setup.description
+            about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
+            program = usual_jit(with_cached_trace(mapped, about), donate_argnums=0)
             arguments = layout.like(self._runs.shapes, axes), layout.like(self._limits(0, 0))
             self._programs[rows] = Compilation(program, *arguments)
         return self._programs[rows]

@@ -21,6 +21,8 @@ class Setup(NamedTuple):
     validation: Validation = Validation()
     group: Group = Group()
     stop: Stop = never
+    description: str | None = None
+    """Of the agent and the environment, if they are built in. It names their cached trace."""
 
     def evaluator(self, layout: Layout | None = None) -> Evaluator:
         return Evaluator(self.agent, self.env, self.validation.rules, self.stop, layout)
