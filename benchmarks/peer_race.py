@@ -77,6 +77,7 @@ def race(work: Work, entry: Entry, python: Path, seed: int, seconds: float) -> d
             child.communicate()
     steps, elapsed = (rows[-1][key] - rows[0][key] for key in ("steps", "time"))
     phases = sum((collections.Counter(row["phases"]) for row in rows[1:]), collections.Counter())
+    del phases["profiling"]
     return result | {
         "steps_per_second": steps / elapsed,
         "first_update": rows[0]["time"] - began,

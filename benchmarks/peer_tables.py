@@ -9,6 +9,8 @@ from peer_work import RACES, Work
 
 Results = dict[str, list[dict[str, Any]]]
 """For each task, its rounds: what was measured of each entry, by label, and of the limit."""
+Shares = dict[str, dict[str, float]]
+"""For each task, each phase's share of Shoal's time."""
 PHASES = ("environment", "inference", "advantages", "gradient", "cg", "line_search", "critic")
 SPEEDS = """\
 | Work | Library | Steps/s | Shoal's lead | Target | Start | To score | GB | Of limit |
@@ -25,7 +27,7 @@ def speeds(results: Results) -> list[list[str]]:
     lines = []
     for name, rounds in results.items():
         work, entries = RACES[name]
-        for index, entry in enumerate(entries):
+        for index, entry in enumerate(entry for entry in entries if entry.label in rounds[0]):
             runs = [each[entry.label] for each in rounds]
             leads = _ratios(rounds, "Shoal", entry.label)
             lead = statistics.median(leads)
@@ -46,12 +48,10 @@ def speeds(results: Results) -> list[list[str]]:
     return lines
 
 
-def profiles(results: Results) -> list[list[str]]:
-    """Each phase's share of Shoal's time, as a mean over the rounds."""
+def profiles(by_task: Shares) -> list[list[str]]:
     lines = []
-    for name, rounds in results.items():
-        runs = [each["Shoal"]["phase_shares"] for each in rounds]
-        shares = [statistics.fmean(run.get(phase, 0) for run in runs) for phase in PHASES]
+    for name, by_phase in by_task.items():
+        shares = [by_phase.get(phase, 0) for phase in PHASES]
         cells = (f"{share:.0%}" if share else "" for share in (*shares, 1 - sum(shares)))
         lines.append([_title(RACES[name][0]), *cells])
     return lines
@@ -61,10 +61,10 @@ def markdown(lines: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def rewrite(manual: Path, results: Results) -> None:
+def rewrite(manual: Path, results: Results, shares: Shares) -> None:
     """Replace the rows under each table's header."""
     text = manual.read_text()
-    for header, lines in ((SPEEDS, speeds(results)), (PROFILES, profiles(results))):
+    for header, lines in ((SPEEDS, speeds(results)), (PROFILES, profiles(shares))):
         before, _, after = re.split(f"({re.escape(header)})(?:\\|.*\n)*", text)
         text = before + header + markdown(lines) + after
     manual.write_text(text)

@@ -66,7 +66,7 @@ RACES: dict[str, tuple[Work, list[Entry]]] = {
     ),
     "ppo-CartPole": (
         Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
-        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}, 1.5), SBX, RLLIB],
+        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}, 1.7), SBX, RLLIB],
     ),
     "ppo-Pong": (
         Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),

@@ -30,6 +30,7 @@ def settings(work: dict[str, Any]) -> dict[str, Any]:
         "network": {"hidden": 512, "activation": "relu"} if work["frames"] else {},
         "seed": work["seed"],
         "eval.every": 0,
+        "time_phases": "never",  # Its cost is small in a long run, but not in the seconds timed.
         **work["setup"],
     }
 
