@@ -39,7 +39,9 @@ def main() -> None:
         print(markdown(speeds({task: results[task]})), end="", flush=True)
         if whole:
             profiled = entries[0]._replace(setup=entries[0].setup | {"time_phases": "always"})
-            shares[task] = race(work, profiled, pythons["shoal"], 0, options.seconds)["phase_shares"]
+            shares[task] = race(work, profiled, pythons["shoal"], 0, options.seconds)[
+                "phase_shares"
+            ]
     if whole:
         rewrite(MANUAL, results, shares)
 

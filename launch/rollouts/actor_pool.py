@@ -49,9 +49,9 @@ class ActorPool:
         self._threads = ActorThreads(len(self._devices), env.hangs)
 
     def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
-        """Start this process's environments and compile. Returns the shapes of a whole batch."""
+        """Start this process's environments. From a state's shapes, give those of a whole batch."""
         own = own_range(self._mesh, len(seeds))
-        count, act, policies = len(self._devices), step_policy(self._agent), self._policies(state)
+        count, act = len(self._devices), step_policy(self._agent)
         parts, cores = np.split(seeds[own], count), max(1, available_cores() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
@@ -62,7 +62,7 @@ class ActorPool:
                 self._actors[index] = HostActor(
                     self._agent, self._env, act, part, cores, first, self._devices[index]
                 )
-            return self._actors[index].warm_up(policies[index], self._length)
+            return self._actors[index].shapes(state.for_acting(), self._length)
 
         def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
             shape, sharding = self._layout(axis, parts)
@@ -70,6 +70,11 @@ class ActorPool:
 
         self._shapes = _across(abstract, self._threads.run(open_actor, never))
         return self._shapes
+
+    def warm_up(self, state: AgentState) -> None:
+        """Compile each actor's policy."""
+        policies = self._policies(state)
+        self._threads.run(lambda index, _: self._actors[index].warm_up(policies[index]), never)
 
     def resize(self, length: int, rows: int) -> Rollout:
         """Make rollouts of `length` steps, padded to `rows`. Returns the shapes of a batch."""

@@ -78,9 +78,14 @@ class HostActor:
         self._valid = np.ones(len(seeds), bool)
         self._carry = first_carry(agent, len(seeds))
 
-    def warm_up(self, state: AgentState, length: int) -> Rollout:
-        """Compile the policy, and give the shapes of a rollout, without taking a step."""
-        action, behaviour, _ = self._choose(state, np.zeros(2, np.uint32), 0)
+    def warm_up(self, state: AgentState) -> None:
+        """Compile the policy, without taking a step."""
+        self._choose(state, np.zeros(2, np.uint32), 0)
+
+    def shapes(self, state: AgentState, length: int) -> Rollout:
+        """Those of a rollout. Only the shapes of `state` are needed."""
+        inputs = np.zeros(4, np.uint32), state, self._carry, self._observation, self._valid
+        action, behaviour, _ = jax.eval_shape(self._policy, *inputs)
 
         def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
@@ -92,7 +97,7 @@ class HostActor:
             rewards,
             *(flags, flags, flags),
             jax.tree.map(over_time, behaviour),
-            self._versions(state),
+            self._valid.astype(np.int32),
             self._carry,
         )
         return Rollout(trajectory, Scores(rewards, flags, flags))
@@ -131,7 +136,8 @@ class HostActor:
         stack = _stack_on_host if self._device is None else _stack_on_device
         observation, behaviour = stack(observations), stack(behaviours)
         action, steps = _stack_on_host(rows)
-        return Rollout.of(observation, action, behaviour, steps, self._versions(state), carry)
+        versions = np.full(len(self._valid), int(state.version), np.int32)
+        return Rollout.of(observation, action, behaviour, steps, versions, carry)
 
     def render(self) -> Any:
         return self._batch.render()
@@ -147,9 +153,6 @@ class HostActor:
     def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
         place = np.array([*key, time, self._first], np.uint32)
         return self._policy(place, state, self._carry, self._observation, self._valid)
-
-    def _versions(self, state: AgentState) -> np.ndarray:
-        return np.full(len(self._valid), int(state.version), np.int32)
 
 
 def _has_own_memory(device: Any) -> bool:

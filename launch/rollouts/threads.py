@@ -67,6 +67,8 @@ class ActorThreads:
 
     def close(self, finish: Callable[[int], None] = lambda _: None) -> None:
         """Stop all work and end each thread with `finish(index)`, or give up on it in time."""
+        if self._closing:
+            return
         self._closing = True
         futures = self.submit(lambda index, _: finish(index), lambda: True)
         for inbox in self._inboxes:

@@ -66,12 +66,13 @@ class HostSchedule:
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         (run,), setup = runs, self._setup
         self._seed, self._steps, self._updates = run.seed, run.steps, run.updates
-        self._runs.start(runs)
         seeds = env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs)
-        shapes = self._pool.open(self._runs.state.agent, seeds)
+        shapes = self._pool.open(self._runs.shapes.agent, seeds)
         if setup.agent.replay:
             self._sampler = ReplaySampler(setup.agent.replay, self._env, shapes, self._layout)
-        programs = self._begin_compiling(shapes)
+        programs = self._begin_compiling(shapes)  # First, as this takes the longest.
+        self._runs.start(runs)
+        self._pool.warm_up(self._runs.state.agent)
         evaluations = self._evaluator.prepare(self._runs.shapes.agent, setup.validation.episodes)
         if setup.validation.episodes and setup.group.rank == 0:
             self._evaluator.require_room()

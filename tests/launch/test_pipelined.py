@@ -13,6 +13,7 @@ from shoal.agents import Agent, AgentState, a2c
 from shoal.agents.parts import Categorical
 from shoal.envs import EnvConfig, RunError, make_env
 from shoal.launch.rollouts import host as host_rollout
+from shoal.launch.rollouts import threads
 from shoal.launch.rollouts.actor_config import ActorConfig
 from shoal.launch.seeds import Stream, env_seeds
 
@@ -175,3 +176,11 @@ def test_frames_cross_to_an_accelerator_once_as_bytes(monkeypatch):
         total = iterate().diagnostics["sum"]
     assert [frames.shape for frames in sent] == [(4, 4, 10, 10)] * 5
     assert total == sum(int(frames.sum()) for frames in sent)
+
+
+def test_closing_twice_does_not_wait_for_threads_that_have_ended(monkeypatch):
+    actors, closed = threads.ActorThreads(2), []
+    actors.close(closed.append)
+    monkeypatch.setattr(threads, "wait", lambda *_, **__: pytest.fail("it waited"))
+    actors.close(closed.append)
+    assert sorted(closed) == [0, 1]
