@@ -9,6 +9,7 @@ import importlib
 import math
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from .opengl import MUJOCO_CAN_DRAW
@@ -68,6 +69,9 @@ def make(config: EnvConfig) -> HostEnv:
         observations = dataclasses.replace(observations, stacked=True)
 
     def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> EnvBatch:
+        if _family(config.name) == "vizdoom":
+            # Each game makes this folder. Of two that try at once, one dies and the pool hangs.
+            Path("_vizdoom").mkdir(exist_ok=True)
         pool = envpool.make_gymnasium(
             config.name,
             num_envs=len(seeds),

@@ -117,6 +117,7 @@ def test_equal_actions_give_what_the_raw_pool_gives(family, listed, tmp_path, mo
         pytest.skip("Shoal can run no task of this family here")
     env, rng = make_env(EnvConfig(name, "envpool", max_episode_steps=7)), np.random.default_rng(0)
     options = {"use_combined_action": True} if "vizdoom" in family else {}
+    batch = env.open([3, 4], 1)  # First, as that makes the folder over which VizDoom's games race.
     raw = envpool.make_gymnasium(name, num_envs=2, env_seed=[3, 4], max_episode_steps=7, **options)
 
     def assert_same(ours, theirs):
@@ -125,7 +126,7 @@ def test_equal_actions_give_what_the_raw_pool_gives(family, listed, tmp_path, mo
 
         jax.tree.map(same, ours, theirs)
 
-    with contextlib.closing(env.open([3, 4], 1)) as batch, contextlib.closing(raw):
+    with contextlib.closing(batch), contextlib.closing(raw):
         assert_same(batch.reset(), raw.reset()[0])
         for _ in range(20):
             if isinstance(space := env.action_space, Box):
@@ -140,3 +141,14 @@ def test_equal_actions_give_what_the_raw_pool_gives(family, listed, tmp_path, mo
                 (step.observation, np.float32(step.score), step.terminated, step.truncated),
                 expected[:4],
             )
+
+
+def test_vizdooms_folder_is_there_before_its_games_race_to_make_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def stop(*_, **__):
+        raise LookupError((tmp_path / "_vizdoom").is_dir())
+
+    monkeypatch.setattr(envpool, "make_gymnasium", stop)
+    with pytest.raises(LookupError, match="True"):
+        make_env(EnvConfig("Basic-v1")).open([0, 1], 2)
