@@ -14,7 +14,13 @@ from .agent import (
     Roles,
     hyperparameters,
 )
-from .parts import NetworkConfig, conjugate_gradient, fisher_vector_product
+from .parts import (
+    NetworkConfig,
+    conjugate_gradient,
+    fisher_vector_product,
+    kronecker_factors,
+    kronecker_preconditioner,
+)
 from .parts.gradients.noise import NOISE_SCALE
 
 _LAGGING = ("sync", "pipelined")
@@ -68,6 +74,8 @@ __all__ = [
     "fisher_vector_product",
     "hyperparameters",
     "impala",
+    "kronecker_factors",
+    "kronecker_preconditioner",
     "ppo",
     "q_learning",
     "trpo",

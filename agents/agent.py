@@ -37,10 +37,12 @@ class AgentState(NamedTuple):
     """The number of updates so far."""
     target: Any = ()
     """The target network's parameters, where there is one."""
+    curvature: Any = ()
+    """The running Kronecker factors of a preconditioner, where there is one."""
 
     def for_acting(self) -> "AgentState":
         """The state without what only an update uses."""
-        return self._replace(optimizer=None, target=())
+        return self._replace(optimizer=None, target=(), curvature=())
 
 
 class Act(Protocol):

@@ -1,7 +1,7 @@
 """Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477)."""
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,9 @@ from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
-from .parts.conjugate_gradient import Solution, conjugate_gradient
-from .parts.fisher import fisher_vector_product
-from .parts.gradients import critic, noise
+from .parts.gradients import critic, natural, noise
 from .parts.gradients.mean import mean_gradient
-from .parts.line_search import Search, backtracking_line_search
+from .parts.line_search import Search, backtracking_line_searches
 from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
 from .parts.networks.torsos import Network
 
@@ -83,6 +81,35 @@ class Hyperparameters:
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
     carry_returns: settings.CarryReturns = True
+    preconditioner: Annotated[
+        Literal["none", "kronecker"],
+        Setting("Precondition conjugate gradients by Kronecker factors, to need fewer steps."),
+    ] = "none"
+    factor_decay: Annotated[
+        float,
+        Setting("The weight of the old Kronecker factors when new ones are measured.", 0, below=1),
+    ] = 0.5
+    factors_every: Annotated[
+        int, Setting("Measure the Kronecker factors in one update of this many.", 1)
+    ] = 1
+    lengths_at_once: Annotated[
+        int, Setting("The number of step lengths that the line search tries in one all-reduce.", 1)
+    ] = 1
+    critic_method: Annotated[
+        Literal["adam", "gauss_newton"],
+        Setting(
+            "Fit the critic by Adam on minibatches, or by one Gauss-Newton step, which shares the "
+            "policy's all-reduces."
+        ),
+    ] = "adam"
+    critic_damping: Annotated[
+        float, Setting("The damping of the critic's Gauss-Newton step.", above=0)
+    ] = 0.01
+
+    @property
+    def solved_networks(self) -> list[str]:
+        """Those whose steps conjugate gradients find."""
+        return ["policy", "critic"] if self.critic_method == "gauss_newton" else ["policy"]
 
 
 def update(
@@ -98,6 +125,7 @@ def update(
     max_kl = h.max_kl * (1 - h.kl_decay * state.progress)
     damping = h.cg_damping + h.damping_rise * state.progress
     theta, num_envs = state.params["policy"], trajectory.valid.shape[1]
+    solves_critic = "critic" in h.solved_networks
 
     with jax.named_scope("advantages"):
         state = model.observe(state, trajectory, axis_name)
@@ -105,19 +133,38 @@ def update(
         rows, _, explained = estimate_advantages(net, state, trajectory, h.critic_minibatches)
         batch = rows.uncut(num_envs)
     with jax.named_scope("gradient"):
-        gradient, old, before = policy_gradient(net, theta, batch, h, num_envs)
-    with jax.named_scope("cg"):
         some = sampling.strided_rows(fisher_key, rows.shape(num_envs), h.fisher_stride, axis_name)
-        solution = natural_gradient(net, theta, gradient, sampling.take(rows, some), damping, h)
+        subsample = sampling.take(rows, some)
+        # These sums do not depend on the policy's gradient, so they share its all-reduce.
+        others = {"curvature": natural.curvature_sums(net, state, subsample)}
+        if solves_critic:
+            others["critic"] = critic.error_and_gradient(net, state.params["critic"], batch)
+        gradient, old, before = policy_gradient(net, theta, batch, h, num_envs, others)
+        gradients, objectives = {"policy": gradient}, {"policy": before["objective"]}
+        if solves_critic:  # Its objective is to make its error small.
+            objectives["critic"], gradients["critic"] = optax.tree.scale(-1, before["critic"])
+    with jax.named_scope("cg"):
+        state = natural.with_curvature(state, before["curvature"])
+        dampings = {"policy": damping, "critic": h.critic_damping}
+        solutions = natural.natural_gradients(net, state, gradients, subsample, dampings)
     with jax.named_scope("line_search"):
+        steps = {name: solution.x for name, solution in solutions.items()}
         # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
-        slope = jnp.asarray(optax.tree.vdot(solution.x, gradient))
+        slope = jnp.asarray(optax.tree.vdot(steps["policy"], gradient))
         length = jnp.where(slope > 0, jnp.sqrt(2 * max_kl) * jax.lax.rsqrt(slope), 0)
-        step = optax.tree.scale(length, solution.x)
-        search = line_search(net, theta, step, batch, old, before["objective"], max_kl, h)
-    with jax.named_scope("critic"):
-        rows = rows._replace(weight=after(search.kl, rows.weight, axis_name))
-        fit = critic.fit(net, state, rows, num_envs, critic_key)
+        steps["policy"] = optax.tree.scale(length, steps["policy"])
+        searches, rounds = line_search(net, state, steps, batch, old, objectives, max_kl)
+        search = searches["policy"]
+    if solves_critic:
+        figures = {
+            "critic_loss": -objectives["critic"] - searches["critic"].gain,
+            "critic_step_fraction": searches["critic"].fraction,
+        }
+        fit = critic.Fit(searches["critic"].params, state.optimizer, figures)
+    else:
+        with jax.named_scope("critic"):
+            rows = rows._replace(weight=after(search.kl, rows.weight, axis_name))
+            fit = critic.fit(net, state, rows, num_envs, critic_key)
 
     params = {"policy": search.params, "critic": fit.params}
     return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
@@ -126,10 +173,11 @@ def update(
         "expected_gain": search.fraction * length * slope,
         "actual_gain": search.gain,
         "backtracks": search.backtracks,
+        "line_search_rounds": rounds,
         "step_fraction": search.fraction,
         "damping": damping,
-        "cg_residual": solution.residual,
-        "cg_steps": solution.steps,
+        "cg_residual": solutions["policy"].residual,
+        "cg_steps": solutions["policy"].steps,
         "gradient_norm": optax.tree.norm(gradient),
         "entropy": before["entropy"],
         "behaviour_kl": before["behaviour_kl"],
@@ -146,11 +194,17 @@ def surrogate(policy: Any, batch: Batch, h: Hyperparameters) -> jax.Array:
 
 
 def policy_gradient(
-    net: Model, theta: Any, batch: Batch, h: Hyperparameters, num_envs: int | None = None
-) -> tuple[Any, Any, Diagnostics]:
+    net: Model,
+    theta: Any,
+    batch: Batch,
+    h: Hyperparameters,
+    num_envs: int | None = None,
+    other_sums: dict[str, Any] | None = None,
+) -> tuple[Any, Any, dict[str, Any]]:
     """The objective's gradient g, the policy at each row, and means over the batch.
 
-    With this shard's `num_envs`, the gradient's signal and noise are among those.
+    With this shard's `num_envs`, the gradient's signal and noise are among those. So are the means
+    of `other_sums`.
     """
 
     def objective(theta: Any, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
@@ -168,59 +222,65 @@ def policy_gradient(
 
     local = varying(theta, net.axis_name)
     gradient, means, old = mean_gradient(
-        chunk, batch, batch.weight, batch.weight, num_envs, net.chunk_size, net.axis_name
+        chunk,
+        batch,
+        batch.weight,
+        batch.weight,
+        num_envs,
+        net.chunk_size,
+        net.axis_name,
+        other_sums,
     )
     return gradient, old, means
 
 
-def natural_gradient(
-    net: Model, theta: Any, gradient: Any, subsample: Batch, damping: jax.Array, h: Hyperparameters
-) -> Solution:
-    """Solve (F + damping I) x = g, with the Fisher matrix F of a subsample."""
-    product = fisher_vector_product(
-        net.policy,
-        theta,
-        subsample.observation,
-        subsample.weight,
-        damping=damping,
-        chunk_size=net.chunk_size,
-        axis_name=net.axis_name,
-    )
-    return conjugate_gradient(product, gradient, max_steps=h.cg_steps, tolerance=h.cg_tolerance)
-
-
 def line_search(
     net: Model,
-    theta: Any,
-    step: Any,
+    state: AgentState,
+    steps: dict[str, Any],
     batch: Batch,
     old: Any,
-    old_objective: jax.Array,
+    old_objectives: dict[str, jax.Array],
     max_kl: jax.Array,
-    h: Hyperparameters,
-) -> Search:
-    """Shrink the step until, on the whole batch, the objective gains and the KL is in bounds."""
+) -> tuple[dict[str, Search], jax.Array]:
+    """Shrink each step until, on the whole batch, its objective gains and the KL is in bounds."""
+    h: Hyperparameters = state.hyperparameters
 
-    def gain_and_kl(candidate: Any) -> tuple[jax.Array, jax.Array]:
+    def gains_and_kls(candidates: dict[str, Any]) -> dict[str, tuple[jax.Array, jax.Array]]:
         def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
             rows, before = data
-            policy = net.policy(candidate, rows.observation)
-            gain, kl = surrogate(policy, rows, h), before.kl(policy)
-            return (jnp.vdot(weight, gain), jnp.vdot(weight, kl)), None
+            policy = net.policy(candidates["policy"], rows.observation)
+            objective, kl = surrogate(policy, rows, h), before.kl(policy)
+            sums = {"policy": (jnp.vdot(weight, objective), jnp.vdot(weight, kl))}
+            if "critic" in candidates:  # It has no trust region.
+                error = critic.squared_error(net, candidates["critic"], rows, weight)
+                sums["critic"] = -error, jnp.zeros_like(error)
+            return sums, None
 
         sums, _ = net.over_chunks(chunk, (batch, old), batch.weight)
-        objective, kl = all_mean(sums, batch.weight.sum(), net.axis_name)
-        return objective - old_objective, kl
+        means = all_mean(sums, batch.weight.sum(), net.axis_name)
+        return {name: (new - old_objectives[name], kl) for name, (new, kl) in means.items()}
 
-    return backtracking_line_search(
-        gain_and_kl, theta, step, max_kl, h.backtrack_ratio, h.max_backtracks
+    params = {name: state.params[name] for name in steps}
+    return backtracking_line_searches(
+        gains_and_kls, params, steps, max_kl, h.backtrack_ratio, h.max_backtracks, h.lengths_at_once
     )
 
 
 def loop_counts(diagnostics: Diagnostics) -> Diagnostics:
-    """The Fisher products and the line search's trials that an update took."""
-    trials = diagnostics["backtracks"] + (diagnostics["step_fraction"] > 0)
-    return {"cg": diagnostics["cg_steps"], "line_search": trials}
+    """The Fisher products and the rounds of the line search that an update took."""
+    return {"cg": diagnostics["cg_steps"], "line_search": diagnostics["line_search_rounds"]}
+
+
+def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
+    by_adam = h.critic_method == "adam"
+    state = model.init(h, critic.init_optimizer if by_adam else lambda _: (), key)
+    if h.preconditioner == "none":
+        return state
+    factors = natural.first_curvature(
+        model.bind(state), state, h.solved_networks, model.blank_row()
+    )
+    return state._replace(curvature=factors)
 
 
 def make(
@@ -240,7 +300,7 @@ def make(
     sampling.require_whole_minibatches("critic_minibatches", h.critic_minibatches, h.rollout_length)
     model = ActorCritic.build(observation_space, action_space, network)
     return Agent(
-        functools.partial(model.init, h, critic.init_optimizer),
+        functools.partial(init, model, h),
         model.act,
         functools.partial(update, model),
         model.initial_carry,

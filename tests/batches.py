@@ -17,6 +17,7 @@ ACTIONS = {"categorical": Discrete(3), "gaussian": Box((2,), -2.0, 2.0)}
 NETWORK = NetworkConfig(hidden=(8,))
 KEY = np.array([0, 1], np.uint32)
 PLAIN = {"normalize_observations": False, "scale_rewards": False}
+SOLVED = {"preconditioner": "kronecker", "critic_method": "gauss_newton", "lengths_at_once": 3}
 FEW_STEPS = {
     "trpo": {"critic_epochs": 2, "critic_minibatches": 2},
     "ppo": {"epochs": 2, "minibatches": 2},

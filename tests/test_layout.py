@@ -59,8 +59,8 @@ def test_back_ends_and_jax_are_imported_only_when_used():
     code = "import sys, shoal.envs; from shoal.experiments.cli import run\n"
     code += "".join(f"run({command.split()})\n" for command in commands) + "print(*sys.modules)"
     for _ in range(2):  # The first makes the table of flags.
-        loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jax", "gymnax", "envpool", "gymnasium"} & set(loaded)
+        loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+    assert not {"jax", "gymnax", "envpool", "gymnasium"} & set(loaded.split())
 
 
 def test_importing_shoal_imports_no_jax_until_a_function_is_used():
@@ -123,6 +123,7 @@ def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
     "module",
     [
         *("agents.trpo", "agents.parts.conjugate_gradient", "agents.parts.fisher"),
+        "agents.parts.kronecker",
         *("launch.trainer", "launch.rollouts.collector"),
     ],
 )

@@ -4,6 +4,7 @@ from .collectives import after, all_mean, varying
 from .conjugate_gradient import Solution, conjugate_gradient
 from .distributions import Categorical, Gaussian, MultiCategorical
 from .fisher import fisher_vector_product
+from .kronecker import kronecker_factors, kronecker_preconditioner
 from .networks.actor_critic import ActorCritic
 from .networks.torsos import NetworkConfig
 from .returns import generalized_advantages, vtrace
@@ -22,6 +23,8 @@ __all__ = [
     "env_keys",
     "fisher_vector_product",
     "generalized_advantages",
+    "kronecker_factors",
+    "kronecker_preconditioner",
     "varying",
     "vtrace",
 ]

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+GainAndKl = tuple[jax.Array, jax.Array]
+
 
 class Search(NamedTuple):
     """The step that was taken. If none was, `fraction`, `gain` and `kl` are 0."""
@@ -21,7 +23,7 @@ class Search(NamedTuple):
 
 
 def backtracking_line_search(
-    gain_and_kl: Callable[[Any], tuple[jax.Array, jax.Array]],
+    gain_and_kl: Callable[[Any], GainAndKl],
     params: Any,
     step: Any,
     max_kl: ArrayLike,
@@ -32,21 +34,64 @@ def backtracking_line_search(
 
     If none does, `params` come back bit for bit.
     """
+    searches, _ = backtracking_line_searches(
+        lambda candidates: {"only": gain_and_kl(candidates["only"])},
+        {"only": params},
+        {"only": step},
+        max_kl,
+        ratio,
+        max_backtracks,
+    )
+    return searches["only"]
 
-    def failing(loop: tuple[jax.Array, ...]) -> jax.Array:
-        trials, accepted, *_ = loop
-        return ~accepted & (trials <= max_backtracks)
 
-    def attempt(loop: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        trials, _, fraction, _, _ = loop
-        fraction = jnp.where(trials > 0, fraction * ratio, 1)
-        gain, kl = gain_and_kl(optax.tree.add_scale(params, fraction, step))
-        return trials + 1, jnp.isfinite(gain) & (gain > 0) & (kl <= max_kl), fraction, gain, kl
+def backtracking_line_searches(
+    gains_and_kls: Callable[[dict[str, Any]], dict[str, GainAndKl]],
+    params: dict[str, Any],
+    steps: dict[str, Any],
+    max_kl: ArrayLike,
+    ratio: ArrayLike,
+    max_backtracks: int,
+    at_once: int = 1,
+) -> tuple[dict[str, Search], jax.Array]:
+    """Search for independent networks side by side, and try `at_once` lengths in each round.
 
-    # Made from the step, so that under `shard_map` the loop's values vary over shards if it does.
-    zero = jnp.zeros_like(optax.tree.sum(step))
-    start = (zero.astype(int), zero != 0, zero, zero, zero)
-    trials, accepted, fraction, gain, kl = jax.lax.while_loop(failing, attempt, start)
-    params = optax.tree.where(accepted, optax.tree.add_scale(params, fraction, step), params)
-    fraction, gain, kl = (jnp.where(accepted, value, 0) for value in (fraction, gain, kl))
-    return Search(params, fraction, gain, kl, trials - accepted)
+    Each network takes the step that it would take alone, with one length at a time. A round is
+    one vmapped call of `gains_and_kls`, and so one all-reduce. Their number is returned too.
+    """
+    # Made from the steps, so that under `shard_map` the loop's values vary over shards if they do.
+    zero = jnp.zeros_like(optax.tree.sum(steps))
+
+    def trial(fraction: jax.Array) -> dict[str, GainAndKl]:
+        return gains_and_kls(optax.tree.add_scale(params, fraction, steps))
+
+    def failing(loop: tuple[dict[str, Search], jax.Array]) -> jax.Array:
+        found, rounds = loop
+        unfound = jnp.any(jnp.array([search.fraction == 0 for search in found.values()]))
+        return unfound & (rounds * at_once <= max_backtracks)
+
+    def attempt(loop: tuple[dict[str, Search], jax.Array]) -> tuple[dict[str, Search], jax.Array]:
+        found, rounds = loop
+        backtracks = rounds * at_once + jnp.arange(at_once)
+        fractions = jnp.power(ratio, backtracks.astype(zero.dtype))
+        if at_once > 1:
+            results = jax.vmap(trial)(fractions)
+        else:
+            results = jax.tree.map(jnp.atleast_1d, trial(fractions[0]))
+
+        def first_that_passes(earlier: Search, gain: jax.Array, kl: jax.Array) -> Search:
+            passes = jnp.isfinite(gain) & (gain > 0) & (kl <= max_kl)
+            passes &= (backtracks <= max_backtracks) & (earlier.fraction == 0)
+            first = (values[passes.argmax()] for values in (fractions, gain, kl, backtracks))
+            return optax.tree.where(passes.any(), Search(None, *first), earlier)
+
+        return {name: first_that_passes(found[name], *results[name]) for name in found}, rounds + 1
+
+    def taken(name: str, search: Search) -> Search:
+        moved = optax.tree.add_scale(params[name], search.fraction, steps[name])
+        return search._replace(params=optax.tree.where(search.fraction > 0, moved, params[name]))
+
+    no_step = Search(None, zero, zero, zero, zero.astype(int) + max_backtracks + 1)
+    start = dict.fromkeys(params, no_step), zero.astype(int)
+    found, rounds = jax.lax.while_loop(failing, attempt, start)
+    return {name: taken(name, search) for name, search in found.items()}, rounds

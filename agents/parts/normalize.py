@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...envs import Box, Discrete, MultiDiscrete, Observations, Space, is_image
-from .chunks import over_chunks
-from .collectives import all_mean, all_sum
+from .chunks import over_chunks, scale_rows
+from .collectives import all_sum
 
 
 class Moments(NamedTuple):
@@ -38,7 +38,8 @@ def moments(
 ) -> Any:
     """`Moments` for each [row, ...] leaf of `rows`, over the weighted rows of every shard.
 
-    Two passes, because a mean of squares loses the variance of values far from zero.
+    Each shard makes two passes, because a mean of squares loses the variance of values far from
+    zero. One all-reduce then combines the shards.
     """
 
     def total(function: Callable[..., jax.Array], *others: Any) -> Any:
@@ -51,11 +52,39 @@ def moments(
 
         return over_chunks(chunk, rows, weight, chunk_size, axis_name)[0]
 
-    sums, count = all_sum((total(lambda x: x), weight.sum()), axis_name)
-    means = jax.tree.map(lambda total: total / jnp.maximum(count, 1), sums)
+    count = weight.sum()
+    divisor = jnp.where(count > 0, count, 1)
+    means = jax.tree.map(lambda total: total / divisor, total(lambda x: x))
     squares = total(lambda x, mean: (x - mean[None]) ** 2, means)
-    variances = all_mean(squares, weight.sum(), axis_name)
-    return jax.tree.map(lambda *pair: Moments(count, *pair), means, variances)
+    own = jax.tree.map(lambda mean, square: Moments(count, mean, square / divisor), means, squares)
+    if axis_name is None:
+        return own
+    tables = jax.tree.map(functools.partial(_as_table, axis_name), rows, own)
+    return jax.tree.map(_of_all_shards, rows, all_sum(tables, axis_name))
+
+
+def _as_table(axis_name: str, rows: jax.Array, own: Moments) -> Moments:
+    """A shard's moments, in its own row of [shard, ...] zeros, so that a sum gathers them.
+
+    Frames have too many pixels for that. As bytes are never far from zero, their sums will do.
+    """
+    if rows.dtype.itemsize == 1:
+        return Moments(own.rows, own.rows * own.mean, own.rows * (own.variance + own.mean**2))
+    index, shards = jax.lax.axis_index(axis_name), jax.lax.axis_size(axis_name)
+    return jax.tree.map(
+        lambda leaf: jnp.zeros_like(leaf, shape=(shards, *leaf.shape)).at[index].set(leaf), own
+    )
+
+
+def _of_all_shards(rows: jax.Array, table: Moments) -> Moments:
+    count = table.rows.sum()
+    share = 1 / jnp.where(count > 0, count, 1)
+    if rows.dtype.itemsize == 1:
+        mean = share * table.mean
+        return Moments(count, mean, jnp.maximum(share * table.variance - mean**2, 0))
+    mean = scale_rows(share * table.rows, table.mean).sum(axis=0)
+    squares = table.variance + (table.mean - mean[None]) ** 2
+    return Moments(count, mean, scale_rows(share * table.rows, squares).sum(axis=0))
 
 
 def initial_observation_moments(space: Observations) -> Any:

@@ -25,7 +25,8 @@ def with_cached_trace(function: Callable[..., Any], description: str | None) -> 
         description: Everything else that decides what it computes, apart from JAX's settings and
             the code of Shoal and its libraries. None if that is not known, as with a user's code.
     """
-    wanted = os.environ.get(TRACE_VARIABLE) == "1" and jax.config.jax_enable_compilation_cache
+    caching = jax.config.values["jax_enable_compilation_cache"]
+    wanted = caching and os.environ.get(TRACE_VARIABLE) == "1"
     if description is None or not wanted or not (folder := cache_folder()):
         return function
 

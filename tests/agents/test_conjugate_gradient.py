@@ -6,6 +6,7 @@ from batches import sharded
 from jax.sharding import Mesh, PartitionSpec
 
 from shoal.agents import conjugate_gradient
+from shoal.agents.parts.conjugate_gradient import conjugate_gradients
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -75,3 +76,42 @@ def test_solves_one_system_whose_rows_are_sharded(transform):
 
     x = sharded(transform, 4, distributed, 0)(b, rows)
     np.testing.assert_allclose(x, np.linalg.solve(a, b), rtol=1e-9)
+
+
+def test_a_preconditioner_changes_the_steps_and_not_the_solution():
+    _, a, b = system(1)
+    scale = np.geomspace(1, 1e3, len(b))
+    a = scale[:, None] * a * scale
+    exact, inverse = np.linalg.solve(a, b), np.linalg.inv(a)
+    jacobi = solve(a, b, preconditioner=lambda v: v / np.diag(a), tolerance=1e-11)
+    np.testing.assert_allclose(jacobi.x, exact, rtol=1e-8)
+    assert jacobi.steps < solve(a, b, tolerance=1e-11).steps
+    perfect = solve(a, b, preconditioner=lambda v: inverse @ v, max_steps=1)
+    np.testing.assert_allclose(perfect.x, exact, rtol=1e-8)
+
+
+def test_preconditioned_steps_minimise_over_the_krylov_space():
+    _, a, b = system(2)
+    basis = [b / np.diag(a)]
+    for _ in range(2):
+        basis.append(a @ basis[-1] / np.diag(a))
+    basis = np.array(basis).T
+    best = basis @ np.linalg.solve(basis.T @ a @ basis, basis.T @ b)
+    x = solve(a, b, preconditioner=lambda v: v / np.diag(a), max_steps=3).x
+    np.testing.assert_allclose(x, best, rtol=1e-8)
+    assert x @ a @ x == pytest.approx(x @ b), "TRPO takes its step's length from this"
+
+
+def test_systems_solved_side_by_side_take_the_steps_that_they_would_alone():
+    systems = {"hard": system(3)[1:], "easy": (2 * np.eye(3), np.ones(3))}
+    systems |= {"empty": (np.eye(2), np.zeros(2)), "flat": (np.zeros((2, 2)), np.ones(2))}
+    together = conjugate_gradients(
+        lambda vectors: {name: systems[name][0] @ v for name, v in vectors.items()},
+        {name: b for name, (_, b) in systems.items()},
+        max_steps=5,
+        tolerance=1e-13,
+    )
+    for name, (a, b) in systems.items():
+        alone = solve(a, b, max_steps=5)
+        np.testing.assert_allclose(together[name].x, alone.x, rtol=1e-12)
+        assert together[name].residual == pytest.approx(alone.residual)

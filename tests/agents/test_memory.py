@@ -11,6 +11,7 @@ from batches import (
     LENGTH,
     NUM_ENVS,
     PLAIN,
+    SOLVED,
     assert_close,
     moved,
     sharded,
@@ -90,13 +91,14 @@ def test_the_fisher_product_matches_the_dense_matrix(x64, kind, windows, chunk_s
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("ppo", "gru"), ("trpo", "lstm"), ("impala", "lstm"), ("n_step_q", "lstm")],
+    [("ppo", "gru"), ("trpo", "lstm"), ("trpo", "gru"), ("impala", "lstm"), ("n_step_q", "lstm")],
 )
 @pytest.mark.slow
 def test_an_update_does_not_depend_on_shards_or_chunks(x64, name, kind):
-    agent, state, trajectory = case(kind, name)
+    settings = SOLVED if (name, kind) == ("trpo", "gru") else {}
+    agent, state, trajectory = case(kind, name, **settings)
     expected = jax.jit(agent.update)(state, trajectory, KEY)
-    agent, state, _ = case(kind, name, chunk_size=14)
+    agent, state, _ = case(kind, name, chunk_size=14, **settings)
 
     def update(state, trajectory, axis_name):
         return agent.update(state, trajectory, KEY, axis_name)

@@ -6,7 +6,16 @@ import re
 
 import jax
 import pytest
-from batches import ACTIONS, KEY, assert_close, moved, sharded, small_agent, uneven_trajectory
+from batches import (
+    ACTIONS,
+    KEY,
+    SOLVED,
+    assert_close,
+    moved,
+    sharded,
+    small_agent,
+    uneven_trajectory,
+)
 
 from shoal.agents import NetworkConfig, trpo
 from shoal.agents.parts.batch import estimate_advantages
@@ -18,9 +27,10 @@ FLOAT64, FLOAT32 = 1e-9, 1e-3
 
 
 @functools.cache
-def case(actions, double, shape=(3,), chunk_size=0):
+def case(actions, double, shape=(3,), chunk_size=0, solved=False):
     """A function of (state, trajectory) giving the raw gradient and the update, and its inputs."""
     settings = {"entropy_bonus": 0.01, "fisher_stride": 2, "chunk_size": chunk_size}
+    settings |= SOLVED | {"factors_every": 2} if solved else {}
     agent, state = small_agent(actions, Box(shape), cg_steps=5, **settings)
     model = ActorCritic.build(Box(shape), ACTIONS[actions], NetworkConfig(hidden=(8,)))
 
@@ -65,12 +75,30 @@ def test_gradient_and_update_do_not_depend_on_sharding(actions, double, transfor
         assert_close(result, unsharded(actions, double), FLOAT64 if double else FLOAT32)
 
 
+@pytest.mark.parametrize(
+    ("transform", "count"),
+    [
+        pytest.param("shard_map", 1, marks=pytest.mark.slow),
+        pytest.param("pmap", 2, marks=pytest.mark.slow),
+        ("shard_map", 4),
+    ],
+)
+def test_a_preconditioned_update_does_not_depend_on_sharding(x64, transform, count):
+    options = "gaussian", True, (3,), 0, True
+    function, inputs = case(*options)
+    result = sharded(transform, count, function, Trajectory.env_axes())(*inputs)
+    assert_close(result, unsharded(*options), FLOAT64)
+
+
 @pytest.mark.slow
-def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64):
-    function, inputs = case("categorical", True, (6, 6, 2), 5)
+@pytest.mark.parametrize("solved", [False, True])
+def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64, solved):
+    function, inputs = case("categorical", True, (6, 6, 2), 5, solved)
     program = sharded("shard_map", 2, function, Trajectory.env_axes())
     for _ in range(20):  # All-reduces that race would go wrong only now and then.
-        assert_close(program(*inputs), unsharded("categorical", True, (6, 6, 2)), FLOAT64)
+        assert_close(
+            program(*inputs), unsharded("categorical", True, (6, 6, 2), 0, solved), FLOAT64
+        )
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,10 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
     logged = iteration.diagnostics
     assert (2 * logged["all_reduces"], 2 * logged["all_reduce_bytes"]) == (len(sizes), sum(sizes))
     if name == "trpo":
-        assert logged["all_reduces"] == 6 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
+        assert logged["all_reduces"] == 4 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
 
 
 def test_the_cluster_preset_cannot_take_more_than_30_round_trips():
     h = resolve({"env": "CartPole-v1"}, preset="cluster").agent
     critic = h.critic_epochs * h.critic_minibatches
-    assert 5 + h.cg_steps + h.max_backtracks + 1 + critic + 1 <= 30
+    assert 3 + h.cg_steps + h.max_backtracks + 1 + critic + 1 <= 30

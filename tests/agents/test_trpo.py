@@ -11,6 +11,7 @@ from batches import (
     LENGTH,
     NUM_ENVS,
     PLAIN,
+    SOLVED,
     moved,
     retuned,
     small_agent,
@@ -23,8 +24,12 @@ from shoal.envs import Box, Discrete, InputError
 
 
 @functools.cache
-def setup(actions):
-    agent, state = small_agent(actions)
+def setup(kind):
+    # An exact solve on a subsample of a dozen rows would say nothing of the rest.
+    solved = kind == "solved"
+    agent, state = (
+        small_agent("gaussian", fisher_stride=1, **SOLVED) if solved else small_agent(kind)
+    )
     return agent, state, jax.jit(agent.update)
 
 
@@ -33,10 +38,10 @@ def policy_at(agent, state, trajectory):
     return agent.act(state, (), rows, None, greedy=True)[1]
 
 
-@pytest.mark.parametrize("actions", ACTIONS)
-def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
+@pytest.mark.parametrize(("actions", "settings"), [("categorical", {}), ("gaussian", SOLVED)])
+def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions, settings):
     exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12, "entropy_bonus": 0.05}
-    agent, state = small_agent(actions, gamma=0.0, **PLAIN, **exact)
+    agent, state = small_agent(actions, gamma=0.0, **PLAIN, **exact, **settings)
     state = state._replace(
         params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])}
     )
@@ -73,7 +78,7 @@ def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions):
     assert diagnostics["explained_variance"] == pytest.approx(0, abs=1e-12)
 
 
-@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize("actions", [*ACTIONS, "solved"])
 @pytest.mark.parametrize("max_kl", [1e-3, 0.5])
 def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
     agent, state, update = setup(actions)
@@ -90,7 +95,7 @@ def test_kl_recomputed_after_every_update_is_within_the_limit(actions, max_kl):
     assert backtracks > 0 and steps > 0
 
 
-@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize("actions", [*ACTIONS, "solved"])
 @pytest.mark.parametrize("case", ["zero advantages", "no valid row", "one valid row"])
 def test_a_batch_with_nothing_to_learn_leaves_the_policy_bit_for_bit(actions, case):
     agent, state, update = setup(actions)
@@ -110,7 +115,7 @@ def test_a_batch_with_nothing_to_learn_leaves_the_policy_bit_for_bit(actions, ca
     assert diagnostics["kl"] == 0
 
 
-@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize("actions", [*ACTIONS, "solved"])
 def test_a_nearly_deterministic_policy_stays_finite(actions):
     agent, state, update = setup(actions)
     state, _ = update(state, uneven_trajectory(agent, state), KEY)
@@ -138,3 +143,46 @@ def test_minibatches_that_do_not_divide_are_refused():
     hyperparameters = trpo.Hyperparameters(rollout_length=65, critic_minibatches=2)
     with pytest.raises(InputError, match="must divide"):
         trpo.make(Box((1,)), Discrete(2), hyperparameters)
+
+
+def test_the_critics_step_is_the_damped_gauss_newton_step(x64):
+    exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12, "critic_damping": 0.02}
+    agent, state = small_agent(gamma=0.0, **PLAIN, **SOLVED, **exact)
+    trajectory = uneven_trajectory(agent, state)
+    new, diagnostics = jax.jit(agent.update)(state, trajectory, KEY)
+
+    phi, unravel = ravel_pytree(state.params["critic"])
+    x, target = trajectory.observation[:-1][trajectory.valid], trajectory.reward[trajectory.valid]
+
+    def errors(phi):
+        first, last = unravel(phi)["torso"]["Dense_0"], unravel(phi)["Dense_0"]
+        hidden = jnp.tanh(x @ first["kernel"] + first["bias"][None])
+        return hidden @ last["kernel"][:, 0] + last["bias"][0] - target
+
+    jacobian = jax.jacobian(errors)(phi)
+    matrix = jacobian.T @ jacobian / len(x) + 0.02 * np.eye(len(phi))
+    step = -np.linalg.solve(matrix, jacobian.T @ errors(phi) / len(x))
+    fractions = (0.8**n for n in range(11))
+    fraction = next(
+        f for f in fractions if sum(errors(phi + f * step) ** 2) < sum(errors(phi) ** 2)
+    )
+    fitted = phi + fraction * step
+    np.testing.assert_allclose(ravel_pytree(new.params["critic"])[0], fitted, atol=1e-9)
+    assert diagnostics["critic_loss"] == pytest.approx(0.5 * np.mean(errors(fitted) ** 2))
+
+
+def test_factors_are_averaged_and_are_measured_only_when_due():
+    agent, state = small_agent(
+        factors_every=2, factor_decay=0.75, fisher_stride=1, **PLAIN, **SOLVED
+    )
+    update, expected = jax.jit(agent.update), 0
+    for seed, share in enumerate([1, 0, 0.25, 0]):
+        trajectory = uneven_trajectory(agent, state, seed)
+        state, _ = update(state, trajectory, KEY)
+        x = np.pad(
+            trajectory.observation[:-1][trajectory.valid], ((0, 0), (0, 1)), constant_values=1
+        )
+        expected = (1 - share) * expected + share * x.T @ x / len(x)
+        for factors in state.curvature.values():
+            (first,) = (pair for layer, pair in factors.items() if "torso" in layer.kernel)
+            np.testing.assert_allclose(first.inputs, expected, rtol=1e-4)

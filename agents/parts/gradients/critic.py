@@ -1,5 +1,6 @@
 """Fitting a critic that has its own torso and optimiser."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -26,22 +27,27 @@ def init_optimizer(params: Any) -> Any:
     return _ADAM.init(params["critic"])
 
 
+def squared_error(net: Model, params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
+    """Half of it, as a weighted sum over rows."""
+    return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
+
+
+def error_and_gradient(net: Model, params: Any, batch: Batch) -> tuple[jax.Array, Any]:
+    """This shard's sums of `squared_error` and of its gradient."""
+    local = varying(params, net.axis_name)
+    chunk = functools.partial(jax.value_and_grad(squared_error, argnums=1), net, local)
+    return net.over_chunks(lambda *rows: (chunk(*rows), None), batch, batch.weight)[0]
+
+
 def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: jax.Array) -> Fit:
     """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
     h = state.hyperparameters
     rate = h.critic_rate * (1 - h.critic_decay * state.progress)
 
-    def loss(params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
-        return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
-
     def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         params, optimizer = carry
-        local, minibatch = varying(params, net.axis_name), sampling.take(batch, rows)
-        sums, _ = net.over_chunks(
-            lambda *chunk: (jax.value_and_grad(loss)(local, *chunk), None),
-            minibatch,
-            minibatch.weight,
-        )
+        minibatch = sampling.take(batch, rows)
+        sums = error_and_gradient(net, params, minibatch)
         error, gradient = all_mean(sums, minibatch.weight.sum(), net.axis_name)
         direction, optimizer = _ADAM.update(gradient, optimizer)
         return (optax.tree.add_scale(params, -rate, direction), optimizer), error

@@ -23,15 +23,20 @@ def mean_gradient(
     num_envs: int | None,
     chunk_size: int,
     axis_name: str | None,
-) -> tuple[Any, Diagnostics, Any]:
+    other_sums: dict[str, Any] | None = None,
+) -> tuple[Any, dict[str, Any], Any]:
     """The mean gradient and diagnostics over every shard, with one all-reduce, and the values.
 
     `steps` is how many each weight stands for. With this shard's `num_envs`, which the rows
     cycle through, even and odd environments are summed apart, and give `signal_and_noise` too.
+
+    `other_sums` go in the same all-reduce. They are divided by the same count of steps, and are
+    returned among the diagnostics.
     """
+    others = other_sums or {}
     if num_envs is None:
-        sums, values = over_chunks(chunk, rows, weight, chunk_size, axis_name)
-        return *all_mean(sums, steps.sum(), axis_name), values
+        (gradient, sums), values = over_chunks(chunk, rows, weight, chunk_size, axis_name)
+        return *all_mean((gradient, sums | others), steps.sum(), axis_name), values
 
     first = 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
     parity = (first + jnp.arange(len(weight)) % num_envs) % 2
@@ -54,7 +59,8 @@ def mean_gradient(
         sums, values = jax.lax.map(half, jnp.arange(2))
         values = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1).reshape(-1, *leaf.shape[2:]), values)
     steps = steps.reshape(len(steps), -1).sum(axis=1)
-    sums, counts = all_sum((sums, (member * steps[None]).sum(axis=1)), axis_name)
+    sums, others, counts = all_sum((sums, others, (member * steps[None]).sum(axis=1)), axis_name)
     total = jnp.where(counts.sum() > 0, counts.sum(), 1)
     gradient, means = jax.tree.map(lambda leaf: (leaf[0] + leaf[1]) / total, sums)
+    means |= jax.tree.map(lambda leaf: leaf / total, others)
     return gradient, means | signal_and_noise(sums[0], counts), values

@@ -91,6 +91,14 @@ class ActorCritic(NamedTuple):
         first = torso.initial_carry()
         return {"policy": first, "critic": () if self.shared else first}
 
+    def blank_row(self) -> Any:
+        """An input for the networks, with one row of zeros."""
+        space = self.observation_space
+        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
+        if self.recurrent:
+            return Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
+        return rows
+
     def init(
         self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: jax.Array
     ) -> AgentState:
@@ -100,9 +108,7 @@ class ActorCritic(NamedTuple):
             "return": Moments.initial(),
         }
         encode = observation_encoder(space, statistics["observation"], clip=False)
-        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
-        if self.recurrent:
-            rows = Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
+        rows = self.blank_row()
 
         # On a CPU, the batched QRs of orthogonal weights can deadlock XLA's threads (jax 0.10).
         @sequential_vmap

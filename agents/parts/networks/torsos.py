@@ -111,6 +111,10 @@ class Torso(nn.Module):
             x = getattr(nn, self.activation)(dense(x))
         return x.astype(leaves[0].dtype)
 
+    def convolution(self, x: jax.Array, kernel: jax.Array, bias: jax.Array, stride: int) -> Any:
+        """A method of its own, so that `layer_signals` can intercept it."""
+        return convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
+
     @nn.nowrap
     def _convolve(self, kind: str, x: jax.Array, layers: Iterator[int]) -> jax.Array:
         # Residual sums and maxima grow the activations, so those layers start smaller.
@@ -120,9 +124,7 @@ class Torso(nn.Module):
             index, shape = next(layers), (size, size, x.shape[-1], features)
             kernel = self.param(f"kernel_{index}", nn.initializers.orthogonal(gain), shape)
             bias = self.param(f"bias_{index}", nn.initializers.zeros, (features,))
-            return (
-                convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
-            )
+            return self.convolution(x, kernel, bias, stride)
 
         def same_size(x: jax.Array, features: int) -> jax.Array:
             return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
