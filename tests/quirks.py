@@ -1,6 +1,7 @@
 """Gymnasium environments with the habits and mistakes that users bring."""
 
 import random
+import subprocess
 import threading
 
 import gymnasium
@@ -146,11 +147,23 @@ class Stuck(Constant):
         return super().observe()
 
 
+class Simulated(Constant):
+    """Starts a program of its own, which would never end by itself."""
+
+    def __init__(self):
+        super().__init__()
+        self.simulator = subprocess.Popen(["sleep", "1000"])
+
+    def close(self):
+        self.simulator.kill()
+        self.simulator.wait()
+
+
 class Chatty(Constant):
     def step(self, action):
         print("stepping", flush=True)
         return super().step(action)
 
 
-for cls in (Returns, Unseeded, Drifts, Wide, Pictures, Dice, Licensed, Stuck, Chatty):
+for cls in (Returns, Unseeded, Drifts, Wide, Pictures, Dice, Licensed, Stuck, Simulated, Chatty):
     gymnasium.register(f"{cls.__name__}-v0", cls, max_episode_steps=50)

@@ -11,6 +11,7 @@ import numpy as np
 from ...agents import Agent, AgentState
 from ...envs import EnvBatch, HostEnv, InputError, RunError, Trajectory, describe
 from ..compilation import few_rows_jit
+from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
 from .records import Rollout, Scores, first_carry, restart_carry
@@ -73,7 +74,10 @@ class HostActor:
     ) -> None:
         self._agent, self._policy, self._first = agent, policy, first
         self._device = device if device is not None and _has_own_memory(device) else None
-        self._batch, observation = open_batch(env, seeds.tolist(), cores)
+        self._opened = contextlib.ExitStack()
+        self._batch, observation = self._opened.enter_context(
+            guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
+        )
         self._observation = self._send(observation)
         self._valid = np.ones(len(seeds), bool)
         self._carry = first_carry(agent, len(seeds))
@@ -143,7 +147,8 @@ class HostActor:
         return self._batch.render()
 
     def close(self) -> None:
-        self._batch.close()
+        with self._opened:
+            self._batch.close()
 
     def _send(self, observation: Any) -> Any:
         if self._device is None:

@@ -135,6 +135,17 @@ def test_environment_processes_die_with_a_killed_parent_even_when_they_are_stuck
     assert len(family) >= 2 and all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
 
+@pytest.mark.parametrize("workers", ["never", pytest.param("always", marks=pytest.mark.slow)])
+def test_programs_that_environments_started_die_with_a_killed_parent(tmp_path, workers):
+    flags = ["--env=quirks:Simulated-v0", f"--env.subprocesses={workers}", "--steps=1000M"]
+    with shoal("train", *SMALL_FLAGS, *flags, f"--out={tmp_path}") as process:
+        wait_until(lambda: logged(tmp_path) > 1, process)
+        family = psutil.Process(process.pid).children(recursive=True)
+        assert sum(each.name() == "sleep" for each in family) == 4
+    _, alive = psutil.wait_procs(family, timeout=20)
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+
+
 @pytest.mark.slow
 def test_under_nohup_a_run_outlives_its_terminal(tmp_path, unbroken):
     terminal, line = pty.openpty()
