@@ -13,12 +13,13 @@ import psutil
 from harness import SHOAL, metrics, output_of, save
 
 
-def measure(command: list[str], run: Path) -> dict[str, Any]:
-    """Train one run, unless it is there already."""
+def measure(command: list[str], run: Path, core: int) -> dict[str, Any]:
+    """Train one run on one core, unless it is there already."""
     summary = run / "summary.json"
     if not (summary.exists() and json.loads(summary.read_text())["status"] == "finished"):
         again = [command[0], "train", f"--resume={run}"]
-        output_of(*(again if run.exists() else [*command, f"--out={run}"]), "--quiet")
+        words = again if run.exists() else [*command, f"--out={run}"]
+        output_of("taskset", "--cpu-list", core, *words, "--quiet")
     returns = [row["episode_return"] for row in metrics(run) if row["episode_return"] is not None]
     return {
         "command": shlex.join(command[1:]),
@@ -35,13 +36,18 @@ def main() -> None:
     parser.add_argument("--shoal", default=SHOAL, help="the command of another version")
     options, flags = parser.parse_known_args()
     folder, results = Path("runs", options.name), {}
+    free_cores = psutil.Process().cpu_affinity()
 
     def one(env: str, seed: int) -> dict[str, Any]:
         command = [options.shoal, "train", f"--env={env}", f"--seed={seed}", "--steps=500k"]
-        command += ["--eval.every=0", "--env.threads=1", *flags]
-        return measure(command, folder / f"{env}-{seed}")
+        command += ["--eval.every=0", *flags]
+        core = free_cores.pop()
+        try:
+            return measure(command, folder / f"{env}-{seed}", core)
+        finally:
+            free_cores.append(core)
 
-    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+    with ThreadPoolExecutor(len(free_cores)) as pool:
         pairs = itertools.product(options.envs, options.seeds)
         pending = {pair: pool.submit(one, *pair) for pair in pairs}
         for env in options.envs:
