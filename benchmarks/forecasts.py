@@ -24,9 +24,9 @@ QUEUE = WAITING | {"env": "waiting_env:Queueing-v0", "agent": "a3c", "env.num_en
 QUEUE |= {"agent.rollout_length": 20, "budget": "5m", "repeats": 2}
 TIMES = {"STEP_SECONDS": "0.008", "LOCK_SECONDS": "0.0015"}
 BRIEF = {"budget": "60s", "repeats": 1}
+TASKS = ("Hopper", "Walker2d", "Pong", "HalfCheetah", "Ant", "Swimmer")
 CASES = {
-    "Hopper": Case({"env": "Hopper-v5", "fit_up_to": 1}),
-    "Pong": Case({"env": "Pong-v5", "fit_up_to": 1}),
+    **{name: Case({"env": f"{name}-v5", "fit_up_to": 1}) for name in TASKS},
     "actors": Case(
         WAITING
         | {"env": "waiting_env:Waiting-v0", "env.num_envs": 16, "agent.rollout_length": 16}
@@ -34,6 +34,7 @@ CASES = {
         {"STEP_SECONDS": "0.005"},
     ),
     "queue": Case(QUEUE, TIMES),
+    "regular_queue": Case(QUEUE, TIMES | {"REGULAR_TIMES": "1"}),
     "slow_environment": Case(
         BRIEF | {"env": "waiting_env:Waiting-v0", "env.subprocesses": "never"},
         {"STEP_SECONDS": "0.0003"},

@@ -31,12 +31,13 @@ class Waiting(gymnasium.Env):
 class Queueing(Waiting):
     """Each step also holds $LOCK_FILE for $LOCK_SECONDS, as if all shared one server.
 
-    Both times are means of exponential draws.
+    Both times are means of exponential draws, unless $REGULAR_TIMES is set.
     """
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         means = [float(os.environ[name]) for name in ("STEP_SECONDS", "LOCK_SECONDS")]
-        alone, shared = self.np_random.exponential(means)
+        regular = "REGULAR_TIMES" in os.environ
+        alone, shared = means if regular else self.np_random.exponential(means)
         time.sleep(alone)
         with Path(os.environ["LOCK_FILE"]).open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -12,13 +12,12 @@ import numpy as np
 from .measuring.plan import BASE, Trial
 from .measuring.trials import Sample
 from .model import Asynchronous, Fit, Model, Setup, Synchronous
+from .pairing import Samples
 
 COUNTS = [2**power for power in range(11)]
 _LIMITS_AT = (128, 1024)
 _DRAWS, _BAND = 100, (10, 90)
 _UNSURE_BY = 2.0  # The factor, either way, on costs that are assumed and not measured at scale.
-
-Samples = Mapping[Trial, list[Sample]]
 
 
 def typical(samples: list[Sample]) -> Sample:
@@ -81,6 +80,7 @@ def forecast(fit: Fit, samples: Samples, setup: Setup, noise_scale: float | None
         "ceiling": 1 / shares[0] if shares[0] else None,
         "rollouts_only_serial_share": shares[1],
         "rollouts_only_ceiling": 1 / shares[1] if shares[1] else None,
+        "contention": model.contention,
         "fitted": {"contention": model.contention} if model.fitted else {},
         "limits": [_limit(model, cores) for cores in _LIMITS_AT],
         "checks": checks,

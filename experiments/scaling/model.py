@@ -55,7 +55,7 @@ class Synchronous:
     rest: list[float]
     deviation: list[float]
     contention: float = 0.0
-    """How much each further shard on a machine slows all of them. The one fitted parameter."""
+    """How much each further shard on a machine slows all of them."""
     fitted: bool = False
 
     @staticmethod
@@ -65,7 +65,8 @@ class Synchronous:
         rollout = [sum(times.get(name, 0) for name in ROLLOUT) for times in phases]
         rest = [sum(times.values()) - part for times, part in zip(phases, rollout, strict=True)]
         deviation = [points[trial].rollout_deviation for trial in alone]
-        model = Synchronous(setup, [trial.batch for trial in alone], rollout, rest, deviation)
+        shares = [trial.batch for trial in alone]
+        model = Synchronous(setup, shares, rollout, rest, deviation, _measured_contention(points))
         seen = [t for t in points if t.kind == "devices" and t.batch == 1]
         return _with_best(model, seen, points, setup.fit_up_to)
 
@@ -137,6 +138,15 @@ class Synchronous:
             return times[0]
         slope = max(times[-1] - times[0], 0) / (1 - self.shares[0])
         return min(max(times[0] - slope * self.shares[0], 0), times[-1])
+
+
+def _measured_contention(points: Points) -> float:
+    """From independent copies of a shard's work, against one alone; 0 without both trials."""
+    for copies in (trial for trial in points if trial.kind == "copies"):
+        if alone := points.get(dataclasses.replace(copies, kind="shard", count=1, cores=1)):
+            slowdown = alone.steps_per_second / points[copies].steps_per_second
+            return max(slowdown - 1, 0) / (copies.count - 1)
+    return 0.0
 
 
 def taking_turns(count: int, share: float) -> float:

@@ -1,5 +1,6 @@
 """Turning findings into what scale.json holds."""
 
+import dataclasses
 import statistics
 from typing import Any
 
@@ -13,6 +14,7 @@ from .measuring.plan import BASE, Trial, as_given, count_given, same_as
 from .measuring.trials import Sample
 from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
 from .options import Options
+from .pairing import without_drift
 
 FORMAT = 1
 
@@ -20,6 +22,7 @@ FORMAT = 1
 def make_report(
     experiment: Experiment, machine: Machine, found: Findings, options: Options
 ) -> dict[str, Any]:
+    timed, found = found.samples, dataclasses.replace(found, samples=without_drift(found.samples))
     config, base = experiment.config, typical(found.samples[BASE])
     noise_scale = options.noise_scale or _noise_scale(found)
     setup = _setup(experiment, machine, found, options)
@@ -28,7 +31,10 @@ def make_report(
         "format": FORMAT,
         "config": to_settings(config),
         "machine": machine._asdict() | {"description": machine.describe()},
-        "trials": [_row(trial, samples, base) for trial, samples in found.samples.items()],
+        "trials": [
+            _row(trial, samples, base) | {"as_timed": [s.steps_per_second for s in timed[trial]]}
+            for trial, samples in found.samples.items()
+        ],
         "skipped": [_name(trial) | {"why": why} for trial, why in found.skipped.items()],
         "links": {name: link._asdict() for name, link in (setup.links if setup else {}).items()},
         "batch": base.steps,

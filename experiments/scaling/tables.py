@@ -19,7 +19,9 @@ def tables(report: dict[str, Any]) -> list[Table]:
 
 
 def label(trial: dict[str, Any]) -> str:
-    return f"{trial['cores']} core{'s' * (trial['cores'] > 1)} {trial['flags']}".strip()
+    cores = f"{trial['cores']} core{'s' * (trial['cores'] > 1)}"
+    copies = ", a separate run on each:" * (trial["kind"] == "copies")
+    return f"{cores}{copies} {trial['flags']}".strip()
 
 
 def print_report(report: dict[str, Any]) -> None:

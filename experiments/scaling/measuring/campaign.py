@@ -12,11 +12,12 @@ from ...experiment import Experiment
 from .links import Link, measure_link
 from .machine import Machine
 from .plan import BASE, Trial, base_settings, plan
-from .trials import Launch, Sample
+from .trials import Copies, Launch, Sample
 
 _WINDOWS_SHARE = 0.03  # Of the budget, for all the repeats of one trial.
 _WINDOW_SECONDS = 1.0, 10.0
 _MEMORY_SHARE = 0.5  # For suspended trials.
+_BETWEEN_BASES = 2  # Other timings, so that each is next to one of the base.
 _NO_TIME = "no time left"
 _WAITING_BELOW = 0.5  # Of a core, in use by the base trial.
 _log = logging.getLogger("shoal")
@@ -32,7 +33,10 @@ class Findings:
 
 
 class Campaign:
-    """Trials repeat in rounds, as machines drift, and wait suspended between them if they can."""
+    """Trials repeat in rounds, and wait suspended between them if they can.
+
+    Machines drift, so the base trial is timed again and again among the others.
+    """
 
     def __init__(
         self, experiment: Experiment, machine: Machine, deadline: float, stop: Stop, quiet: bool
@@ -40,7 +44,8 @@ class Campaign:
         self._experiment, config = experiment, experiment.config
         self._config, self._machine, self._deadline, self._quiet = config, machine, deadline, quiet
         self._stop = lambda: stop() or time.monotonic() > deadline
-        self._found, self._kept = Findings(), dict[Trial, Launch]()
+        self._found, self._kept = Findings(), dict[Trial, Launch | Copies]()
+        self._since_base = 0
         self._launch_seconds = dict[Trial, float]()
         # Workers or a pipeline would carry a pause into later rows; a user's own environment may
         # hold a port or a lock; and an accelerator's memory is scarce.
@@ -76,10 +81,13 @@ class Campaign:
         for trial in needed:
             self._attempt(trial)
         for left in reversed(range(repeats - 1)):
-            for trial in (BASE, *needed):
+            if self._since_base:
+                self._attempt(BASE)
+            for trial in needed:
                 self._attempt(trial)
             # Repeats that need no new start come before trials that do.
-            owed = left * sum(self._seconds(t) for t in (BASE, *needed) if t in self._kept)
+            with_base = [*needed, *[BASE] * (1 + len(needed) // _BETWEEN_BASES)]
+            owed = left * sum(self._seconds(t) for t in with_base if t in self._kept)
             for trial in extra:
                 self._attempt(trial, 0 if trial in self._kept else owed)
         for trial in extra:
@@ -95,6 +103,8 @@ class Campaign:
         except (InputError, RunError) as error:
             self._found.skipped[trial] = str(error)
             self._end(trial)
+        if self._since_base >= _BETWEEN_BASES and trial != BASE and BASE in self._kept:
+            self._attempt(BASE)
 
     def _seconds(self, trial: Trial) -> float:
         """About how long its next sample will take."""
@@ -111,9 +121,11 @@ class Campaign:
         if is_new := trial not in self._kept:
             settings = base_settings(self._config) | dict(trial.changes)
             settings["seed"] = (settings["seed"] + len(earlier)) % 2**63
-            self._kept[trial] = Launch(settings, self._machine.cores[: trial.cores])
+            start = Copies if trial.kind == "copies" else Launch
+            self._kept[trial] = start(settings, self._machine.cores[: trial.cores])
         sample = self._kept[trial].sample(self._window, self._stop)
         self._found.samples[trial] = [*earlier, sample]
+        self._since_base = 0 if trial == BASE else self._since_base + 1
         if is_new:
             self._launch_seconds[trial] = time.monotonic() - began
             if sum(launch.resident_bytes() for launch in self._kept.values()) >= self._room:

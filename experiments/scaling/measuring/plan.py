@@ -1,5 +1,6 @@
 """Which trials to run, the most needed first."""
 
+import dataclasses
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from .machine import Machine
 Kind = Literal[
     "base",
     "shard",
+    "copies",
     "cores",
     "devices",
     "processes",
@@ -31,7 +33,7 @@ _MORE_ENVS, _LONGER = 4, {False: 4, True: 10}  # The second by whether workers a
 class Trial:
     kind: Kind
     count: int
-    """Of workers, actors, devices or processes."""
+    """Of workers, actors, devices, processes or copies."""
     cores: int
     changes: tuple[tuple[str, Any], ...] = ()
     """To `base_settings`."""
@@ -163,5 +165,11 @@ def _synchronous(
     threads = [Trial("cores", n, n) for n in _ladder(cores)]
     processes = [spread("processes", n) for n in even] if agent.replay is None else []
     top = [BASE, *(trial for trial in [*strong, *actors] if trial.batch == 1)][-1]
-    needed = [*shards[:1], *strong, *shards[1:], *actors]
+    # Shards that do not communicate show how much busy cores slow each other.
+    copies = [
+        dataclasses.replace(shards[-1], kind="copies", count=n, cores=n)
+        for n in even[-1:]
+        if not machine.accelerators
+    ]
+    needed = [*shards[:1], *strong, *shards[1:], *copies, *actors]
     return needed, [*processes, *threads, *weak, *_variants(config, top)]

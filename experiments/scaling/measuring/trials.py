@@ -6,6 +6,7 @@ import signal
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ class Sample(NamedTuple):
     signal: float = 0.0
     noise: float = 0.0
     gradient_age: float = 0.0
+    moment: float = 0.0
+    """The middle of its window, by `time.monotonic`."""
 
 
 class Launch:
@@ -71,7 +74,7 @@ class Launch:
         self._rows.clear()
         self._follower.catch_up()
         rows = [row for row in self._rows if row["update"] >= first["update"]]
-        return sample_of(rows)._replace(busy_cores=busy)
+        return sample_of(rows)._replace(busy_cores=busy, moment=(began + self._suspended_at) / 2)
 
     def resident_bytes(self) -> int:
         return resident_bytes(self._process)
@@ -92,6 +95,33 @@ class Launch:
             if stop():
                 raise Stopped
             time.sleep(_POLL_SECONDS)
+
+
+class Copies:
+    """A `Launch` on each of several cores. They share nothing but the machine."""
+
+    def __init__(self, settings: dict[str, Any], cores: list[int]) -> None:
+        self._launches, self._started = list[Launch](), False
+        with contextlib.ExitStack() as opened:
+            for core in cores:
+                launch = opened.enter_context(contextlib.closing(Launch(settings, [core])))
+                self._launches.append(launch)
+            self._opened = opened.pop_all()
+
+    def sample(self, window: float, stop: Stop) -> Sample:
+        """The slowest one's, as shards would all wait for that."""
+        with ThreadPoolExecutor(len(self._launches)) as threads:
+            if not self._started:  # None is timed while another still compiles.
+                list(threads.map(lambda launch: launch.sample(0, stop), self._launches))
+            self._started = True
+            samples = threads.map(lambda launch: launch.sample(window, stop), self._launches)
+            return min(samples, key=lambda sample: sample.steps_per_second)
+
+    def resident_bytes(self) -> int:
+        return sum(launch.resident_bytes() for launch in self._launches)
+
+    def close(self) -> None:
+        self._opened.close()
 
 
 def sample_of(rows: list[Row]) -> Sample:

@@ -33,7 +33,7 @@ def carry_out(monkeypatch):
                 if self.fails:
                     raise RunError("it broke")
                 world.now += window
-                return Sample(1000, 10, {"environment": 0.01})
+                return Sample(1000, 10, {"environment": 0.01}, moment=world.now)
 
             def resident_bytes(self):
                 return 100
@@ -43,6 +43,7 @@ def carry_out(monkeypatch):
 
         monkeypatch.setattr(campaign, "time", types.SimpleNamespace(monotonic=lambda: world.now))
         monkeypatch.setattr(campaign, "Launch", Launch)
+        monkeypatch.setattr(campaign, "Copies", Launch)
         monkeypatch.setattr(campaign, "measure_link", lambda *_: Link(1e-4, 1e9))
         monkeypatch.setattr(campaign, "host_memory", lambda: memory)
         experiment = Experiment.build(resolve(settings))
@@ -53,26 +54,38 @@ def carry_out(monkeypatch):
     return carry_out
 
 
+def repeats(found):
+    assert len(found.samples[BASE]) >= 5
+    return {len(samples) for trial, samples in found.samples.items() if trial != BASE}
+
+
+def test_the_base_is_timed_after_every_two_other_timings(carry_out):
+    found, _ = carry_out(CARTPOLE)
+    timings = [(s.moment, trial == BASE) for trial, each in found.samples.items() for s in each]
+    order = "".join("B" if is_base else "t" for _, is_base in sorted(timings))
+    assert order.startswith("BttB") and "ttt" not in order and "BB" not in order
+
+
 @pytest.mark.parametrize(
     ("settings", "launches_each"),
     [(CARTPOLE, 1), (CARTPOLE | {"agent": "a3c"}, 5), (CARTPOLE | {"env.backend": "gymnasium"}, 5)],
 )
 def test_only_trials_that_are_safe_to_suspend_are_kept(carry_out, settings, launches_each):
     found, world = carry_out(settings)
-    assert {len(samples) for samples in found.samples.values()} == {5}
+    assert repeats(found) == {5}
     assert world.launches == launches_each * len(found.samples)
 
 
 def test_suspended_trials_keep_to_half_the_memory(carry_out):
     found, world = carry_out(CARTPOLE, memory=500)
     assert world.most_alive == 3  # Two that wait, and the one that runs.
-    assert {len(samples) for samples in found.samples.values()} == {5}
+    assert repeats(found) == {5}
 
 
 def test_when_time_is_short_the_forecasts_trials_get_every_repeat(carry_out):
-    found, _ = carry_out(CARTPOLE, seconds=130)
+    found, _ = carry_out(CARTPOLE, seconds=160)
     needed, _ = plan(Experiment.build(resolve(CARTPOLE)), MACHINE, waits=False)
-    assert [len(found.samples[trial]) for trial in (BASE, *needed)] == [5] * (1 + len(needed))
+    assert [len(found.samples[trial]) for trial in needed] == [5] * len(needed)
     assert set(found.skipped.values()) == {"no time left"}
 
 

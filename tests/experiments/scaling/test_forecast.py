@@ -33,16 +33,21 @@ def report_on(settings, sample, cores=2, waits=False, **options):
     return make_report(experiment, machine, found, Options.parse(options))
 
 
-def amdahl(environment=0.5, cg=0.4, inference=0.1, contention=0.0, **figures):
-    """Inference costs the same for any batch, and the rest is in proportion to a shard's."""
+def amdahl(environment=0.5, cg=0.4, inference=0.1, contention=0.0, crowding=0.0, **figures):
+    """Inference costs the same for any batch, and the rest is in proportion to a shard's.
+
+    `contention` slows the shards of one run, and `crowding` separate runs as well.
+    """
 
     def sample(trial):
         trial = dataclasses.replace(trial, count=1) if trial.kind == "cores" else trial
-        share, slow = trial.batch / trial.count, 1 + contention * (trial.count - 1)
+        shards = 1 if trial.kind == "copies" else trial.count
+        share = trial.batch / shards
+        slow = 1 + contention * (shards - 1) + crowding * (trial.count - 1)
         slow *= max(trial.count / trial.cores, 1)
         phases = {"environment": environment * share, "cg": cg * share, "inference": inference}
         phases = {name: slow * seconds for name, seconds in phases.items()}
-        steps, traffic = 1000 * trial.batch, 30 * (trial.count > 1)
+        steps, traffic = 1000 * trial.batch, 30 * (shards > 1)
         speed = steps / sum(phases.values())
         return Sample(speed, steps, phases, all_reduces=traffic, all_reduce_bytes=1e6, **figures)
 
@@ -83,6 +88,27 @@ def test_contention_is_fitted_on_small_counts_and_checked_on_large_ones():
     checks = {check["flags"]: check for check in forecast["checks"]}
     assert not checks["--devices=4"]["held_out"] and checks["--devices=16"]["held_out"]
     assert abs(checks["--devices=16"]["error"]) < 0.03
+
+
+def test_cores_that_slow_each_other_are_foreseen_from_separate_runs():
+    forecast = report_on(TRPO, amdahl(crowding=0.4), fit_up_to=1)["forecast"]
+    assert forecast["contention"] == pytest.approx(0.4)
+    assert all(check["held_out"] and abs(check["error"]) < 1e-5 for check in forecast["checks"])
+
+
+def test_a_machine_that_slows_down_steadily_changes_no_speed_up():
+    experiment, machine = Experiment.build(resolve(TRPO)), Machine([0, 1], 2, 2, 1, None, 0)
+    trials, samples = plan(experiment, machine, False)[0], {}
+    for moment, trial in enumerate([BASE, *trials, BASE, *trials[::-1], BASE]):
+        slow = 1.2**moment
+        sample = amdahl(0.5 * slow, 0.4 * slow, 0.1 * slow)(trial)._replace(moment=moment)
+        samples.setdefault(trial, []).append(sample)
+    found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
+    report = make_report(experiment, machine, found, Options.parse({}))
+    (check,) = report["forecast"]["checks"]
+    assert (check["measured"], check["forecast"]) == pytest.approx((1 / 0.55, 1 / 0.55))
+    band = report["forecast"]["curves"]["rollouts_and_update"]
+    assert band["low"][1] == pytest.approx(band["high"][1])
 
 
 def test_threads_that_step_from_python_take_turns_and_processes_do_not():
