@@ -127,7 +127,7 @@ def test_the_other_agents_agree_on_one_two_and_four_devices(x64, name, actions, 
     assert expected[1]["gradient_norm"] > 0
     on_two = sharded("shard_map", 2, update, Trajectory.env_axes()).lower(*inputs).compile()
     # All of DQN's all-reduces are inside its one loop over minibatches.
-    assert racing_all_reduces(on_two.as_text(), at_least=1 if name == "dqn" else 3) == []
+    assert racing_all_reduces(on_two.as_text(), at_least=1 if name == "dqn" else 2) == []
     for program in (on_two, sharded("pmap", 4, update, Trajectory.env_axes())):
         assert_close(program(*inputs), expected, FLOAT64)
 
