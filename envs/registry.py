@@ -55,8 +55,7 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
                 f"cannot import {module!r} for the environment {name!r} ({describe(error)}). "
                 "The module must be installed or in the current folder, and must import cleanly."
             ) from error
-        # Built-in tasks must not hide the user's, and only Gymnasium lets a name be taken over.
-        backends = ("gymnasium", "gymnax") if backend == "auto" else backends
+        backends = _backends_of_users_task(task) if backend == "auto" else backends
     for candidate in backends:
         if task in env_names(candidate):
             return candidate, _adapter(candidate).kind(task)
@@ -70,6 +69,13 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
         raise InputError(f"{task} is ALE's name for a game that envpool runs here. {advice}")
     known = [known for candidate in backends for known in env_names(candidate)]
     raise InputError.unknown("environment", task, known, "See `shoal list envs`.")
+
+
+def _backends_of_users_task(task: str) -> tuple[Backend, ...]:
+    """In an order in which a built-in task cannot hide the user's task of the same name."""
+    if _adapter("gymnasium").is_built_in(task) and not _adapter("gymnax").is_built_in(task):
+        return ("gymnax", "gymnasium")
+    return ("gymnasium", "gymnax")  # Only Gymnasium lets a built-in name be registered again.
 
 
 def other_processes_find(config: EnvConfig) -> bool:

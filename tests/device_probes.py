@@ -86,6 +86,14 @@ class Keyed(Probe):
         return jnp.ones(1), KeyedState(state.time + 1, later), jax.random.uniform(key), False, {}
 
 
+class NeedsLength(Probe):
+    def __init__(self, length):
+        super().__init__(length)
+
+
+gymnax.register("NeedsLength-device", NeedsLength)
+gymnax.register("NeedsLengthByFactory-device", lambda length, **_: NeedsLength(length))
+gymnax.register("Blackjack-v1", Probe)  # Gymnasium has a task of this name.
 gymnax.register("Gate-device", Gate)
 gymnax.register("Shows-device", Shows)
 gymnax.register("Keyed-device", Keyed)

@@ -112,6 +112,19 @@ class Dice(Constant):
         return np.float32([self.at_birth, random.random(), np.random.normal()])  # noqa: NPY002
 
 
+class ReseededDice(Dice):
+    """Seeds the global generators in `reset`, as environments written for the old Gym do."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+        return super().reset(seed=seed)
+
+    def observe(self):
+        return np.float32([0, *super().observe()[1:]])
+
+
 class Licensed(Constant):
     """At most `seats` instances can be open in a process."""
 
@@ -165,5 +178,17 @@ class Chatty(Constant):
         return super().step(action)
 
 
-for cls in (Returns, Unseeded, Drifts, Wide, Pictures, Dice, Licensed, Stuck, Simulated, Chatty):
+for cls in (
+    Returns,
+    Unseeded,
+    Drifts,
+    Wide,
+    Pictures,
+    Dice,
+    ReseededDice,
+    Licensed,
+    Stuck,
+    Simulated,
+    Chatty,
+):
     gymnasium.register(f"{cls.__name__}-v0", cls, max_episode_steps=50)

@@ -19,10 +19,18 @@ def seed_global_generators(seed: int) -> None:
     np.random.seed(seed)
 
 
-def global_states() -> tuple[Any, Any]:
-    """The states of both generators, in a form that `==` can compare."""
-    name, words, *rest = np.random.get_state()
-    return random.getstate(), (name, np.asarray(words).tolist(), *rest)
+@contextlib.contextmanager
+def watching_global_generators() -> Iterator[Callable[[], bool]]:
+    """Give a function that says whether either has been used. Their states are put back after.
+
+    They start from new states, as code that seeds them could end at the very states it found.
+    """
+    users_states = _exchange((random.Random().getstate(), np.random.RandomState().get_state()))
+    at_start = _comparable_states()
+    try:
+        yield lambda: _comparable_states() != at_start
+    finally:
+        _exchange(users_states)
 
 
 class WithOwnGenerators(gymnasium.Wrapper):
@@ -59,3 +67,8 @@ def _exchange(states: tuple[Any, Any]) -> tuple[Any, Any]:
     random.setstate(states[0])
     np.random.set_state(states[1])
     return before
+
+
+def _comparable_states() -> tuple[Any, Any]:
+    name, words, *rest = np.random.get_state()
+    return random.getstate(), (name, np.asarray(words).tolist(), *rest)

@@ -21,7 +21,7 @@ from ..hangs import HangDetector
 from ..interface import EnvConfig, HostEnv
 from ..spaces import ACTION_MASK, Box, Discrete, Space
 from .action_masks import MaskInObservation, offers_mask
-from .global_generators import WithOwnGenerators, global_states, seed_global_generators
+from .global_generators import WithOwnGenerators, seed_global_generators, watching_global_generators
 from .gymnasium_workers import Build, spawn_workers
 from .gymnasium_wrappers import CheckedObservations, with_checked_interface
 from .space_conversion import convert_spaces
@@ -84,17 +84,15 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
             return VectorBatch(env, hangs.call("spawning", spawn_workers, builds, spaces), seeds)
         return VectorBatch(env, open_here(builds), seeds)
 
-    states_before = global_states()
-    sample = open_here([build])
-    with contextlib.ExitStack() as opened:
+    with watching_global_generators() as were_used, contextlib.ExitStack() as opened:
+        sample = open_here([build])
         opened.callback(hangs.call, "close()", sample.close)
         spaces = sample.single_observation_space, sample.single_action_space
         env = HostEnv(config.name, *convert_spaces(*spaces, config), open_batch, hangs=hangs)
         if not (isinstance(env.observation_space, dict) and ACTION_MASK in env.observation_space):
             hangs.call("reset()", _warn_of_unused_mask, sample.envs[0], config.name)
         seconds = _seconds_per_step(VectorBatch(env, sample, [0]), env.action_space)
-        metadata = sample.envs[0].metadata
-    draws_globally = global_states() != states_before
+        metadata, draws_globally = sample.envs[0].metadata, were_used()
     slow = config.subprocesses == "auto" and seconds > _SLOW_STEP_SECONDS
     spawn = slow or config.subprocesses == "always"
 

@@ -113,16 +113,18 @@ def _typed(key: jax.Array) -> jax.Array:
 
 def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """Each keyword goes to the constructor, to the parameters, or to both if both have it."""
+    factory = inspect.signature(gymnax.registration._registry[name]).parameters
     try:
-        env, params = gymnax.make(name)
-    except TypeError:  # The constructor needs arguments.
-        return gymnax.make(name, **kwargs)
+        env, params = gymnax.make(name, **{key: kwargs[key] for key in kwargs if key in factory})
+    except TypeError:  # A factory may pass on arguments that its own signature does not name.
+        env, params = gymnax.make(name, **kwargs)
     if not kwargs:
         return env, params
     fields = {field.name for field in dataclasses.fields(params)}
-    arguments = inspect.signature(type(env)).parameters
-    if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
-        known = sorted(fields | set(arguments))
+    constructor = inspect.signature(type(env)).parameters
+    arguments = {key for key in (*factory, *constructor) if not _is_catch_all(factory.get(key))}
+    if not any(map(_is_catch_all, constructor.values())):
+        known = sorted(fields | arguments)
         for key in kwargs.keys() - known:
             raise UnknownKeyword(key, known)
     built: Any = gymnax.make(
@@ -131,3 +133,7 @@ def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     changes = {key: kwargs[key] for key in kwargs.keys() & fields}
     changes = {key: jnp.asarray(v) if isinstance(v, list) else v for key, v in changes.items()}
     return built[0], built[1].replace(**changes)
+
+
+def _is_catch_all(argument: inspect.Parameter | None) -> bool:
+    return argument is not None and argument.kind is argument.VAR_KEYWORD

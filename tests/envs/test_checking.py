@@ -91,6 +91,15 @@ def test_draws_from_the_global_generators_depend_on_the_environments_seed_alone(
     assert (pair[:, 0] != pair[:, 1]).all() and len(set(pair[:, 0, 2])) == 7
 
 
+def test_an_environment_that_seeds_the_global_generators_gets_its_own_on_every_build():
+    config = EnvConfig("quirks:ReseededDice-v0")
+    seen = []
+    for seeds in ([7], [7, 8]):
+        make_env(config)
+        seen.append(play(config.name, 6, seeds=seeds)[1].observation[:, 0])
+    np.testing.assert_array_equal(*seen)
+
+
 def test_opening_a_batch_seeds_the_global_generators():
     def draws(seed):
         with contextlib.closing(make_env(EnvConfig("probes:Endless-v0")).open([seed], 1)):
