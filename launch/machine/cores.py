@@ -1,4 +1,4 @@
-"""The machine's cores."""
+"""The machine's cores, and the quotas that a container or a batch system sets."""
 
 import contextlib
 import os
@@ -28,17 +28,21 @@ def sockets() -> int:
 def cpu_quota() -> float | None:
     """The cores' worth of time to which a container or a batch system holds this process."""
     limits = []
-    for line in _read(_OWN_GROUPS).splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        own = Path(group.lstrip("/"))
-        for folder in (_CGROUPS / controllers / part for part in (own, *own.parents)):
-            names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # Version 2, and 1.
-            words = " ".join(_read(folder / name) for name in names).split()
-            if len(words) == 2 and words[0].isdecimal():
-                limits.append(int(words[0]) / int(words[1]))
+    for folder in _control_groups("cpu"):
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # Version 2, and 1.
+        words = " ".join(_read(folder / name) for name in names).split()
+        if len(words) == 2 and words[0].isdecimal():
+            limits.append(int(words[0]) / int(words[1]))
     return min(limits, default=None)
+
+
+def memory_quota() -> int | None:
+    """The bytes to which a container or a batch system holds this process."""
+    names = ("memory.max", "memory.limit_in_bytes")  # Version 2, and 1.
+    limits = (
+        _read(folder / name).strip() for folder in _control_groups("memory") for name in names
+    )
+    return min((int(limit) for limit in limits if limit.isdecimal()), default=None)
 
 
 def seconds_queued(thread: int) -> float:
@@ -85,6 +89,15 @@ def without_preempting() -> Iterator[None]:
     finally:
         if changed:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
+def _control_groups(resource: str) -> Iterator[Path]:
+    """The folders of this process's cgroups for a resource, and of every group above them."""
+    for line in _read(_OWN_GROUPS).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or resource in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            yield from (_CGROUPS / controllers / part for part in (own, *own.parents))
 
 
 def _siblings() -> list[list[int]]:

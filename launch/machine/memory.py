@@ -1,7 +1,6 @@
 """Refusing a batch that cannot fit, before it is allocated."""
 
 import contextlib
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,8 +9,8 @@ from jax.sharding import Mesh
 
 from ...envs import Env, HostEnv, InputError, observation_bytes
 from ..rollouts.host import open_batch
+from .cores import memory_quota
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # An observation is held by the rollout, by the device and by the update's flat batch.
 _COPIES = 3
 # Action, distribution, reward, flags, advantage and the rest, at the least.
@@ -105,8 +104,5 @@ def _mesh_memory(mesh: Mesh) -> int:
 
 
 def host_memory() -> int:
-    limits = [psutil.virtual_memory().available]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    available = psutil.virtual_memory().available
+    return min(available, memory_quota() or available)

@@ -1,7 +1,7 @@
 import pytest
 
 from shoal.experiments.scaling.measuring.machine import Machine
-from shoal.launch.machine import cores
+from shoal.launch.machine import cores, host_memory
 
 
 @pytest.fixture
@@ -43,3 +43,18 @@ VERSION_1 = {"own": "4:memory:/x\n2:cpu,cpuacct:/x", "groups/cpu,cpuacct/cpu.cfs
 def test_trials_get_physical_cores_within_the_quota(system, files, quota, usable):
     system(files)
     assert Machine.detect()[:5] == (usable, 4, 8, 2, quota)
+
+
+@pytest.mark.parametrize(
+    ("files", "limit"),
+    [
+        ({"own": "0::/", "groups/memory.max": 7000}, 7000),
+        ({"own": "0::/a/b", "groups/a/b/memory.max": "max", "groups/a/memory.max": 5000}, 5000),
+        (VERSION_1 | {"groups/memory/x/memory.limit_in_bytes": 3000}, 3000),
+    ],
+    ids=["container", "slurm_job", "version_1"],
+)
+def test_memory_is_limited_by_the_tightest_group_above_the_process(system, files, limit):
+    assert host_memory() > 10**6
+    system(files)
+    assert host_memory() == limit
