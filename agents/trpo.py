@@ -108,7 +108,7 @@ class Hyperparameters:
 
     @property
     def solved_networks(self) -> list[str]:
-        """Those whose steps conjugate gradients find."""
+        """The networks whose step is a natural gradient, found by conjugate gradients."""
         return ["policy", "critic"] if self.critic_method == "gauss_newton" else ["policy"]
 
 
@@ -139,12 +139,12 @@ def update(
         others = {"curvature": natural.curvature_sums(net, state, subsample)}
         if solves_critic:
             others["critic"] = critic.error_and_gradient(net, state.params["critic"], batch)
-        gradient, old, before = policy_gradient(net, theta, batch, h, num_envs, others)
-        gradients, objectives = {"policy": gradient}, {"policy": before["objective"]}
+        gradient, old_policy, means = policy_gradient(net, theta, batch, h, num_envs, others)
+        gradients, objectives = {"policy": gradient}, {"policy": means["objective"]}
         if solves_critic:  # Its objective is to make its error small.
-            objectives["critic"], gradients["critic"] = optax.tree.scale(-1, before["critic"])
+            objectives["critic"], gradients["critic"] = optax.tree.scale(-1, means["critic"])
     with jax.named_scope("cg"):
-        state = natural.with_curvature(state, before["curvature"])
+        state = natural.with_curvature(state, means["curvature"])
         dampings = {"policy": damping, "critic": h.critic_damping}
         solutions = natural.natural_gradients(net, state, gradients, subsample, dampings)
     with jax.named_scope("line_search"):
@@ -153,7 +153,7 @@ def update(
         slope = jnp.asarray(optax.tree.vdot(steps["policy"], gradient))
         length = jnp.where(slope > 0, jnp.sqrt(2 * max_kl) * jax.lax.rsqrt(slope), 0)
         steps["policy"] = optax.tree.scale(length, steps["policy"])
-        searches, rounds = line_search(net, state, steps, batch, old, objectives, max_kl)
+        searches, rounds = line_search(net, state, steps, batch, old_policy, objectives, max_kl)
         search = searches["policy"]
     if solves_critic:
         figures = {
@@ -179,10 +179,10 @@ def update(
         "cg_residual": solutions["policy"].residual,
         "cg_steps": solutions["policy"].steps,
         "gradient_norm": optax.tree.norm(gradient),
-        "entropy": before["entropy"],
-        "behaviour_kl": before["behaviour_kl"],
+        "entropy": means["entropy"],
+        "behaviour_kl": means["behaviour_kl"],
         "explained_variance": explained,
-        **{name: before[name] for name in (noise.SIGNAL, noise.NOISE)},
+        **{name: means[name] for name in (noise.SIGNAL, noise.NOISE)},
         **fit.diagnostics,
     }
 

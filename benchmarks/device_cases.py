@@ -27,7 +27,7 @@ from shoal.configs import resolve
 from shoal.envs import Box, DeviceEnv, Discrete, EnvConfig, Trajectory
 from shoal.experiments.experiment import Experiment
 from shoal.launch import make_trainer
-from shoal.launch.compilation import usual_jit
+from shoal.launch.compilation import training_jit
 
 BARE_UPDATES, SETTLING_SECONDS, TIMED_SECONDS = 20, 2.0, 2.5
 
@@ -58,7 +58,7 @@ def training(agent_name: str, name: str, runs: str) -> dict[str, Any]:
     if count > 1:
         init, advance = jax.vmap(init), jax.vmap(advance)
     seeds = np.arange(count) if count > 1 else 0
-    bare = usual_jit(advance).lower(jax.eval_shape(init, seeds)).compile()
+    bare = training_jit(advance).lower(jax.eval_shape(init, seeds)).compile()
     first, times, rows = jax.jit(init).lower(seeds).compile(), [], []
 
     def see(row: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from ..agents import Agent, AgentState
 from ..configs import RunConfig, is_importable, to_settings, with_module
 from ..envs import DeviceEnv, Env, InputError, describe, find_env, make_env, other_processes_find
-from ..launch import Layout, Stop, light_jit, root_key, use_compilation_cache
+from ..launch import Layout, Stop, root_key, unoptimised_jit, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.machine import require_batch_fits
@@ -96,7 +96,7 @@ class Experiment(NamedTuple):
 
     def example_state(self) -> AgentState:
         """A state with the config's hyperparameters, into which a checkpoint can be read."""
-        return light_jit(self.agent.init)(root_key(0))
+        return unoptimised_jit(self.agent.init)(root_key(0))
 
 
 def known_only_here(config: RunConfig) -> str | None:

@@ -1,6 +1,7 @@
 """`load` and `read_metrics`: what a run has left, for use in Python."""
 
 import dataclasses
+import logging
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +44,11 @@ def read_saved_policy(run: str | Path, which: Which, network: nn.Module | None) 
     experiment, record = Experiment.build(config), checkpoint.record
     like = experiment.example_state()
     if which == "best" and record.best_step is not None:
+        if not config.eval.every and record.steps > record.best_step:
+            logging.getLogger("shoal").warning(
+                f"the best policy is from step {record.best_step:,}, and the run went on to step "
+                f"{record.steps:,} with evaluations turned off. Its last policy may be better"
+            )
         return Saved(experiment, checkpoint.restore("best", like), "best", record.best_step)
     return Saved(experiment, checkpoint.restore("state", like), "last", record.steps)
 
@@ -62,7 +68,8 @@ class Policy:
     def __call__(self, observation: Any, carry: Any = None, key: Any = None) -> tuple[Any, Any]:
         """From one observation, as the environment gives it, to (an action for it, the next carry).
 
-        No `carry` begins an episode. With a `key` the action is sampled, and else the likeliest.
+        Leave `carry` out at the start of each episode. With a `key` the action is sampled, and
+        otherwise it is the likeliest.
         """
         space = self._env.observation_space
         try:

@@ -1,4 +1,4 @@
-from .compilation import light_jit, use_compilation_cache
+from .compilation import unoptimised_jit, use_compilation_cache
 from .layout import Layout
 from .learning import RunState
 from .mesh import configure_cpu, make_mesh, share_gpus, visible_gpus
@@ -17,12 +17,12 @@ __all__ = [
     "Trainer",
     "configure_cpu",
     "env_seeds",
-    "light_jit",
     "make_collector",
     "make_mesh",
     "make_trainer",
     "root_key",
     "share_gpus",
+    "unoptimised_jit",
     "use_compilation_cache",
     "visible_gpus",
 ]

@@ -47,13 +47,13 @@ def use_compilation_cache() -> None:
     warnings.filterwarnings("ignore", "Error writing persistent compilation cache entry")
 
 
-def usual_jit(function: Callable[..., Any], **options: Any) -> Any:
+def training_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
     lighter = jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
     return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
 
 
-def light_jit(function: Callable[..., Any], **options: Any) -> Any:
+def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
     return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
 

@@ -15,7 +15,7 @@ _SMALL_LEAF = 2**13
 
 
 class Cause(enum.IntEnum):
-    """Of two causes the greater is reported, as it may have led to the other."""
+    """What went wrong. If several did, the highest is reported, as it can cause the lower ones."""
 
     NONE = 0
     DIAGNOSTICS = 1

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from ..envs import is_key
-from .compilation import usual_jit
+from .compilation import training_jit
 from .mesh import AXIS, partition_specs, place
 
 RUNS_AXIS = "runs"
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
         function: Callable[..., Any],
         in_axes: Any,
         out_axes: Any,
-        jit: Callable[..., Any] = usual_jit,
+        jit: Callable[..., Any] = training_jit,
         **options: Any,
     ) -> Any:
         return jit(self.mapped(function, in_axes, out_axes), **options)

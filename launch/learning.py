@@ -81,7 +81,7 @@ class RunState(NamedTuple):
         return self.steps.is_below(self.total_steps) & (self.fault.cause == 0)
 
     def with_progress(self) -> "RunState":
-        """With the share of the steps that are done where the agent's annealing reads it."""
+        """Set the agent's `progress`, which it anneals by, to the share of steps that are done."""
         done = self.steps.as_float() / self.total_steps.as_float()
         progress = jnp.minimum(done, 1).astype(self.agent.progress.dtype)
         return self._replace(agent=self.agent._replace(progress=progress))

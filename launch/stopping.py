@@ -1,4 +1,4 @@
-"""How long work learns that it is to be abandoned."""
+"""Asking a long computation, such as an evaluation, to stop early."""
 
 from collections.abc import Callable
 

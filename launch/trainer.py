@@ -83,7 +83,8 @@ class Trainer:
             - `new_steps`, `new_episodes` and `new_returns`: this rollout's steps, the episodes
               that ended in it, and the sum of their returns.
         """
-        # XLA would unroll a loop that it knows to be short, and the result would round otherwise.
+        # The barrier hides the count from XLA, which would unroll a short loop and so change how
+        # floats are rounded. The result must not depend on how a run is cut into calls.
         limits = SpanLimits(jax.lax.optimization_barrier(jnp.int32(updates)), run.total_steps)
         return self.span(run, limits, capacity=updates, axis_name=axis_name, end_early=False)
 

@@ -139,7 +139,7 @@ def python_blocks(page):
 def test_the_python_in_the_page_on_the_solve_runs():
     (code,), names = python_blocks("solve.md"), {}
     exec(code, names)
-    assert names["residual"] < 1e-3
+    assert names["residual"] < 1e-3 and names["quicker"].residual < 0.01
 
 
 @pytest.mark.slow

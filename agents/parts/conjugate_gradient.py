@@ -79,10 +79,10 @@ def conjugate_gradients(
     def step(loop: tuple[dict[str, _System], jax.Array]) -> tuple[dict[str, _System], jax.Array]:
         systems, steps = loop
         residuals = {name: system.residual for name, system in systems.items()}
-        guesses = apply(preconditioner, residuals) if preconditioner else residuals
-        systems = {name: systems[name].with_next_direction(guesses[name]) for name in bs}
-        images = apply(product, {name: system.direction for name, system in systems.items()})
-        return {name: systems[name].after_step(images[name], tolerance) for name in bs}, steps + 1
+        preconditioned = apply(preconditioner, residuals) if preconditioner else residuals
+        systems = {name: systems[name].with_next_direction(preconditioned[name]) for name in bs}
+        products = apply(product, {name: system.direction for name, system in systems.items()})
+        return {name: systems[name].after_step(products[name], tolerance) for name in bs}, steps + 1
 
     systems = {name: _System.start(b) for name, (b, _) in flat.items()}
     # Each value is made from b, so that under `shard_map` it varies over shards if b does.
@@ -113,17 +113,17 @@ class _System(NamedTuple):
         square = _dot(residual, residual)
         return _System(zeros, residual, zeros, jnp.ones_like(scale), scale, square, square > 0)
 
-    def with_next_direction(self, guess: jax.Array) -> "_System":
+    def with_next_direction(self, preconditioned: jax.Array) -> "_System":
         """From the preconditioned residual, the direction that is conjugate to all earlier ones."""
-        alignment = _dot(self.residual, guess)
-        direction = guess + alignment / self.alignment * self.direction
+        alignment = _dot(self.residual, preconditioned)
+        direction = preconditioned + alignment / self.alignment * self.direction
         return self._replace(direction=jnp.where(self.unsolved, direction, 0), alignment=alignment)
 
-    def after_step(self, image: jax.Array, tolerance: ArrayLike) -> "_System":
-        """Go to the minimum along the direction, whose product with A is `image`."""
-        curvature = _dot(self.direction, image)
+    def after_step(self, product: jax.Array, tolerance: ArrayLike) -> "_System":
+        """Go to the minimum along the direction, whose product with A is `product`."""
+        curvature = _dot(self.direction, product)
         length = jnp.where(curvature > 0, self.alignment / curvature, 0)
-        x, residual = self.x + length * self.direction, self.residual - length * image
+        x, residual = self.x + length * self.direction, self.residual - length * product
         far = _dot(residual, residual) > jnp.square(tolerance) * self.first_square
         return self._replace(x=x, residual=residual, unsolved=far & (curvature > 0))
 

@@ -56,7 +56,7 @@ def kronecker_factors(
         params: Where the Fisher matrix is approximated.
         inputs: A pytree with [row, ...] leaves, the actions among them.
         weight: [row] weights or a mask, or [row, step] ones for sequences. By default all 1.
-        chunk_size: The most weights to work on at a time.
+        chunk_size: The most rows to work on at a time. Each step of a sequence counts as a row.
         axis_name: The axis that rows are sharded over. The factors take one all-reduce.
 
     >>> import flax.linen as nn

@@ -71,8 +71,8 @@ def train(arguments: Sequence[str]) -> int:
     }
     usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
     about = (
-        "Train an agent. The values shown are the defaults, over which come the preset for "
-        "the environment, then --config, then flags. The run's config.yaml has the outcome."
+        "Train an agent. The values shown are the defaults. The environment's preset overrides "
+        "them, then --config, then flags. The run's config.yaml records the final values."
     )
     if (given := _settings_command("train", usage, about, own, arguments)) is None:
         return 0

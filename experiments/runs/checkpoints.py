@@ -50,13 +50,13 @@ class Checkpoint(NamedTuple):
 
     def set_aside_newer(self, folder: Path) -> None:
         """Move damaged checkpoints that are newer than this one out of a resumed run's way."""
-        for path in _whole(folder):
+        for path in _completed(folder):
             if int(path.name) > int(self.path.name):
                 path.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=folder)) / path.name)
 
 
 def newest_step(folder: Path) -> int | None:
-    return next((int(path.name) for path in _whole(folder)), None)
+    return next((int(path.name) for path in _completed(folder)), None)
 
 
 def save(folder: Path, snapshot: Snapshot, record: Record) -> None:
@@ -87,14 +87,14 @@ def save(folder: Path, snapshot: Snapshot, record: Record) -> None:
         partial.rename(target)
         sync(folder)
     shutil.rmtree(unwanted, ignore_errors=True)
-    for old in _whole(folder)[_KEPT:]:
+    for old in _completed(folder)[_KEPT:]:
         shutil.rmtree(old.rename(unwanted))
 
 
 def load_latest(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that is intact, or None if none was ever written."""
     damage = []
-    for path in (paths := _whole(folder)):
+    for path in (paths := _completed(folder)):
         try:
             checkpoint = _read(path)
         except Exception as error:  # NumPy, zipfile and TensorStore raise many kinds.
@@ -103,7 +103,7 @@ def load_latest(folder: Path) -> Checkpoint | None:
             for message in damage:
                 _log.warning("%s; using %s", message, path)
             return checkpoint
-    if paths != _whole(folder):  # A run that is still going has replaced them.
+    if paths != _completed(folder):  # A run that is still going has replaced them.
         return load_latest(folder)
     if damage:
         raise InputError(f"{damage[0]}, and no other is whole. Restore a copy, or start a new run.")
@@ -115,7 +115,7 @@ def _saved_part(tree: Any) -> Any:
     return tree._replace(hyperparameters=None) if isinstance(tree, AgentState) else tree
 
 
-def _whole(folder: Path) -> list[Path]:
+def _completed(folder: Path) -> list[Path]:
     """The checkpoints whose writing was completed, newest first."""
     paths = [path for path in folder.glob("*") if path.name.isdecimal()]
     return sorted(paths, key=lambda path: int(path.name), reverse=True)

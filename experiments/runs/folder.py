@@ -72,7 +72,7 @@ class RunFolder(Location):
                 f"Go on with --resume={self.quoted}, or choose another --out."
             )
         taken = [self.config, self.metrics, self.summary, self.curve, self.error]
-        taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST]
+        taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST, *self._logs()]
         try:
             self._read_manifest()  # Alone, it is left by a run that was killed as it began.
         except InputError:
@@ -149,11 +149,14 @@ class RunFolder(Location):
         path, backup = self.path, self.path / stored_config.BACKUP
         for file in (self.config, backup, staged_path(backup), self.manifest, path / ".lock"):
             file.unlink(missing_ok=True)
-        for log in (*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")):
+        for log in self._logs():
             log.unlink(missing_ok=True)
         for folder in (self.logs / "slurm", self.logs, self.checkpoints, path):
             with contextlib.suppress(OSError):
                 folder.rmdir()
+
+    def _logs(self) -> list[Path]:
+        return [*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")]
 
     def _write(self, config: RunConfig, launches: list[dict[str, Any]]) -> None:
         write_json(self.manifest, {"format": FORMAT, "launches": launches})

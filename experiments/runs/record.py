@@ -21,8 +21,9 @@ class Record:
     episode_return: float | None = None
     """The mean of the latest episodes."""
     area: float = 0.0
+    """The area under the curve of `episode_return` against steps."""
     area_steps: int = 0
-    """With `area`: `episode_return` summed over the steps that had one."""
+    """The steps that this area covers."""
     ratio_sums: dict[str, list[float]] = field(default_factory=dict)
     """For each of the agent's running ratios, the decaying sums of its two parts."""
     best_return: float | None = None

@@ -1,4 +1,4 @@
-"""A run's config.yaml, and the copy by which an edit to it, or a lost end, is noticed."""
+"""A run's config.yaml, and the copy by which an edit or a truncation is noticed."""
 
 import contextlib
 import shlex
@@ -66,7 +66,7 @@ def _differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
 
 
 def _require_whole(path: Path) -> None:
-    """A folder of format 1 has no backup, so only a lost end can be noticed."""
+    """A folder of format 1 has no backup, so only a truncation can be noticed."""
     text = path.read_bytes().rstrip(b"\0")
     if not text.endswith(b"\n") or _LAST_SETTING not in read_layer(path):
         last = (text.splitlines() or [b""])[-1].decode(errors="replace").strip()

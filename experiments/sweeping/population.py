@@ -30,16 +30,19 @@ class Population:
     def __init__(self, experiment: Experiment, mesh: Mesh, watch: Watch, stop: Stop) -> None:
         self._experiment, self._mesh, self._watch, self._stop = experiment, mesh, watch, stop
         self._schedule: DeviceSchedule | None = None
-        self._width = self._most = 0
+        self._width = self._max_width = 0
 
-    def train(self, work: Work, most: int) -> None:
-        """In waves of at most `most` trials, and of fewer if memory is short."""
-        began, most = time.monotonic(), _openable(min(most, len(work)))
-        if self._schedule is None or self._most < most:  # Idle places cost less than compiling.
+    def train(self, work: Work, max_width: int) -> None:
+        """In waves of at most `max_width` trials, and of fewer if memory is short."""
+        began, max_width = time.monotonic(), _openable(min(max_width, len(work)))
+        # A wider program is reused, as its unused slots cost less than compiling a narrower one.
+        if self._schedule is None or self._max_width < max_width:
             setup = self._experiment.setup(Group(), self._stop, self._watch.note)
             lag = self._experiment.config.acting.lag
-            self._schedule = DeviceSchedule.for_population(setup, self._mesh, lag, len(work), most)
-            self._width, self._most = self._schedule.layout.population or 1, most
+            self._schedule = DeviceSchedule.for_population(
+                setup, self._mesh, lag, len(work), max_width
+            )
+            self._width, self._max_width = self._schedule.layout.population or 1, max_width
         compile_seconds = time.monotonic() - began
         for first in range(0, len(work), self._width):
             if not self._stop():

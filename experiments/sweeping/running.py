@@ -16,7 +16,7 @@ from ...launch.machine import available_cores, physical_cores
 from ..distributed.delegation import launcher
 from ..experiment import known_only_here
 from ..runs.writer import as_failed_write
-from ..training.command import fulfil
+from ..training.command import run_request
 from ..training.request import Request
 from .folder import SweepFolder, Trial
 from .groups import Groups, group_of
@@ -42,7 +42,7 @@ class Runner:
 
     def run(self, trials: Sequence[Trial]) -> None:
         """Vmapped groups here and the rest in a pool, or everything on the cluster."""
-        together, alone = self._sorted(trials)
+        together, alone = self._split_by_vmap(trials)
         if self._plan.cluster.name != "local":
             return self._on_cluster(together, alone)
         here, pooled = [], []
@@ -58,9 +58,9 @@ class Runner:
         self._in_pool(pooled)
 
     def run_here(self, trials: Sequence[Trial]) -> None:
-        self._here(*self._sorted(trials))
+        self._here(*self._split_by_vmap(trials))
 
-    def _sorted(self, trials: Sequence[Trial]) -> tuple[list[Work], Work]:
+    def _split_by_vmap(self, trials: Sequence[Trial]) -> tuple[list[Work], Work]:
         """The groups that can be vmapped, and the other trials."""
         together, alone = {}, []
         for trial in trials:
@@ -84,7 +84,7 @@ class Runner:
                 return
             request = Request(self._plan.passed, resume=trial.folder.path)
             try:
-                fulfil(request, True, self._watch.rows(trial), self._stop)
+                run_request(request, True, self._watch.rows(trial), self._stop)
             except Exception as error:
                 self._fail(trial, error)
 

@@ -11,7 +11,8 @@ from ...launch.schedules import Update
 from ..runs.record import Record
 from .hooks import Changes
 
-_MOST_CHANGE = 1.25  # Of the batch in one decision of the noise rule, whose estimate swings.
+# The noise rule's estimate swings, so one decision changes the batch by at most this factor.
+_MAX_BATCH_FACTOR = 1.25
 
 
 class Choice(NamedTuple):
@@ -20,7 +21,7 @@ class Choice(NamedTuple):
     batch: float
     trust_region: float
     total: float = 0.0
-    """Of the returns since the last decision."""
+    """The sum of the episodes' returns since the last decision."""
     episodes: int = 0
     last_mean: float | None = None
 
@@ -42,7 +43,7 @@ def decide(
     if config.rule == "noise":
         # No scale means that no signal stands out of the noise.
         wanted = config.share * noise_scale if noise_scale else np.inf
-        batch = min(max(wanted, choice.batch / _MOST_CHANGE), choice.batch * _MOST_CHANGE)
+        batch = min(max(wanted, choice.batch / _MAX_BATCH_FACTOR), choice.batch * _MAX_BATCH_FACTOR)
         return Choice(min(max(batch, config.smallest), config.largest), choice.trust_region)
     if not choice.episodes:
         return choice

@@ -68,12 +68,12 @@ def train(
     began, request = time.monotonic(), Request(settings, out, config, preset, resume)
     with StopRequest(pass_on=True) as signalled, CallbackGuard(callback, signalled) as guard:
         if coordinator is None and rank is None:
-            return fulfil(request, quiet, guard.call, guard.stop)
+            return run_request(request, quiet, guard.call, guard.stop)
         with as_rank(request, coordinator, rank, guard.stop) as (resolved, group):
             return _run(request, resolved, group, quiet, guard.call, guard.stop, began)
 
 
-def fulfil(request: Request, quiet: bool, callback: Callback, stop: Stop) -> TrainResult:
+def run_request(request: Request, quiet: bool, callback: Callback, stop: Stop) -> TrainResult:
     """A whole run: in this process, or in those that it launches."""
     began, config = time.monotonic(), request.resolve()
     if not config.needs_launcher:
@@ -161,7 +161,8 @@ def _launch(
 ) -> None:
     """Call `start`, and record the launch. If it is refused, the folder is left as it was.
 
-    The config is written first, so that a kill in compilation loses no run, and no longer --steps.
+    The config is written first, so that a run that is killed while it compiles can be resumed, and
+    keeps any new --steps.
     """
     if resumed:
         undo = folder.reconfigure(config)

@@ -62,7 +62,7 @@ class CallbackGuard:
 
     def __init__(self, callback: "Callback | None", stop: Stop) -> None:
         self._callback, self._stop = callback, stop
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     def __enter__(self) -> "CallbackGuard":
         return self
@@ -75,7 +75,7 @@ class CallbackGuard:
         if self._callback and not self._error:
             try:
                 self._callback(row)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._error = error
 
     def stop(self) -> bool:

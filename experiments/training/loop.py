@@ -20,7 +20,8 @@ from .tracked_run import TrackedRun
 class Loop:
     """One launch of some runs, which share a schedule, a clock, and all but their float settings.
 
-    Whenever it is between two spans, every run can be saved and resumed exactly.
+    A span is several updates that run without returning to this loop. Between two spans, every run
+    can be saved and resumed exactly.
     """
 
     def __init__(self, runs: Sequence[TrackedRun], group: Group, stop: Stop, began: float) -> None:
@@ -28,9 +29,9 @@ class Loop:
         self._runs, self._group, self._stop = runs, group, stop
         self._live = list(range(len(runs)))
         self._changes: dict[int, list[Changes]] = {}
-        self._watch, self._charged_until = Stopwatch(), time.monotonic()
+        self._watch, self._recorded_until = Stopwatch(), time.monotonic()
         for run in runs:
-            run.spend(self._charged_until - began, {"setup": self._charged_until - began})
+            run.spend(self._recorded_until - began, {"setup": self._recorded_until - began})
 
     def start(self, make_schedule: Callable[[], Schedule], opened: contextlib.ExitStack) -> None:
         """Compile, and open the environments, which `opened` is to close. Nothing is written."""
@@ -38,7 +39,7 @@ class Loop:
         self._schedule = opened.enter_context(contextlib.closing(make_schedule()))
         self._schedule.start([run.start for run in self._runs], meanwhile=_import_writers)
         self._apply_hooks()
-        self._charge()
+        self._record_elapsed_time()
 
     def train(
         self,
@@ -86,22 +87,25 @@ class Loop:
         self._pacing.spanned(plan, max(len(span.updates) for span in spans), seconds, profile)
         for index in self._live:
             run, span = self._runs[index], spans[index]
-            run.take_span(span._replace(failure=self._kept(span.failure)), seconds, profile)
+            run.take_span(
+                span._replace(failure=self._failure_to_record(span.failure)), seconds, profile
+            )
             if improved := run.take_evaluations(span.evaluations):
                 self._schedule.keep_as_best(improved)
 
     def _evaluate(self) -> None:
-        """A stop leaves the evaluation owed, and the next launch begins with it."""
+        """After a stop the evaluation stays pending, and a resumed run begins with it."""
         self._write_rows()
+        wanted = self._runs[0].config.eval.every > 0  # A resumed run may have turned them off.
         try:
-            evaluations = self._schedule.evaluate(self._live, self._watch)
+            evaluations = self._schedule.evaluate(self._live, self._watch) if wanted else []
         except Stopped:
             return
         except Exception as error:
             for index in self._live:
-                self._runs[index].failure = self._kept(error)
+                self._runs[index].failure = self._failure_to_record(error)
             return
-        self._charge()
+        self._record_elapsed_time()
         improved = []
         for evaluation in evaluations:
             improved += self._runs[evaluation.run].take_evaluations([evaluation])
@@ -118,8 +122,8 @@ class Loop:
                     for floats, rollout_length, _ in changes:
                         self._schedule.change(index, floats, rollout_length)
 
-    def _kept(self, failure: Exception | None) -> Exception | None:
-        """A run's failure, if it is one to be saved with the run."""
+    def _failure_to_record(self, failure: Exception | None) -> Exception | None:
+        """The failure to save with the run, if any. With several ranks it is raised instead."""
         if failure and self._group.size > 1:  # A save needs every rank.
             raise failure
         # A signal to the whole process group takes environment workers down with it.
@@ -144,7 +148,7 @@ class Loop:
     def _conclude(self, indices: list[int]) -> None:
         if not indices:
             return
-        self._charge()
+        self._record_elapsed_time()
         with self._watch.phase("checkpoints"):
             for index, snapshot in zip(indices, self._snapshots(indices), strict=True):
                 self._runs[index].conclude(snapshot)
@@ -158,20 +162,20 @@ class Loop:
             self._group.require_same_replicas(digest, self._runs[0].record.updates)
         return snapshots
 
-    def _charge(self) -> None:
+    def _record_elapsed_time(self) -> None:
         seconds, profile = self._lap()
         for index in self._live:
             self._runs[index].spend(seconds, profile)
 
     def _lap(self) -> tuple[float, Profile]:
         """The wall time since the last call, and the phases that it went to."""
-        profile, before = self._watch.drain(), self._charged_until
-        self._charged_until = time.monotonic()
+        profile, before = self._watch.drain(), self._recorded_until
+        self._recorded_until = time.monotonic()
         self._watch.switch("logging")
-        return self._charged_until - before, profile
+        return self._recorded_until - before, profile
 
 
 def _import_writers() -> None:
-    """These take most of a second, which XLA's compiler leaves free."""
+    """Import these while XLA compiles, as they take almost a second."""
     for name in ("tensorboardX", "matplotlib.figure", "matplotlib.backends.backend_agg"):
         importlib.import_module(name)

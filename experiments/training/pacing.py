@@ -11,7 +11,7 @@ SPAN_SECONDS = 0.5
 _MOST_GROWTH = 8  # Of one span over the last. A span's rows are written during the next one.
 # Timing the phases means compiling them, which the cache may hide when the run itself starts.
 _LEAST_COMPILE_SECONDS = 10.0
-# A timing of the phases has to be repaid by this many times its cost in training.
+# The phases are timed again only after training for this many times what the last timing took.
 _WAIT = {"auto": 200, "always": 20}
 
 

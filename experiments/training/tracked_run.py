@@ -142,7 +142,7 @@ class TrackedRun:
         self._saved = self._position()
 
     def conclude(self, snapshot: Snapshot) -> None:
-        """Save, and write the summary. A row whose evaluation is still owed is logged without."""
+        """Save, and write the summary. A row whose evaluation is pending is logged without it."""
         if row := self.record.awaiting_evaluation:
             self._rows.append(row)
         self.save(snapshot)
@@ -157,7 +157,7 @@ class TrackedRun:
             self._writer.close()
 
     def _position(self) -> tuple[Any, ...]:
-        """It differs between two moments if a checkpoint of them would."""
+        """A value that changes whenever there is something new to save."""
         record = self.record
         return record.steps, record.updates, record.best_step, bool(record.awaiting_evaluation)
 

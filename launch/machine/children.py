@@ -9,7 +9,7 @@ import subprocess
 def end_session(leader: subprocess.Popen[bytes]) -> None:
     """Kill a process that has a session of its own, and end all that it has started."""
     leader.kill()
-    # SIGTERM spares multiprocessing's tracker, which has then to remove its semaphores.
+    # multiprocessing's resource tracker ignores SIGTERM, so it lives to remove its semaphores.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader.pid, signal.SIGTERM)
     leader.wait()

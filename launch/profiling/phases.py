@@ -1,7 +1,7 @@
 """How an update's time divides among its phases, which are its outermost `jax.named_scope`s.
 
 The program that trains knows nothing of this. Each phase is cut out of a trace of the update and
-compiled as a program of its own. JAX's tracer would slow small networks tenfold.
+compiled as a program of its own. `jax.profiler` would slow small networks tenfold.
 """
 
 import collections

@@ -37,7 +37,10 @@ def collect(
     greedy: bool = False,
     live: jax.Array | None = None,
 ) -> tuple[Actors, Rollout]:
-    """Take `length` steps in each of this shard's environments, or `live` and then pad to that."""
+    """Take `length` steps in each of this shard's environments.
+
+    If `live` is given, only that many steps are taken, and the rest of the rollout is padding.
+    """
     num_envs = _count(actors)
 
     def step(keys: jax.Array, actors: Actors) -> tuple[Actors, Any]:

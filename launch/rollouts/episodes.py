@@ -21,7 +21,8 @@ class Finished(NamedTuple):
     return_sum: jax.Array
     times: jax.Array
     returns: jax.Array
-    """With `times`, of the latest of them, oldest first. A slot that is unused has the time -1."""
+    """The latest episodes' returns, oldest first. `times` has the step at which each ended, or
+    -1 for an unused slot."""
 
     @staticmethod
     def of(running: jax.Array, scores: Scores, slots: int) -> tuple[jax.Array, "Finished"]:

@@ -17,14 +17,20 @@ from ..stopping import Stop, Stopped
 from .records import Rollout, Scores, first_carry, restart_carry
 
 StepPolicy = Callable[[np.ndarray, AgentState, Any, Any, Any], tuple[jax.Array, Any, Any]]
-"""([key, key, time, first index], state, carry, observation, valid) -> what `Agent.act` gives"""
+"""(key_data, state, carry, observation, valid) -> what `Agent.act` gives.
+
+`key_data` is one array, to save transfers: the two words of the rollout's key, the time step, and
+the global index of the actor's first environment.
+"""
 
 
 def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
     """The compiled half of a step, which actors share so that it is traced once."""
 
-    def step(place: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any) -> Any:
-        key, time, first = place[:2], place[2], place[3]
+    def step(
+        key_data: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any
+    ) -> Any:
+        key, time, first = key_data[:2], key_data[2], key_data[3]
         index = first + np.arange(len(valid), dtype=np.uint32)
         fold_in = jax.random.fold_in
         keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
@@ -156,8 +162,8 @@ class HostActor:
         return jax.device_put(observation, self._device)
 
     def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
-        place = np.array([*key, time, self._first], np.uint32)
-        return self._policy(place, state, self._carry, self._observation, self._valid)
+        key_data = np.array([*key, time, self._first], np.uint32)
+        return self._policy(key_data, state, self._carry, self._observation, self._valid)
 
 
 def _has_own_memory(device: Any) -> bool:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ...envs import DeviceEnv, Env, HostEnv, TimeStep, require_finite
-from ..compilation import light_jit
+from ..compilation import unoptimised_jit
 
 
 def on_host(env: Env) -> HostEnv:
@@ -26,7 +26,7 @@ def on_host(env: Env) -> HostEnv:
         state, outcome = advance(position[0], action, key)
         return (state, later), outcome
 
-    programs = light_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
+    programs = unoptimised_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
     return HostEnv(
         *(env.name, env.observation_space, env.action_space),
         lambda seeds, _: _Batch(env, seeds, *programs),

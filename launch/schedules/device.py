@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ...envs import DeviceEnv
-from ..compilation import Compilation, usual_jit
+from ..compilation import Compilation, training_jit
 from ..counters import Count
 from ..layout import Layout
 from ..learning import RunState
@@ -69,7 +69,10 @@ class DeviceSchedule:
     def for_population(
         setup: Setup, mesh: Mesh, lag: int, runs: int, most: int
     ) -> "DeviceSchedule":
-        """For `runs` in waves of one width: the widest that memory and `most` allow."""
+        """A schedule that trains as many of `runs` at once as memory allows, and at most `most`.
+
+        The runs are cut into equal groups, so that every group uses the same compiled program.
+        """
         while True:
             each = math.ceil(runs / mesh.size)
             each = math.ceil(each / math.ceil(each / max(most // mesh.size, 1)))
@@ -165,7 +168,7 @@ class DeviceSchedule:
             )
             mapped, about = layout.mapped(span, (axes, None), (axes, None)), self._setup.description
             about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
-            program = usual_jit(with_cached_trace(mapped, about), donate_argnums=0)
+            program = training_jit(with_cached_trace(mapped, about), donate_argnums=0)
             arguments = layout.like(self._runs.shapes, axes), layout.like(self._limits(0, 0))
             self._programs[rows] = Compilation(program, *arguments)
         return self._programs[rows]

@@ -210,7 +210,11 @@ class HostSchedule:
         self._phases_wanted = False
 
     def _charge_updates(self, span: Progress, watch: Stopwatch) -> None:
-        """A rank whose rollout ends early spends the difference in its first all-reduce."""
+        """Add the updates' time to the profile, phase by phase.
+
+        A rank whose rollout ends early waits for the others in its first all-reduce. That time is
+        counted as waiting, and not as part of the update.
+        """
         profile, self._update_seconds = self._phases.divide(self._update_seconds), 0.0
         if self._setup.group.size > 1 and not span.failure:
             own = np.array([update.diagnostics["learner_wait_seconds"] for update in span.updates])

@@ -13,7 +13,7 @@ import numpy as np
 from ...agents import AgentState
 from ...envs import Env
 from ..cluster.group import Group
-from ..compilation import Compilation, light_jit
+from ..compilation import Compilation, unoptimised_jit
 from ..counters import Count
 from ..faults import Fault
 from ..layout import Layout
@@ -32,12 +32,12 @@ class PlacedRuns:
         """`init(key, axis_name)` gives one shard of a new run."""
         self._layout, self._group, self.axes = layout, group, RunState.env_axes()
         function = functools.partial(init, axis_name=layout.axis_name)
-        program = layout.program(function, None, self.axes, light_jit)
+        program = layout.program(function, None, self.axes, unoptimised_jit)
         self._init = Compilation(program, layout.like(root_key(0)))
         self.shapes: RunState = layout.shapes_of_one(self._init.outputs)
         """Those of one run."""
         policies, flag = layout.like((self.shapes.agent, np.zeros((), bool)))
-        choose = layout.program(_choose, None, None, light_jit)
+        choose = layout.program(_choose, None, None, unoptimised_jit)
         self._choose = Compilation(choose, flag, policies, policies)
 
     def start(self, starts: Sequence[RunStart]) -> None:

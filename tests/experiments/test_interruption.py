@@ -6,6 +6,7 @@ import os
 import pty
 import random
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -73,8 +74,8 @@ def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
     assert_resumes_exactly(tmp_path, unbroken)
 
 
-@pytest.mark.slow
-def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unbroken, monkeypatch):
+@pytest.fixture
+def stopped_in_an_evaluation(tmp_path, monkeypatch):
     returns = Evaluator.returns
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 
@@ -85,8 +86,30 @@ def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(tmp_path, unb
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Evaluator, "returns", interrupted)
         train(out=tmp_path, **SETTINGS)
-    summary = json.loads((tmp_path / "summary.json").read_text())
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_an_evaluation_saves_and_then_reaches_the_caller(
+    stopped_in_an_evaluation, unbroken
+):
+    summary = json.loads((stopped_in_an_evaluation / "summary.json").read_text())
     assert summary["status"] == "stopped" and 10_000 <= summary["steps"] < 10_100
+    assert_resumes_exactly(stopped_in_an_evaluation, unbroken)
+
+
+def test_turning_evaluations_off_skips_the_one_that_is_pending(stopped_in_an_evaluation, unbroken):
+    resumed = train(resume=stopped_in_an_evaluation, eval={"every": 0})
+    assert resumed.summary["params_sha256"] == unbroken.summary["params_sha256"]
+    assert resumed.summary["best_step"] is None
+    assert [row["update"] for row in resumed.metrics] == [row["update"] for row in unbroken.metrics]
+
+
+def test_a_callback_that_exits_saves_the_run_first(tmp_path, unbroken):
+    with pytest.raises(SystemExit):
+        train(out=tmp_path, callback=lambda row: sys.exit(), **SETTINGS)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["status"] == "stopped" and summary["steps"] > 0
     assert_resumes_exactly(tmp_path, unbroken)
 
 

@@ -120,6 +120,14 @@ def test_a_failure_names_its_cause_and_keeps_the_last_good_state(tmp_path, env, 
     assert json.loads((tmp_path / "summary.json").read_text())["status"] == "failed"
 
 
+def test_a_best_policy_that_later_training_was_never_compared_with_is_pointed_out(copy, caplog):
+    evaluate(copy, episodes=1)
+    assert "evaluations turned off" not in caplog.text
+    train(resume=copy, steps=2000, eval={"every": 0})
+    evaluate(copy, episodes=1)
+    assert "evaluations turned off" in caplog.text
+
+
 def test_a_run_is_never_overwritten(copy):
     before = contents(copy)
     with pytest.raises(InputError, match="already holds a run"):
@@ -132,8 +140,9 @@ def test_a_run_is_never_overwritten(copy):
     assert contents(copy) == before
 
 
-@pytest.mark.parametrize("name", ["config.yaml", "run.json", "curve.png"])
+@pytest.mark.parametrize("name", ["config.yaml", "run.json", "curve.png", "logs/slurm/1.out"])
 def test_a_users_own_file_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="would overwrite"):
         train(env="CartPole-v1", out=tmp_path, **SMALL)

@@ -28,7 +28,7 @@ def init_optimizer(params: Any) -> Any:
 
 
 def squared_error(net: Model, params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
-    """Half of it, as a weighted sum over rows."""
+    """Half the squared difference between values and targets, as a weighted sum over rows."""
     return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
 
 

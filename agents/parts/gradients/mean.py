@@ -27,8 +27,10 @@ def mean_gradient(
 ) -> tuple[Any, dict[str, Any], Any]:
     """The mean gradient and diagnostics over every shard, with one all-reduce, and the values.
 
-    `steps` is how many each weight stands for. With this shard's `num_envs`, which the rows
-    cycle through, even and odd environments are summed apart, and give `signal_and_noise` too.
+    `steps` is the number of valid steps in each row, and the mean is over those.
+
+    If `num_envs` is given, row i must come from this shard's environment i % num_envs. Even and odd
+    environments are then summed apart, and the two halves give `signal_and_noise` too.
 
     `other_sums` go in the same all-reduce. They are divided by the same count of steps, and are
     returned among the diagnostics.

@@ -50,8 +50,8 @@ def natural_gradients(
     )
 
     def product(vectors: dict[str, Any]) -> dict[str, Any]:
-        images = fisher(vectors)
-        return {n: optax.tree.add_scale(images[n], dampings[n], vectors[n]) for n in vectors}
+        undamped = fisher(vectors)
+        return {n: optax.tree.add_scale(undamped[n], dampings[n], vectors[n]) for n in vectors}
 
     inverses = {
         name: kronecker_preconditioner(factors, dampings[name])
@@ -90,7 +90,11 @@ def curvature_sums(net: Model, state: AgentState, subsample: Batch) -> Any:
 
 
 def with_curvature(state: AgentState, sums: Any) -> AgentState:
-    """Average the factors with new ones, from any multiple of every shard's `curvature_sums`."""
+    """Move the stored factors towards newly measured ones.
+
+    `sums` is `curvature_sums`, added over the shards. Only the ratio of its two parts is used, so
+    both may have been divided by the same number.
+    """
     if not state.curvature:
         return state
     totals, count = sums
@@ -120,7 +124,9 @@ def _factor_sums(net: Model, params: Any, names: list[str], rows: Any, weight: j
         return net.policy(params, rows[0]).log_prob(rows[1])
 
     def value(params: Any, rows: Any) -> jax.Array:
-        return net.value(params, rows[0])  # A sampled error would have the mean square 1.
+        # The gradient of a unit Gaussian's log-probability is the value's gradient times a noise
+        # of mean square 1, so the value itself gives the same factors without the noise.
+        return net.value(params, rows[0])
 
     functions, placement = {"policy": log_prob, "critic": value}, (net.chunk_size, net.axis_name)
     return {

@@ -13,7 +13,7 @@ import numpy as np
 
 from ....agents import AgentState
 from ....envs import InputError, RunError
-from ...compilation import light_jit
+from ...compilation import unoptimised_jit
 from ...machine.cores import physical_cores
 from ...machine.memory import require_workers_fit
 from ...mesh import visible_gpus
@@ -76,7 +76,7 @@ class HogwildSchedule:
                 *(self._workers, len(self._cores)),
             )
         (run,), setup = runs, self._setup
-        init = light_jit(lambda key: setup.agent.init(device_key(key, Stream.PARAMETERS)))
+        init = unoptimised_jit(lambda key: setup.agent.init(device_key(key, Stream.PARAMETERS)))
         state = self._best = jax.device_get(init(root_key(run.seed)))
         if run.restore:
             state, self._best = run.restore("state", state), run.restore("best", state)
