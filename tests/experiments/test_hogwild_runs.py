@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -83,7 +84,11 @@ def test_a_worker_with_environment_processes_leaves_no_semaphores(tmp_path):
     with shoal("train", *flags(**settings), "--quiet") as run:
         _, errors = run.communicate(timeout=200)
     assert (run.returncode, errors) == (0, "")
-    assert set(Path("/dev/shm").iterdir()) <= before
+    # Tests that run beside this one have semaphores too, but theirs go away.
+    new, deadline = set(Path("/dev/shm").glob("sem.*")) - before, time.monotonic() + 120
+    while left := [path for path in new if path.exists()]:
+        assert time.monotonic() < deadline, left
+        time.sleep(0.1)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ agent:
   rollout_length: 128
   gae_lambda: 0.97  # The critic takes few steps, so it is trusted less.
   entropy_bonus: 0.001
-  # With 4 for normalisers and advantages, 1 for the gradient and 1 for the episodes' returns.
+  # There are 4 more: 2 for normalisers and advantages, 1 for the gradient and 1 for the counts.
   cg_steps: 10
   max_backtracks: 3
   backtrack_ratio: 0.7
