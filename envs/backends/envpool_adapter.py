@@ -5,6 +5,7 @@ float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
 import dataclasses
+import functools
 import importlib
 import math
 import warnings
@@ -68,18 +69,19 @@ def make(config: EnvConfig) -> HostEnv:
     if atari and isinstance(observations, Box) and options.get("gray_scale", True):
         observations = dataclasses.replace(observations, stacked=True)
 
+    def make_pool(seeds: Sequence[int], threads: int, **more: Any) -> Any:
+        sizes = {"num_envs": len(seeds), "env_seed": list(seeds), "num_threads": threads}
+        make = functools.partial(envpool.make_gymnasium, config.name, **sizes, **options, **more)
+        return env.hangs.call("the constructor", make)
+
     def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> EnvBatch:
         if _family(config.name) == "vizdoom":
             # Each game makes this folder. Of two that try at once, one dies and the pool hangs.
             Path("_vizdoom").mkdir(exist_ok=True)
-        pool = envpool.make_gymnasium(
-            config.name,
-            num_envs=len(seeds),
-            env_seed=list(seeds),
-            num_threads=min(config.threads or cores, len(seeds)),
-            **options,
-            **more,
-        )
+            # A pool forks its games at once. The first fork ends OpenBLAS's threads, and two forks
+            # that both try to can deadlock. So one game is started alone beforehand.
+            make_pool(seeds[:1], 1).close()
+        pool = make_pool(seeds, min(config.threads or cores, len(seeds)), **more)
         batch = VectorBatch(env, pool)
         return AtariBatch(batch, spec.config, config.episodic_life) if atari else batch
 

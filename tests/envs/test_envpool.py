@@ -1,4 +1,5 @@
 import contextlib
+import threading
 
 import envpool
 import jax
@@ -7,7 +8,7 @@ import pytest
 from envpool.registration import registry
 from running import play
 
-from shoal.envs import Box, Discrete, EnvConfig, InputError, make_env
+from shoal.envs import Box, Discrete, EnvConfig, InputError, RunError, make_env
 from shoal.envs.registry import runnable_env_names
 from shoal.launch.rollouts.episodes import finish_episodes
 from shoal.launch.rollouts.records import Scores
@@ -152,3 +153,11 @@ def test_vizdooms_folder_is_there_before_its_games_race_to_make_it(tmp_path, mon
     monkeypatch.setattr(envpool, "make_gymnasium", stop)
     with pytest.raises(LookupError, match="True"):
         make_env(EnvConfig("Basic-v1")).open([0, 1], 2)
+
+
+def test_a_pool_that_never_opens_is_named(monkeypatch):
+    env, released = make_env(EnvConfig("CartPole-v1", "envpool", timeout=0.2)), threading.Event()
+    monkeypatch.setattr(envpool, "make_gymnasium", lambda *_, **__: released.wait())
+    with pytest.raises(RunError, match="the constructor did not return"):
+        env.hangs.run_and_poll(lambda: env.open([0], 1))
+    released.set()
