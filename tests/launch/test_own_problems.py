@@ -78,6 +78,8 @@ def test_only_memory_recalls_a_cue(name, memory, updates):
     """An episode of 6 steps pays 1 for naming its first observation, and otherwise -1."""
     network = NetworkConfig(hidden=(8,), memory=memory, memory_size=8)
     settings = SETTINGS[name] | {"rollout_length": 48, "gamma": 0.99}
+    if name == "ppo":  # At 0.01, a step of one run in forty undoes what it had learnt.
+        settings["learning_rate"] = 0.003
     config = EnvConfig("MemoryChain-bsuite", kwargs={"memory_length": 5})
     _, iterations = learn(config, updates, name=name, network=network, **settings)
     score = mean_reward(iterations[-10:], 1)

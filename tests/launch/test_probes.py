@@ -55,10 +55,12 @@ def probe(task, backend):
 
 @every(BACKENDS, lambda agent, backend, lag: (agent % 3, agent % 2) == (backend, lag))
 def test_a_time_limit_is_not_a_terminal_state(name, backend, lag):
-    config, observation = probe("Endless", backend), [1.0]
+    """Each step pays 1, so the value is 10. Were the limit of 5 steps terminal, it would be 4.1."""
+    config, observation, error = probe("Endless", backend), [1.0], 0.02
     if backend == "envpool":
         config, observation = EnvConfig("CartPole-v1", "envpool", max_episode_steps=5), [0.0] * 4
-    np.testing.assert_allclose(values(name, config, lag, [observation]), 1 / (1 - 0.9), rtol=0.02)
+        error = 0.05  # The critic never trains on last observations, so it has to guess theirs.
+    np.testing.assert_allclose(values(name, config, lag, [observation]), 1 / (1 - 0.9), rtol=error)
 
 
 @every(("gymnax", "gymnasium"), lambda agent, backend, lag: not lag)
