@@ -1,6 +1,7 @@
 """Time 32 CartPole trials of TRPO as one sweep, as commands, and as a loop in one process."""
 
 import argparse
+import json
 import sys
 import tempfile
 import time
@@ -43,7 +44,6 @@ def main() -> None:
         vary = f"--vary=agent.max_kl={','.join(map(str, LIMITS))}"
         command = [SHOAL, "sweep", *flags(SHARED), vary, f"--seeds={SEEDS}", f"--out={scratch}/s"]
         results = {"sweep": seconds_of(*command, **cache)}
-        compiled = len(list(Path(scratch, "cache", "shoal").glob("jit__each-*")))
         first, *later = (
             seconds_of(SHOAL, "train", *flags(SHARED | trial), f"--out={scratch}/{i}", **cache)
             for i, trial in enumerate(TRIALS[: options.timed])
@@ -52,14 +52,11 @@ def main() -> None:
         arguments = [__file__, f"--loop-in={scratch}/loop", f"--timed={options.timed}"]
         whole, training = map(float, output_of(sys.executable, *arguments, **cache).split())
         results |= {"warm loop": scale * whole, "warm loop, updates alone": scale * training}
-        from shoal.experiments import read_metrics
-
-        rows = read_metrics(Path(scratch, "s", "trial-0000"))
-        results["sweep, updates alone"] = sum(row["seconds/vmapped"] for row in rows)
+        summary = json.loads(Path(scratch, "s", "trial-0000", "summary.json").read_text())
+        results["sweep, updates alone"] = summary["steps"] / summary["steps_per_second"]
     for name, seconds in results.items():
         print(f"{name}: {seconds:,.0f} s, {seconds / results['sweep']:.2f}x the sweep's")
-    print(f"The sweep compiled its program {compiled} time(s).")
-    save(options.out, results | {"compilations": compiled, "timed": options.timed})
+    save(options.out, results | {"timed": options.timed})
 
 
 if __name__ == "__main__":
