@@ -25,6 +25,8 @@ CHEAPER = {
 }
 """The flags whose lowering makes a phase cheaper, for the advice of `shoal scale`."""
 
+_ADAM = ("critic_method", "adam")
+
 
 @hyperparameters
 class Hyperparameters:
@@ -67,15 +69,28 @@ class Hyperparameters:
         Setting("The factor by which the line search shrinks a step each time.", above=0, below=1),
     ] = 0.8
     critic_epochs: Annotated[
-        int, Setting("The number of the critic's passes over each batch.", 1)
+        int,
+        Setting("The number of Adam's passes over each batch, for the critic.", 1, implies=_ADAM),
     ] = 5
     critic_minibatches: Annotated[
         int,
-        Setting("The number of minibatches in a pass of the critic. Each is one all-reduce.", 1),
+        Setting(
+            "The number of minibatches in a pass of the critic. Each is one all-reduce.",
+            1,
+            implies=_ADAM,
+        ),
     ] = 4
-    critic_rate: Annotated[float, Setting("The critic's Adam learning rate.", above=0)] = 1e-3
+    critic_rate: Annotated[
+        float, Setting("The critic's Adam learning rate.", above=0, implies=_ADAM)
+    ] = 1e-3
     critic_decay: Annotated[
-        float, Setting("Anneal critic_rate linearly by this fraction over the run.", 0, at_most=1)
+        float,
+        Setting(
+            "Anneal critic_rate linearly by this fraction over the run.",
+            0,
+            at_most=1,
+            implies=_ADAM,
+        ),
     ] = 0.0
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
@@ -83,7 +98,10 @@ class Hyperparameters:
     carry_returns: settings.CarryReturns = True
     preconditioner: Annotated[
         Literal["none", "kronecker"],
-        Setting("Precondition conjugate gradients by Kronecker factors, to need fewer steps."),
+        Setting(
+            "Precondition conjugate gradients by Kronecker factors, to need fewer steps.",
+            in_older_runs="none",
+        ),
     ] = "none"
     factor_decay: Annotated[
         float,
@@ -93,13 +111,19 @@ class Hyperparameters:
         int, Setting("Measure the Kronecker factors in one update of this many.", 1)
     ] = 1
     lengths_at_once: Annotated[
-        int, Setting("The number of step lengths that the line search tries in one all-reduce.", 1)
+        int,
+        Setting(
+            "The number of step lengths that the line search tries in one all-reduce.",
+            1,
+            in_older_runs=1,
+        ),
     ] = 1
     critic_method: Annotated[
         Literal["adam", "gauss_newton"],
         Setting(
             "Fit the critic by Adam on minibatches, or by one Gauss-Newton step, which shares the "
-            "policy's all-reduces."
+            "policy's all-reduces. Giving one of Adam's settings chooses Adam.",
+            in_older_runs="adam",
         ),
     ] = "adam"
     critic_damping: Annotated[

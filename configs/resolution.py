@@ -50,8 +50,9 @@ def resolve(
     if given.get("hogwild.device") == "gpu" or given.get("processes", 1) > 1:
         share_gpus()
     backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
-    tuned = preset_layer(given.get("agent.name", DEFAULT_AGENT), kind, given["env.name"], preset)
-    return from_settings(tuned | given | {"env.backend": backend})
+    agent = given.get("agent.name", DEFAULT_AGENT)
+    tuned = preset_layer(agent, kind, given["env.name"], preset)
+    return from_settings(tuned | _implied(agent, given) | given | {"env.backend": backend})
 
 
 def given_settings(settings: Mapping[str, Any], config: str | Path | None) -> dict[str, Any]:
@@ -102,6 +103,16 @@ def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
                 f"{', '.join(CHANGEABLE_ON_RESUME)} can. Start a new run with --config."
             )
     return from_settings(after)
+
+
+def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The choices without which some of the given settings would silently do nothing."""
+    implied = {}
+    for key, field in schema(agent).items():
+        if key in given and field.setting.implies:
+            name, value = field.setting.implies
+            implied[f"{key.rpartition('.')[0]}.{name}"] = value
+    return implied
 
 
 def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:

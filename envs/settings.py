@@ -15,4 +15,7 @@ class Setting:
     below: float | None = None
     in_older_runs: Any = None
     """The value that a run had if it was stored before this setting existed. It is needed only
-    where that differs from the default."""
+    where that differs from the default, or from a preset's value."""
+    implies: tuple[str, Any] | None = None
+    """Another setting of the same section, and the value without which this one has no effect.
+    A user who gives this setting, and not the other, gets that value whatever the preset says."""

@@ -21,6 +21,7 @@ from shoal.agents import NetworkConfig, trpo
 from shoal.agents.parts.batch import estimate_advantages
 from shoal.agents.parts.collectives import after
 from shoal.agents.parts.networks.actor_critic import ActorCritic
+from shoal.configs import resolve
 from shoal.envs import Box, Trajectory
 
 FLOAT64, FLOAT32 = 1e-9, 1e-3
@@ -173,3 +174,20 @@ def test_each_cg_step_line_search_trial_and_critic_step_is_one_all_reduce(chunk_
     for phase in ("/line_search/while/body", "/critic/while/body"):
         (origin,) = [origin for _, origin in found if phase in origin]
         assert origin.count("while/body") == 1
+
+
+def test_the_mujoco_presets_program_has_five_all_reduces_and_two_of_them_in_loops():
+    """With 5 CG steps, one round of the line search and the run's counts, that makes 10."""
+    preset = resolve({"env": "CartPole-v1"}, preset="mujoco").agent
+    names = ("preconditioner", "critic_method", "lengths_at_once", "cg_steps")
+    agent, state = small_agent(**{name: getattr(preset, name) for name in names})
+
+    def update(state, trajectory, axis_name):
+        return agent.update(state, trajectory, KEY, axis_name)
+
+    program = sharded("shard_map", 2, update, Trajectory.env_axes())
+    inputs = jax.device_get((state, uneven_trajectory(agent, state)))
+    origins = [origin for _, origin in all_reduces(program.lower(*inputs).compile().as_text())]
+    phases = [re.search("advantages|gradient|cg|line_search", origin)[0] for origin in origins]
+    assert sorted(phases) == ["advantages", "advantages", "cg", "gradient", "line_search"]
+    assert sum(origin.count("while/body") for origin in origins) == 2 and preset.cg_steps == 5

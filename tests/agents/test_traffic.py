@@ -1,3 +1,6 @@
+import dataclasses
+import math
+
 import jax
 import pytest
 from running import learn
@@ -33,7 +36,14 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
         assert logged["all_reduces"] == 4 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
 
 
-def test_the_cluster_preset_cannot_take_more_than_30_round_trips():
+def test_the_cluster_preset_cannot_take_more_than_10_round_trips():
     h = resolve({"env": "CartPole-v1"}, preset="cluster").agent
-    critic = h.critic_epochs * h.critic_minibatches
-    assert 3 + h.cg_steps + h.max_backtracks + 1 + critic + 1 <= 30
+    rounds = math.ceil((h.max_backtracks + 1) / h.lengths_at_once)
+    assert h.critic_method == "gauss_newton" and 4 + h.cg_steps + rounds <= 10
+
+
+def test_an_update_of_the_mujoco_preset_takes_10_all_reduces():
+    """test_placement.py finds each of them in the compiled program."""
+    settings = dataclasses.asdict(resolve({"env": "Hopper-v5"}).agent)
+    _, iterations = learn(EnvConfig("Hopper-v5"), 3, devices=2, **settings)
+    assert [iteration.diagnostics["all_reduces"] for iteration in iterations] == [10, 10, 10]

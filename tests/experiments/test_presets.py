@@ -37,3 +37,16 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
 def test_the_presets_learn(tmp_path, agent, env, target):
     train(agent=agent, env=env, out=tmp_path)
     assert evaluate(tmp_path, episodes=100)["mean_return"] >= target
+
+
+@pytest.mark.parametrize(
+    ("given", "method"),
+    [
+        ({}, "gauss_newton"),
+        ({"critic_rate": 3e-4}, "adam"),
+        ({"critic_epochs": 1}, "adam"),
+        ({"critic_rate": 3e-4, "critic_method": "gauss_newton"}, "gauss_newton"),
+    ],
+)
+def test_a_preset_does_not_turn_off_what_the_user_has_tuned(given, method):
+    assert resolve({"env": "Hopper-v5", "agent": given}).agent.critic_method == method

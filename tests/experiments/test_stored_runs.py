@@ -12,7 +12,7 @@ from running import rows_of
 
 from shoal.configs import resolve
 from shoal.envs import InputError
-from shoal.experiments import evaluate, report, sweep, train
+from shoal.experiments import evaluate, list_names, report, sweep, train
 from shoal.experiments.runs import checkpoints
 
 STORED = Path(__file__).parent / "stored"
@@ -94,6 +94,12 @@ def test_a_released_run_keeps_its_reading_of_the_spaces_and_so_does_its_config(r
     assert_acts_as_before(release / name)
     repeated = resolve({}, config=release / name / "config.yaml")
     assert (repeated.env.space_rules, repeated.agent.carry_returns) == (1, False)
+
+
+@pytest.mark.parametrize("preset", [n[5:] for n in list_names("presets") if n.startswith("trpo/")])
+def test_no_preset_changes_a_config_that_the_release_stored(release, preset):
+    path = release / "trpo-finished" / "config.yaml"
+    assert resolve({}, config=path, preset=preset) == resolve({}, config=path, preset="none")
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.998])

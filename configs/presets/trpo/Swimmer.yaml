@@ -3,4 +3,4 @@ extends: mujoco
 agent:
   gamma: 0.999
   gae_lambda: 0.995
-  critic_minibatches: 16
+  critic_minibatches: 16  # For --agent.critic_method=adam.
