@@ -28,7 +28,9 @@ class _TextLoader(yaml.BaseLoader):
     """Leaves every scalar as text, as YAML's own typing reads 1e-3 as text and 010 as 8."""
 
     def construct_scalar(self, node: Any) -> str:
-        text = str(super().construct_scalar(node))
+        # JSON escapes a character such as an emoji in two halves, which YAML leaves apart.
+        halves = str(super().construct_scalar(node)).encode("utf-16", "surrogatepass")
+        text = halves.decode("utf-16", "surrogatepass")
         return text if node.style else Untyped(text)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:

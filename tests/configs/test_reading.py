@@ -140,3 +140,11 @@ def test_a_keyword_that_aliases_blow_up_is_refused(tmp_path):
     lines = [f"env.kwargs.k{n}: &k{n} [{f'*k{n - 1}, ' * 50}]" for n in range(1, 5)]
     with pytest.raises(InputError, match="over 10,000 values"):
         read(tmp_path, "\n".join(["env.kwargs.k0: &k0 [1]", *lines]))
+
+
+def test_text_that_json_has_escaped_reads_the_same(tmp_path):
+    path = tmp_path / "a.json"
+    path.write_text(
+        json.dumps({"env": {"name": "CartPole-v1", "kwargs": {"goal": "é \U0001f3c1"}}})
+    )
+    assert resolve({}, config=path).env.kwargs["goal"] == "é \U0001f3c1"
