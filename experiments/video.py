@@ -13,7 +13,7 @@ import numpy as np
 from ..agents import Agent, AgentState
 from ..configs import user_path
 from ..envs import Env, InputError, RunError, describe
-from ..launch.rollouts import HostActor, on_host, step_policy
+from ..launch.rollouts import HostActor, StepPolicy, on_host
 
 MAX_FRAMES = 20_000
 _LEAST_SIDE, _SMALL_RATE = 256, 10.0
@@ -47,7 +47,7 @@ def record(
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     hosted = dataclasses.replace(hosted, open=lambda seeds, _: open_one(seeds[0]))
-    actor = HostActor(agent, hosted, step_policy(agent, greedy), np.array([seed]), cores=1)
+    actor = HostActor(agent, hosted, StepPolicy(agent, greedy), np.array([seed]), cores=1)
     with contextlib.closing(actor):
         first = _picture(actor, env.name)
         # A small grid moves a whole cell at each step.

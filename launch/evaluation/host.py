@@ -9,7 +9,8 @@ import numpy as np
 from ...agents import Agent, AgentState
 from ...envs import HostEnv
 from ..machine.cores import available_cores
-from ..rollouts.host import HostActor, step_policy
+from ..rollouts.host import HostActor
+from ..rollouts.host_policy import StepPolicy
 from ..rollouts.threads import ActorThreads
 from ..stopping import Stop
 from .tally import STRETCH, Tally
@@ -22,7 +23,7 @@ class HostPlayer:
         self, agent: Agent, env: HostEnv, greedy: bool, max_steps: int, stop: Stop
     ) -> None:
         self._agent, self._env, self._max_steps, self._stop = agent, env, max_steps, stop
-        self._policy = step_policy(agent, greedy)
+        self._policy = StepPolicy(agent, greedy)
 
     def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
         """The tally of one run's [episode] `seeds`, again and again as its episodes go on."""

@@ -18,7 +18,8 @@ from ..mesh import along, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
 from ..stopping import Stop, never
 from .actor_config import ActorConfig, acting_devices
-from .host import HostActor, step_policy
+from .host import HostActor
+from .host_policy import StepPolicy
 from .records import Rollout
 from .threads import ActorThreads
 
@@ -51,7 +52,7 @@ class ActorPool:
     def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
         """Start this process's environments. From a state's shapes, give those of a whole batch."""
         own = own_range(self._mesh, len(seeds))
-        count, act = len(self._devices), step_policy(self._agent)
+        count, act = len(self._devices), StepPolicy(self._agent)
         parts, cores = np.split(seeds[own], count), max(1, available_cores() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 

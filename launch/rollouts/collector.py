@@ -11,7 +11,8 @@ from ..machine.cores import available_cores
 from ..seeds import Stream, env_seeds, key_for
 from ..stopping import never
 from .episodes import finish_episodes
-from .host import HostActor, step_policy
+from .host import HostActor
+from .host_policy import StepPolicy
 from .stepped_from_host import on_host
 from .threads import ActorThreads
 
@@ -30,7 +31,7 @@ class Collector:
         """Of every episode that has ended. On Atari they are whole, unclipped games."""
 
         def open_actor(*_: object) -> HostActor:
-            policy, device = step_policy(agent), jax.local_devices()[0]
+            policy, device = StepPolicy(agent), jax.local_devices()[0]
             return HostActor(agent, hosted, policy, seeds, available_cores(), device=device)
 
         try:

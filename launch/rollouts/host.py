@@ -1,7 +1,7 @@
 """Rollouts from a host loop, for environments that run outside JAX."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,33 +10,11 @@ import numpy as np
 
 from ...agents import Agent, AgentState
 from ...envs import EnvBatch, HostEnv, InputError, RunError, Trajectory, describe
-from ..compilation import few_rows_jit
 from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
+from .host_policy import Packed, Step, StepPolicy
 from .records import Rollout, Scores, first_carry, restart_carry
-
-StepPolicy = Callable[[np.ndarray, AgentState, Any, Any, Any], tuple[jax.Array, Any, Any]]
-"""(key_data, state, carry, observation, valid) -> what `Agent.act` gives.
-
-`key_data` is one array, to save transfers: the two words of the rollout's key, the time step, and
-the global index of the actor's first environment.
-"""
-
-
-def step_policy(agent: Agent, greedy: bool = False) -> StepPolicy:
-    """The compiled half of a step, which actors share so that it is traced once."""
-
-    def step(
-        key_data: jax.Array, state: AgentState, carry: Any, observation: Any, valid: Any
-    ) -> Any:
-        key, time, first = key_data[:2], key_data[2], key_data[3]
-        index = first + np.arange(len(valid), dtype=np.uint32)
-        fold_in = jax.random.fold_in
-        keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
-        return agent.act(state, restart_carry(agent, carry, valid), observation, keys, greedy)
-
-    return few_rows_jit(step)
 
 
 class CannotOpen(InputError):
@@ -90,12 +68,12 @@ class HostActor:
 
     def warm_up(self, state: AgentState) -> None:
         """Compile the policy, without taking a step."""
-        self._choose(state, np.zeros(2, np.uint32), 0)
+        self._choose(self._policy.bind(state), np.zeros(2, np.uint32), 0)
 
     def shapes(self, state: AgentState, length: int) -> Rollout:
         """Those of a rollout. Only the shapes of `state` are needed."""
-        inputs = np.zeros(4, np.uint32), state, self._carry, self._observation, self._valid
-        action, behaviour, _ = jax.eval_shape(self._policy, *inputs)
+        inputs = np.zeros(4, np.uint32), self._carry, self._observation, self._valid
+        action, behaviour = self._policy.shapes(state, *inputs)
 
         def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
@@ -125,27 +103,26 @@ class HostActor:
         watch = watch or Stopwatch()
         watch.switch("transfer")
         carry = restart_carry(self._agent, self._carry, self._valid)
-        observations, behaviours, rows = [self._observation], [], []
+        policy, observations, rows = self._policy.bind(state), [self._observation], []
         for time in range(length):
             if stop():
                 raise Stopped
             watch.switch("inference")
-            action, behaviour, self._carry = self._choose(state, key, time)
-            action = np.asarray(action)
+            choice, self._carry = self._choose(policy, key, time)
+            action, behaviour = choice.download()
             watch.switch("environment")
             step = self._batch.step(action)
             watch.switch("transfer")
             self._observation, self._valid = self._send(step.observation), step.valid
             observations.append(self._observation)
-            behaviours.append(behaviour)
-            rows.append((action, step._replace(observation=None)))
+            rows.append((action, behaviour, step._replace(observation=None)))
         if (spare := padded_to - length) > 0:
             observations += observations[-1:] * spare
-            behaviours += behaviours[-1:] * spare
-            rows += [(rows[-1][0], jax.tree.map(np.zeros_like, rows[-1][1]))] * spare
+            action, behaviour, step = rows[-1]
+            rows += [(action, behaviour, jax.tree.map(np.zeros_like, step))] * spare
         stack = _stack_on_host if self._device is None else _stack_on_device
-        observation, behaviour = stack(observations), stack(behaviours)
-        action, steps = _stack_on_host(rows)
+        observation = stack(observations)
+        action, behaviour, steps = _stack_on_host(rows)
         versions = np.full(len(self._valid), int(state.version), np.int32)
         return Rollout.of(observation, action, behaviour, steps, versions, carry)
 
@@ -161,9 +138,9 @@ class HostActor:
             return observation
         return jax.device_put(observation, self._device)
 
-    def _choose(self, state: AgentState, key: np.ndarray, time: int) -> Any:
+    def _choose(self, policy: Step, key: np.ndarray, time: int) -> tuple[Packed, Any]:
         key_data = np.array([*key, time, self._first], np.uint32)
-        return self._policy(key_data, state, self._carry, self._observation, self._valid)
+        return policy(key_data, self._carry, self._observation, self._valid)
 
 
 def _has_own_memory(device: Any) -> bool:

@@ -11,7 +11,8 @@ from shoal.agents.parts.networks.actor_critic import reward_scale
 from shoal.envs import EnvConfig, InputError, make_env
 from shoal.launch.mesh import make_mesh
 from shoal.launch.rollouts.episodes import Finished, RecentReturns, finish_episodes
-from shoal.launch.rollouts.host import HostActor, step_policy
+from shoal.launch.rollouts.host import HostActor
+from shoal.launch.rollouts.host_policy import Packed, StepPolicy
 from shoal.launch.rollouts.records import Scores
 from shoal.launch.seeds import Stream, env_seeds
 
@@ -99,7 +100,7 @@ def test_each_step_of_a_host_rollout_has_the_noise_of_its_environment_and_time(l
     env = make_env(EnvConfig("Pendulum-v1", "envpool"))
     agent, key = trpo.make(env.observation_space, env.action_space), np.array([3, 4], np.uint32)
     state = jax.jit(agent.init)(jax.random.key(0))
-    actor = HostActor(agent, env, step_policy(agent), np.arange(2), cores=1, first=6)
+    actor = HostActor(agent, env, StepPolicy(agent), np.arange(2), cores=1, first=6)
     trajectory, _ = actor.collect(state, length, key, lambda: False)
     actor.close()
 
@@ -109,6 +110,22 @@ def test_each_step_of_a_host_rollout_has_the_noise_of_its_environment_and_time(l
     expected = [[noise(index, time) for index in (6, 7)] for time in range(length)]
     mean, log_std = trajectory.behaviour
     np.testing.assert_allclose((trajectory.action - mean) / np.exp(log_std), expected, atol=1e-5)
+
+
+def test_a_packed_pytree_comes_back_bit_for_bit_whatever_its_dtypes():
+    tree = {
+        "allowed": np.array([True, False, True]),
+        "action": np.array([[2**24 + 1, -7]], np.int32),
+        "heads": (np.array([-0.0, np.inf, 1e-30], np.float32), np.array([1.5], jax.numpy.bfloat16)),
+        "scalar": np.array(2**32 - 1, np.uint32),
+    }
+    packed = jax.jit(Packed.of)(tree)
+    assert len(jax.tree.leaves(packed)) == 1
+
+    def exactly(leaf):
+        return leaf.shape, leaf.dtype, leaf.tobytes()
+
+    assert jax.tree.map(exactly, packed.download()) == jax.tree.map(exactly, tree)
 
 
 @pytest.mark.parametrize("name", ["device_probes:Endless-device", "probes:Endless-v0"])

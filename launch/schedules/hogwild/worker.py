@@ -15,7 +15,8 @@ from ....agents import Agent, AgentState, Phases
 from ....envs import HostEnv, Trajectory
 from ...faults import all_finite, diverged
 from ...profiling.stopwatch import Stopwatch
-from ...rollouts.host import HostActor, step_policy
+from ...rollouts.host import HostActor
+from ...rollouts.host_policy import StepPolicy
 from ...stopping import Stop
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
@@ -61,7 +62,7 @@ class Worker:
         self._gradient = jax.jit(functools.partial(_gradient, agent.phases))
         self._finish = agent.phases.finish and jax.jit(agent.phases.finish)
         seeds = self._rng.integers(2**31, size=job.num_envs)
-        self._actor = HostActor(agent, env, step_policy(agent), seeds, cores=1)
+        self._actor = HostActor(agent, env, StepPolicy(agent), seeds, cores=1)
 
     def warm_up(self) -> None:
         """Compile, on a trajectory of zeros, without taking a step or changing anything."""

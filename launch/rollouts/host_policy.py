@@ -1,0 +1,91 @@
+"""The compiled policy that a host loop calls at every step.
+
+With a small network, the call costs more than its arithmetic: JAX walks every pytree that goes in,
+and makes an array of every leaf that comes out. So the state is flattened once for a whole rollout,
+and the action and its distribution come back as one array, which on a GPU is also one download.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...agents import Agent, AgentState
+from ..compilation import few_rows_jit
+from .records import restart_carry
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Packed:
+    """A pytree of arrays, held as one array of bytes."""
+
+    data: Any
+    structure: Any = dataclasses.field(metadata={"static": True})
+    leaves: tuple[tuple[tuple[int, ...], np.dtype], ...] = dataclasses.field(
+        metadata={"static": True}
+    )
+    """The shape and dtype of each."""
+
+    @staticmethod
+    def of(tree: Any) -> "Packed":
+        leaves, structure = jax.tree.flatten(tree)
+        data = jnp.concatenate([jnp.ravel(leaf).view(np.uint8) for leaf in leaves])
+        return Packed(data, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    def shapes(self) -> Any:
+        return self.structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in self.leaves)
+
+    def download(self) -> Any:
+        """The pytree, of NumPy arrays."""
+        data, start, arrays = np.asarray(self.data), 0, []
+        for shape, dtype in self.leaves:
+            arrays.append(np.ndarray(shape, dtype, data, start))
+            start += arrays[-1].nbytes
+        return self.structure.unflatten(arrays)
+
+
+Step = Callable[[np.ndarray, Any, Any, Any], tuple[Packed, Any]]
+"""(key_data, carry, observation, valid) -> the action and its distribution, and the next carry.
+
+`key_data` is one array, to save transfers: the two words of the rollout's key, the time step, and
+the global index of the actor's first environment.
+"""
+
+
+class StepPolicy:
+    """An agent's `act`, compiled. Actors share one, so that it is traced once."""
+
+    def __init__(self, agent: Agent, greedy: bool = False) -> None:
+        self._agent, self._greedy = agent, greedy
+        self._program_for = functools.cache(self._make_program)
+
+    def bind(self, state: AgentState) -> Step:
+        leaves, structure = jax.tree.flatten(state)
+        return functools.partial(self._program_for(structure), leaves)
+
+    def shapes(self, state: AgentState, *inputs: Any) -> Any:
+        """Those of the action and its distribution, from a state's shapes and a `Step`'s inputs."""
+        leaves, structure = jax.tree.flatten(state)
+        choice, _ = jax.eval_shape(self._program_for(structure), leaves, *inputs)
+        return choice.shapes()
+
+    def _make_program(self, structure: Any) -> Callable[..., Any]:
+        agent, greedy = self._agent, self._greedy
+
+        def step(
+            leaves: list[jax.Array], key_data: jax.Array, carry: Any, observation: Any, valid: Any
+        ) -> tuple[Packed, Any]:
+            key, time, first = key_data[:2], key_data[2], key_data[3]
+            index = first + np.arange(len(valid), dtype=np.uint32)
+            fold_in = jax.random.fold_in
+            keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
+            state, carry = structure.unflatten(leaves), restart_carry(agent, carry, valid)
+            action, behaviour, carry = agent.act(state, carry, observation, keys, greedy)
+            return Packed.of((action, behaviour)), carry
+
+        return few_rows_jit(step)
