@@ -35,5 +35,8 @@ def _where_time_went(profile: Profile) -> str:
     training = {name: seconds for name, seconds in profile.items() if name not in OUTSIDE_TRAINING}
     total, most = sum(training.values()), list(training.items())[:4]
     shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in most)
-    hint = " --profile divides it further." * bool(training.keys() & {"training", "update"})
+    undivided = next((name for name in ("training", "update") if name in training), None)
+    hint = " --profile divides it further." if undivided else ""
+    if undivided and "communication" in training:
+        hint = f" The update's own all-reduces count as {undivided}, not communication.{hint}"
     return f"Training took {total:,.1f} s: {shares}.{hint}\n" if total else ""
