@@ -77,10 +77,12 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--runs", type=Path, default=Path("runs/forecasts"))
     options, results = parser.parse_args(), {}
+    options.runs.mkdir(parents=True, exist_ok=True)
+    shared = {"PYTHONPATH": str(HERE), "LOCK_FILE": str(options.runs.absolute() / "queue.lock")}
     for name in options.cases:
         case, out = CASES[name], options.runs.absolute() / name
         if not (out / "scale.json").exists():
-            variables = {"PYTHONPATH": str(HERE), "LOCK_FILE": str(out / "lock")} | case.variables
+            variables = shared | case.variables
             output_of(SHOAL, "scale", *flags(case.settings), f"--out={out}", **variables)
         results[name] = verdict(json.loads((out / "scale.json").read_text()), case)
         print(name, json.dumps(results[name], indent=1), flush=True)

@@ -43,5 +43,5 @@ ip netns exec host0 ss --no-header --listening --tcp --udp --numeric | tee socke
 if grep -v '10\.77\.0\.10' sockets; then exit 1; fi
 for rank in "${ranks[@]}"; do wait "$rank"; done
 
-tail -n1 run/metrics.jsonl | grep -Eo '"(all_reduces|update_seconds|episode_return)": [0-9.]+'
+tail -n1 run/metrics.jsonl | grep -Eo '"(all_reduces|steps_per_second|episode_return)": [0-9.]+'
 require_trained run
