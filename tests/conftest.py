@@ -1,4 +1,5 @@
 import os
+import signal
 
 import hypothesis
 import jax
@@ -14,6 +15,8 @@ if jax.__version_info__ < (0, 11):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 configure_cpu(4)
+# Under `nohup`, the runs that tests start would ignore the SIGHUP that they are sent.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None
 )
