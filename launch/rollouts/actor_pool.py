@@ -47,6 +47,7 @@ class ActorPool:
         self._learners = mesh.local_devices
         self._actors: dict[int, HostActor] = {}
         self._idle_since: dict[int, float] = {}
+        self._newest: list[AgentState] = []
         self._threads = ActorThreads(len(self._devices), env.hangs)
 
     def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
@@ -104,6 +105,11 @@ class ActorPool:
             return ActorRollout(rollout, end - start, waited, end, watch.finish())
 
         return self._threads.submit(collect, stop)
+
+    def publish(self, state: AgentState) -> None:
+        """With `freshest`, have rollouts that are ordered but not begun act with this state."""
+        if self._freshest:
+            self._newest = self._policies(state)
 
     def wait(self, order: list[Future[ActorRollout]], stop: Stop) -> list[ActorRollout]:
         return self._threads.gather(order, stop)

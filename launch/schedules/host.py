@@ -188,6 +188,7 @@ class HostSchedule:
         learnt = bool(sample) or not self._sampler
         for update in progress.updates:  # There is one, unless it failed.
             self._runs.state = run
+            self._pool.publish(run.agent)
             self._steps, self._updates = self._steps + update.steps, self._updates + 1
             if self._phases_wanted and learnt:
                 with watch.phase("profiling"):

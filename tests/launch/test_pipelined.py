@@ -113,17 +113,27 @@ def test_an_actor_runs_ahead_of_a_slow_one_by_the_lag_and_no_further():
         assert most == {0: 3 * 4 - 1, 2: 3 * 4 - 1}
 
 
-def test_freshest_actors_are_behind_by_less_than_the_bound_when_they_are_the_slow_side():
-    ordered = threading.Semaphore(0)
+def test_freshest_actors_get_a_policy_as_soon_as_it_is_learnt():
+    """The actor is the slow side, and begins each rollout while the learner is between spans."""
+    may_finish, has_begun = threading.Semaphore(0), threading.Semaphore(0)
 
     def before_step(_, taken):
-        if taken % 4 == 3:
-            assert ordered.acquire(timeout=60)
+        if taken % 4 == 0 and taken >= 2 * 4:
+            has_begun.release()
+        if taken % 4 == 3 and taken >= 4:
+            assert may_finish.acquire(timeout=60)
 
+    rows = []
     with pipeline(watched(before_step), lag=4, freshest=True) as iterate:
-        rows = [(ordered.release(), iterate().diagnostics)[1] for _ in range(8)]
-        ordered.release()
-    assert all(row["lag"] <= 1 and row["acted"] == row["labelled"] for row in rows)
+        iterate()
+        for _ in range(7):
+            may_finish.release()
+            assert has_begun.acquire(timeout=60)
+            rows.append(iterate().diagnostics)
+        may_finish.release()
+    # The first of these rollouts can begin before or after the first update ends.
+    assert [row["lag"] for row in rows[1:]] == [1] * 6
+    assert [row["acted"] for row in rows] == [row["labelled"] for row in rows]
 
 
 @pytest.mark.parametrize("side", ["actor", "learner"])
