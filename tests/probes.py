@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -25,8 +26,9 @@ class Constant(gymnasium.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=None, fault=None, sleep=0.0):
+    def __init__(self, length=None, fault=None, sleep=0.0, hung_file=None):
         self.length, self.fault, self.sleep, self.total = length, fault, sleep, 0
+        self.hung_file = hung_file  # Made when the step that hangs has begun.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -49,6 +51,8 @@ class Constant(gymnasium.Env):
             if self.fault == "raise":
                 raise MotorError(7, "the motor burnt out")
             if self.fault == "hang":
+                if self.hung_file:
+                    Path(self.hung_file).touch()
                 time.sleep(1000)
             if self.fault == "die":
                 os._exit(1)

@@ -135,25 +135,24 @@ def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number
     ["--schedule=pipelined", pytest.param("--env.subprocesses=always", marks=pytest.mark.slow)],
 )
 def test_sigterm_saves_even_if_an_environment_is_stuck(tmp_path, flag):
-    flags = ["--env=probes:Fault_hang-v0", flag, *SMALL_FLAGS]
-    with shoal("train", *flags, f"--out={tmp_path}") as process:
-        wait_until(lambda: logged(tmp_path) >= 1, process)
-        time.sleep(3)  # Into the step that never ends, in whose span rows are still to be written.
+    hung, out = tmp_path / "hung", tmp_path / "run"
+    flags = ["--env=probes:Fault_hang-v0", f"--env.kwargs.hung_file={hung}", flag, *SMALL_FLAGS]
+    with shoal("train", *flags, f"--out={out}") as process:
+        wait_until(hung.exists, process)
         process.terminate()
         output, errors = process.communicate(timeout=240)
     assert process.returncode == 143, errors
-    assert len(rows := rows_of(tmp_path)) == 3
+    assert len(rows := rows_of(out)) == 3
     assert f"Saved at step {rows[-1]['step']}" in output
 
 
 def test_environment_processes_die_with_a_killed_parent_even_when_they_are_stuck(tmp_path):
-    flags = ["--env=probes:Fault_hang-v0", "--env.subprocesses=always", *SMALL_FLAGS]
-    with shoal(
-        "train", *flags, "--env.num_envs=2", "--checkpoint_seconds=0", f"--out={tmp_path}"
-    ) as process:
-        wait_until(lambda: logged(tmp_path) == 3, process)
+    hung = tmp_path / "hung"
+    flags = ["--env=probes:Fault_hang-v0", f"--env.kwargs.hung_file={hung}", *SMALL_FLAGS]
+    flags += ["--env.subprocesses=always", "--env.num_envs=2", f"--out={tmp_path / 'run'}"]
+    with shoal("train", *flags) as process:
+        wait_until(hung.exists, process)
         family = psutil.Process(process.pid).children()
-        time.sleep(0.5)  # Into the step that never ends.
     _, alive = psutil.wait_procs(family, timeout=20)
     assert len(family) >= 2 and all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
