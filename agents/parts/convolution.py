@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import cast
 
 import jax
@@ -9,10 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
+# For a filter of so many taps, the outputs in one of Winograd's tiles. Larger tiles lose precision.
+_OUTPUTS_PER_TILE = {2: 3, 3: 4}
+
 
 def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolve [row, height, width, in] images with a [size, size, in, out] kernel, unpadded."""
-    return (by_patches if jax.default_backend() == "cpu" else native)(images, kernel, stride)
+    if jax.default_backend() != "cpu":
+        return native(images, kernel, stride)
+    form = by_winograd if _winograd_pays(images, kernel, stride) else by_patches
+    return form(images, kernel, stride)
 
 
 def max_pool(images: jax.Array) -> jax.Array:
@@ -41,13 +48,13 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     band once and adds up the bands' products (after Cho and Brand 2017, arXiv:1706.06873).
     """
     rows, height, width, _ = images.shape
-    size, _, _, features = kernel.shape
-    tall, wide = ((extent - size) // stride + 1 for extent in (height, width))
+    lines, columns, _, features = kernel.shape
+    tall, wide = (height - lines) // stride + 1, (width - columns) // stride + 1
     # Bands at the top and bottom are partly wasted, which thin ones or few do not repay.
-    bands = size // stride if stride > 1 and size % stride == 0 and tall > size // stride else 1
-    run = math.gcd(size, stride, width)
-    down = stride * np.arange(tall + bands - 1)[:, None] + np.arange(size // bands)
-    across = stride * np.arange(wide)[:, None] + np.arange(0, size, run)
+    bands = lines // stride if stride > 1 and lines % stride == 0 and tall > lines // stride else 1
+    run = math.gcd(columns, stride, width)
+    down = stride * np.arange(tall + bands - 1)[:, None] + np.arange(lines // bands)
+    across = stride * np.arange(wide)[:, None] + np.arange(0, columns, run)
     starts = down[:, None, :, None] * width + across[None, :, None, :]
     patches = _gather_runs(images, starts.ravel(), run)
     # Transposed, so that its gradient is a matmul with the long side last, which is quicker.
@@ -56,6 +63,67 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     product = product.reshape(rows, len(down), wide, -1)
     parts = enumerate(jnp.split(product, bands, axis=-1))
     return functools.reduce(jnp.add, (part[:, band : band + tall] for band, part in parts))
+
+
+def by_winograd(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Winograd's minimal filtering down the image (Lavin and Gray 2016, arXiv:1509.09308).
+
+    Seen in bands of `stride` lines, the kernel is a filter of 2 or 3 taps. A tile of m outputs then
+    takes m + taps - 1 products, where the plain form takes m * taps. Each product is a convolution
+    across a band, by patches. Filtering across in the same way costs more in sums than it saves.
+    """
+    rows, height, width, channels = images.shape
+    taps, tall = len(kernel) // stride, (height - len(kernel)) // stride + 1
+    per_tile = _OUTPUTS_PER_TILE[taps]
+    tiles = math.ceil(tall / per_tile)
+    for_inputs, for_kernel, for_outputs = _winograd_matrices(per_tile, taps)
+
+    lines = (tiles * per_tile + taps - 1) * stride
+    images = jnp.pad(images[:, :lines], ((0, 0), (0, max(lines - height, 0)), (0, 0), (0, 0)))
+    bands = images.reshape(rows, -1, stride, width, channels)
+    nth_band_of_each_tile = [bands[:, n::per_tile][:, :tiles] for n in range(len(for_inputs))]
+    products = [
+        by_patches(band.reshape(rows, -1, width, channels), weights, stride)
+        for band, weights in zip(
+            _combine(for_inputs, nth_band_of_each_tile),
+            _combine(for_kernel, jnp.split(kernel, taps)),
+            strict=True,
+        )
+    ]
+    outputs = jnp.stack(_combine(for_outputs, products), axis=2)
+    return outputs.reshape(rows, tiles * per_tile, *outputs.shape[3:])[:, :tall]
+
+
+def _winograd_pays(images: jax.Array, kernel: jax.Array, stride: int) -> bool:
+    """Whether the products that are saved outweigh the sums that are added, as measured."""
+    size, _, channels, features = kernel.shape
+    fits = size % stride == 0 and size // stride in _OUTPUTS_PER_TILE
+    precise = images.dtype.itemsize >= 4
+    return fits and precise and len(images) >= 16 and channels >= 32 and features >= 64
+
+
+def _winograd_matrices(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The paper's B', G and A', by Toom and Cook's construction.
+
+    Two polynomials are multiplied by evaluating both at a few points, infinity among them, and
+    interpolating the products. A filter is the transpose of that.
+    """
+    products = outputs + taps - 1
+    points = np.array([0.0, 1.0, -1.0, 2.0, -2.0])[: products - 1]
+
+    def evaluation(coefficients: int) -> np.ndarray:
+        at_infinity = np.eye(coefficients)[-1]
+        return np.vstack([np.vander(points, coefficients, increasing=True), at_infinity])
+
+    # Rounded, so that its zeros are exact.
+    interpolation = np.linalg.inv(evaluation(products)).round(15)
+    return interpolation.T, evaluation(taps), evaluation(outputs).T
+
+
+def _combine(matrix: np.ndarray, arrays: Sequence[jax.Array]) -> list[jax.Array]:
+    """A small matrix times a list of arrays, as sums that XLA can fuse."""
+    terms = (zip(row, arrays, strict=True) for row in matrix.tolist())
+    return [functools.reduce(jnp.add, [c * array for c, array in row if c]) for row in terms]
 
 
 def _gather_runs(images: jax.Array, starts: np.ndarray, run: int) -> jax.Array:
