@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from batches import assert_close
 
-from shoal.agents import NetworkConfig, trpo
+from shoal.agents import NetworkConfig, ppo, trpo
 from shoal.agents.parts import convolution
 from shoal.envs import Box, Discrete, InputError
 
@@ -24,13 +24,22 @@ def test_both_forms_of_convolution_have_the_same_values_and_gradients(x64, size,
     assert_close(run(convolution.by_patches), run(convolution.native), 1e-10)
 
 
-def test_a_gather_of_runs_of_pixels_gives_the_native_values_and_derivatives(x64):
+@pytest.mark.parametrize(
+    ("form", "height", "size", "stride"),
+    [
+        (convolution.by_patches, 11, 4, 2),
+        (convolution.by_winograd, 15, 4, 2),  # Whole tiles, and a line that no window reaches.
+        (convolution.by_winograd, 9, 3, 1),  # The last tile is padded.
+        (convolution.by_winograd, 6, 6, 2),  # There is less than one tile.
+    ],
+)
+def test_the_cpus_forms_give_the_native_values_and_derivatives(x64, form, height, size, stride):
     rng = np.random.default_rng(0)
-    images, kernel = rng.normal(size=(3, 11, 12, 8)), rng.normal(size=(4, 4, 8, 5))
+    images, kernel = rng.normal(size=(3, height, 12, 8)), rng.normal(size=(size, size, 8, 5))
 
     def results(form):
         def both(*arrays):
-            return form(*arrays, 2)
+            return form(*arrays, stride)
 
         out, pull = jax.vjp(both, images, kernel)
         in_kernel = jax.jvp(lambda kernel: both(images, kernel), (kernel,), (kernel[::-1],))
@@ -39,7 +48,47 @@ def test_a_gather_of_runs_of_pixels_gives_the_native_values_and_derivatives(x64)
         return out, pull(out), in_kernel, in_images, mapped
 
     run = jax.jit(results, static_argnums=0)
-    assert_close(run(convolution.convolve), run(convolution.native), 1e-10)
+    assert_close(run(form), run(convolution.native), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("side", "channels", "size", "stride"), [(20, 32, 4, 2), (9, 64, 3, 1)], ids=["second", "third"]
+)
+def test_the_nature_cnns_later_layers_keep_their_precision_in_float32(side, channels, size, stride):
+    rng = np.random.default_rng(0)
+    images = rng.uniform(size=(16, side, side, channels)).astype(np.float32)
+    kernel = rng.normal(size=(size, size, channels, 64)).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(images, (size, size), (1, 2))
+    exact = np.tensordot(
+        windows[:, ::stride, ::stride], kernel.astype(float), ((4, 5, 3), (0, 1, 2))
+    )
+    with jax.default_matmul_precision("highest"):
+        result = jax.jit(convolution.convolve, static_argnums=2)(images, kernel, stride)
+    assert abs(result - exact).max() < 1e-5 * abs(exact).max()
+
+
+@pytest.mark.parametrize("memory", ["none", "gru"])
+@pytest.mark.parametrize("torso", ["nature_cnn", "resnet"])
+def test_critic_width_scales_the_critics_layers_and_no_others(torso, memory):
+    def widths(critic_width):
+        network = NetworkConfig(torso, (512,), memory=memory, critic_width=critic_width)
+        agent = trpo.make(Box((4, 84, 84), frames=True), Discrete(6), network=network)
+        params = jax.eval_shape(agent.init, jax.random.key(0)).params
+        leaves = jax.tree.leaves_with_path(params)
+        return {jax.tree_util.keystr(path): leaf.shape[-1] for path, leaf in leaves}
+
+    whole, half = widths(1.0), widths(0.5)
+    layers = r"\['critic'\](\['torso'\])+\['(kernel_|bias_|Dense_)"
+    assert half == {name: n // 2 if re.match(layers, name) else n for name, n in whole.items()}
+    assert half != whole
+
+
+def test_critic_width_is_refused_where_it_could_do_nothing():
+    spaces, narrow = (Box((4,)), Discrete(2)), {"critic_width": 0.5}
+    with pytest.raises(InputError, match="shares the policy's torso"):
+        ppo.make(*spaces, ppo.Hyperparameters(shared_torso=True), NetworkConfig(**narrow))
+    with pytest.raises(InputError, match="your own module"):
+        trpo.make(*spaces, network=NetworkConfig(module=nn.Dense(7), **narrow))
 
 
 @pytest.mark.parametrize("shape", [(4, 84, 84), (84, 84, 4)])

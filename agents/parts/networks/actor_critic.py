@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
-from ....envs import ACTION_MASK, Box, Observations, Space, Trajectory
+from ....envs import ACTION_MASK, Box, InputError, Observations, Space, Trajectory
 from ...agent import AgentState
 from .. import chunks
 from ..distributions import Distribution
@@ -60,7 +61,7 @@ class Model(NamedTuple):
 
 
 class ActorCritic(NamedTuple):
-    """Two networks of one shape or, if `shared`, a critic that is a head on the policy's torso."""
+    """Two networks or, if `shared`, a critic that is a head on the policy's torso."""
 
     policy: Policy
     critic: Critic
@@ -73,11 +74,21 @@ class ActorCritic(NamedTuple):
     ) -> "ActorCritic":
         network = network or NetworkConfig()
         config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
-        torso = make_torso(config, observations)
-        if config.memory != "none":
-            torso = Recurrent(torso, config.memory, config.memory_size)
-        critic = Critic(None if shared else torso)
-        return ActorCritic(Policy(torso, actions, config.log_std), critic, observations, shared)
+        if config.critic_width != 1 and (shared or isinstance(config.module, nn.Module)):
+            cause = "shares the policy's torso" if shared else "has your own module as its torso"
+            raise InputError(
+                f"network.critic_width is {config.critic_width}, but this critic {cause}. "
+                "Use --network.critic_width=1."
+            )
+
+        def torso(width: float) -> nn.Module:
+            layers = make_torso(config, observations, width)
+            recurrent = config.memory != "none"
+            return Recurrent(layers, config.memory, config.memory_size) if recurrent else layers
+
+        policy = Policy(torso(1.0), actions, config.log_std)
+        critic = Critic(None if shared else torso(config.critic_width))
+        return ActorCritic(policy, critic, observations, shared)
 
     @property
     def recurrent(self) -> bool:

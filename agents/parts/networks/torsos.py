@@ -22,6 +22,8 @@ CONVOLUTIONS = {
 }
 # The features of each stage of IMPALA's deep network (Espeholt et al. 2018, figure 3).
 _RESNET_STAGES = (16, 32, 32)
+# A user who chooses the layers gets them in both networks, though a preset narrows its own critic.
+_ALIKE = ("critic_width", 1.0)
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,13 @@ class NetworkConfig:
         Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
         Setting(
             "Which convolutional layers come first, if any; auto chooses by the "
-            "observation's shape."
+            "observation's shape.",
+            implies=_ALIKE,
         ),
     ] = "auto"
     hidden: Annotated[
         tuple[int, ...],
-        Setting("The widths of the hidden dense layers, such as [64,64].", at_least=1),
+        Setting("The widths of the hidden dense layers, such as [64,64].", 1, implies=_ALIKE),
     ] = (64, 64)
     activation: Annotated[
         Literal["tanh", "relu"],
@@ -62,13 +65,24 @@ class NetworkConfig:
         Setting("The floating-point type in which the built-in torso computes."),
     ] = "float32"
     module: Annotated[
-        Any, Setting("Use your own Flax module as the torso, named as my_file:MyNet.")
+        Any,
+        Setting("Use your own Flax module as the torso, named as my_file:MyNet.", implies=_ALIKE),
     ] = "none"
     """In a config its import path; for an agent's `make`, the module itself."""
     kwargs: Annotated[
         Mapping[str, Any],
         Setting("Arguments for network.module, such as --network.kwargs.width=32."),
     ] = field(default_factory=dict, hash=False)
+    critic_width: Annotated[
+        float,
+        Setting(
+            "The width of each layer of the critic's torso, as a share of the policy's. It needs a "
+            "built-in torso that the two do not share.",
+            above=0,
+            at_most=16,
+            in_older_runs=1.0,
+        ),
+    ] = 1.0
 
 
 Network = NetworkConfig | nn.Module
@@ -94,6 +108,8 @@ class Torso(nn.Module):
     activation: str
     dtype: Any = None
     """Of its sums and activations, if less than that of its parameters and its features."""
+    width: float = 1.0
+    """The factor by which every layer's number of features is scaled."""
 
     @nn.compact
     def __call__(self, inputs: Any) -> jax.Array:
@@ -104,9 +120,9 @@ class Torso(nn.Module):
             part = part if kind == "mlp" else _channels_last(part, first)
             features.append(self._convolve(kind, part, layers))
         x = jnp.concatenate(features, axis=1)
-        for width in self.hidden:
+        for units in map(self._scaled, self.hidden):
             dense = nn.Dense(
-                width, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
+                units, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
             )
             x = getattr(nn, self.activation)(dense(x))
         return x.astype(leaves[0].dtype)
@@ -116,14 +132,18 @@ class Torso(nn.Module):
         return convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
 
     @nn.nowrap
+    def _scaled(self, features: int) -> int:
+        return max(round(self.width * features), 1)
+
+    @nn.nowrap
     def _convolve(self, kind: str, x: jax.Array, layers: Iterator[int]) -> jax.Array:
         # Residual sums and maxima grow the activations, so those layers start smaller.
         gain = 0.7 if kind == "resnet" else 2**0.5
 
         def layer(x: jax.Array, features: int, size: int, stride: int) -> jax.Array:
-            index, shape = next(layers), (size, size, x.shape[-1], features)
+            index, shape = next(layers), (size, size, x.shape[-1], self._scaled(features))
             kernel = self.param(f"kernel_{index}", nn.initializers.orthogonal(gain), shape)
-            bias = self.param(f"bias_{index}", nn.initializers.zeros, (features,))
+            bias = self.param(f"bias_{index}", nn.initializers.zeros, shape[-1:])
             return self.convolution(x, kernel, bias, stride)
 
         def same_size(x: jax.Array, features: int) -> jax.Array:
@@ -151,7 +171,7 @@ def features_of(torso: nn.Module, inputs: Any) -> jax.Array:
     return features
 
 
-def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
+def make_torso(network: NetworkConfig, space: Observations, width: float = 1.0) -> nn.Module:
     """The module that `network` describes, checked against the observations that it will get."""
     if isinstance(network.module, nn.Module):
         return network.module
@@ -166,7 +186,8 @@ def make_torso(network: NetworkConfig, space: Observations) -> nn.Module:
     ]
     dtype = jnp.bfloat16 if network.dtype == "bfloat16" else None
     channels_first = tuple(isinstance(part, Box) and part.channels_first for part in parts)
-    return Torso(tuple(kinds), channels_first, tuple(network.hidden), network.activation, dtype)
+    hidden = tuple(network.hidden)
+    return Torso(tuple(kinds), channels_first, hidden, network.activation, dtype, width)
 
 
 def _convolutions(torso: str, space: Space) -> str:
