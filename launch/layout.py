@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from ..envs import is_key
 from .compilation import training_jit
-from .mesh import AXIS, partition_specs, place
+from .mesh import axis_for_sums, partition_specs, place
 
 RUNS_AXIS = "runs"
 
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     @property
     def axis_name(self) -> str | None:
         """The axis over which one run's environments are split."""
-        return AXIS if self.population is None and self.mesh.size > 1 else None
+        return axis_for_sums(self.mesh) if self.population is None and self.mesh.size > 1 else None
 
     @property
     def runs_axis(self) -> str | None:

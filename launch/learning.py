@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from ..agents import Agent, AgentState, Diagnostics
-from ..agents.parts import after, varying
+from ..agents.parts import after, all_sum, varying
 from ..envs import DeviceEnv, Env, InputError, Trajectory
 from .counters import Count
 from .faults import Cause, Fault, all_finite, with_faults_of_env
@@ -186,7 +186,7 @@ def _from_every_shard(own: _ShardReport, axis_name: str | None) -> tuple[_ShardR
     words = [jnp.atleast_1d(leaf).view(jnp.int32) for leaf in leaves]
     row = jnp.concatenate(words)
     is_mine = jnp.arange(jax.lax.axis_size(axis_name)) == jax.lax.axis_index(axis_name)
-    table = jax.lax.psum(jnp.where(is_mine[:, None], row[None], 0), axis_name)
+    table = all_sum(jnp.where(is_mine[:, None], row[None], 0), axis_name)
     parts = jax.lax.split(table, [len(each) for each in words], axis=1)
     unpacked = (
         part.view(leaf.dtype).reshape(-1, *leaf.shape)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ..agents.parts import DirectAxis
 from ..envs import InputError, is_key
 from .machine.cores import available_cores
 
@@ -59,6 +60,12 @@ def make_mesh(count: int, processes: int = 1) -> Mesh:
             f"devices={count}, but JAX has {len(devices)} {devices[0].platform} device(s). {fix}"
         )
     return Mesh(np.concatenate([devices[:count] for devices in by_rank]), (AXIS,))
+
+
+def axis_for_sums(mesh: Mesh) -> str:
+    """The mesh's axis, as the `axis_name` that gives the quickest all-reduce on its devices."""
+    between_cpu_processes = mesh.is_multi_process and mesh.devices.flat[0].platform == "cpu"
+    return DirectAxis(AXIS) if between_cpu_processes else AXIS
 
 
 def along(axis: int) -> PartitionSpec:

@@ -1,6 +1,15 @@
 """The pieces that agents are built from."""
 
-from .collectives import after, all_mean, varying
+from .collectives import (
+    DirectAxis,
+    after,
+    all_gather,
+    all_mean,
+    all_sum,
+    direct_all_reduce,
+    direct_exchanges,
+    varying,
+)
 from .conjugate_gradient import Solution, conjugate_gradient
 from .distributions import Categorical, Gaussian, MultiCategorical
 from .fisher import fisher_vector_product
@@ -13,13 +22,18 @@ from .sampling import env_keys
 __all__ = [
     "ActorCritic",
     "Categorical",
+    "DirectAxis",
     "Gaussian",
     "MultiCategorical",
     "NetworkConfig",
     "Solution",
     "after",
+    "all_gather",
     "all_mean",
+    "all_sum",
     "conjugate_gradient",
+    "direct_all_reduce",
+    "direct_exchanges",
     "env_keys",
     "fisher_vector_product",
     "generalized_advantages",

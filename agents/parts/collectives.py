@@ -1,5 +1,6 @@
 """Sums over shards that mean the same under `shard_map`, `pmap`, `vmap` and no axis at all."""
 
+import functools
 from typing import TypeVar
 
 import jax
@@ -7,6 +8,15 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 Tree = TypeVar("Tree")
+_ONE_EXCHANGE_BYTES = 2**18  # About what a fast network carries in the time of a round trip.
+
+
+class DirectAxis(str):
+    """The name of an axis whose sums are to be taken by `direct_all_reduce`, and not by `psum`.
+
+    Between CPU processes `psum` goes round a ring, which takes 2 (n - 1) round trips on n shards.
+    `shard_map` cannot tell that a direct sum is alike on all shards, so it needs `check_vma=False`.
+    """
 
 
 def all_sum(tree: Tree, axis_name: str | None) -> Tree:
@@ -14,7 +24,34 @@ def all_sum(tree: Tree, axis_name: str | None) -> Tree:
     if axis_name is None:
         return tree
     flat, unravel = ravel_pytree(tree)
-    return unravel(jax.lax.psum(flat, axis_name))
+    all_reduce = direct_all_reduce if isinstance(axis_name, DirectAxis) else jax.lax.psum
+    return unravel(all_reduce(flat, axis_name))
+
+
+def all_gather(array: jax.Array, axis_name: str) -> jax.Array:
+    """Every shard's array, as [shard, ...]."""
+    gather = _direct_all_gather if isinstance(axis_name, DirectAxis) else jax.lax.all_gather
+    return gather(array, axis_name)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def direct_all_reduce(vector: jax.Array, axis_name: str) -> jax.Array:
+    """A sum in one or two exchanges, in each of which every shard sends to all the others at once.
+
+    A short vector goes whole to every shard. Of a long one, each shard first adds up one slice,
+    so that no more bytes are sent than in a ring.
+    """
+    shards = jax.lax.axis_size(axis_name)
+    if direct_exchanges(shards, vector.nbytes) == 1:
+        return _direct_all_gather(vector, axis_name).sum(axis=0)
+    slices = jnp.pad(vector, (0, -len(vector) % shards)).reshape(shards, -1)
+    own_slice = jax.lax.all_to_all(slices, axis_name, 0, 0).sum(axis=0)
+    return _direct_all_gather(own_slice, axis_name).ravel()[: len(vector)]
+
+
+def direct_exchanges(shards: int, size: float) -> int:
+    """How many exchanges `direct_all_reduce` takes for a vector of `size` bytes."""
+    return 1 if shards * size <= _ONE_EXCHANGE_BYTES else 2
 
 
 def all_mean(sums: Tree, count: jax.Array, axis_name: str | None) -> Tree:
@@ -51,3 +88,8 @@ def varying(tree: Tree, axis_name: str | None) -> Tree:
         return jax.lax.pcast(leaf, axis_name, to="varying")
 
     return jax.tree.map(mark, tree)
+
+
+def _direct_all_gather(array: jax.Array, axis_name: str) -> jax.Array:
+    copies = jnp.broadcast_to(array, (jax.lax.axis_size(axis_name), *array.shape))
+    return jax.lax.all_to_all(copies, axis_name, 0, 0)

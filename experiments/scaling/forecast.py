@@ -115,7 +115,11 @@ def _drawn(fit: Fit, samples: Samples, setup: Setup, rng: random.Random) -> Mode
         return _UNSURE_BY ** rng.uniform(-1, 1)
 
     links = {
-        name: link._replace(latency=link.latency * factor(), bandwidth=link.bandwidth * factor())
+        name: link._replace(
+            latency=link.latency * factor(),
+            bandwidth=link.bandwidth * factor(),
+            overhead=link.overhead * factor(),
+        )
         for name, link in setup.links.items()
     }
     points = {trial: rng.choice(repeats) for trial, repeats in samples.items()}

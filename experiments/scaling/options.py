@@ -27,8 +27,8 @@ FIELDS = {
         ),
     ),
     "all_reduce": Field(
-        Literal["ring", "tree"],
-        "ring",
+        Literal["direct", "ring", "tree"],
+        "direct",
         Setting("The all-reduce algorithm that the forecast assumes between machines."),
     ),
     "machine_cores": Field(
@@ -65,7 +65,7 @@ class Options(NamedTuple):
     repeats: int
     latency: float | None
     bandwidth: float | None
-    all_reduce: Literal["ring", "tree"]
+    all_reduce: Literal["direct", "ring", "tree"]
     machine_cores: int | None
     noise_scale: float | None
     fit_up_to: int

@@ -27,6 +27,6 @@ def _assumptions(report: dict[str, Any]) -> str:
     if link := report["links"].get("network"):
         text += (
             f" Between machines they assume {link['latency'] * 1e6:,.0f} \u00b5s one way, "
-            f"{link['bandwidth'] * 8e-9:,.2f} Gbit/s, and all-reduces in a {link['algorithm']}."
+            f"{link['bandwidth'] * 8e-9:,.2f} Gbit/s, and {link['algorithm']} all-reduces."
         )
     return f"<p>{escape(text)}</p>"

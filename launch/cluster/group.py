@@ -8,8 +8,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ...agents.parts import all_gather
 from ...envs import InputError, RunError
-from ..mesh import along
+from ..layout import Layout
+from ..mesh import along, axis_for_sums
 from .watchdog import Watchdog
 
 _FOREVER_MS = 10**10  # Time limits are the watchdog's job.
@@ -65,6 +67,8 @@ class Group:
         """Open the links now, as gloo gives up on ranks that first use them 30 s apart."""
         self._mesh = mesh
         self._replicate = jax.jit(lambda x: x, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        axis_name = axis_for_sums(mesh)
+        self._gather = Layout(mesh).program(lambda own: all_gather(own[0], axis_name), 0, None)
         self.meet()
         self.gather(np.zeros(1))
 
@@ -74,8 +78,9 @@ class Group:
             return row[None]
         words, each = np.ascontiguousarray(row).view(np.uint32), self._mesh.size // self.size
         shape, sharding = (self._mesh.size, *words.shape), NamedSharding(self._mesh, along(0))
-        rows = self.whole(jax.make_array_from_callback(shape, sharding, lambda _: words[None]))
-        return np.asarray(rows)[::each].view(np.float64)
+        self.arrive()
+        rows = self._gather(jax.make_array_from_callback(shape, sharding, lambda _: words[None]))
+        return np.asarray(rows.addressable_data(0))[::each].view(np.float64)
 
     def whole(self, tree: Any) -> Any:
         """A tree of sharded arrays, with every shard at hand."""

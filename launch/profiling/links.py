@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from ...agents.parts import all_sum
 from ..layout import Layout
-from ..mesh import AXIS, replicate
+from ..mesh import axis_for_sums, replicate
 from .stopwatch import timed
 
 _WORK = 1024, 64  # A batch and a layer's width: about half a millisecond on a core.
@@ -23,7 +24,7 @@ def all_reduce_timer(mesh: Mesh, size: int) -> Callable[[int], float]:
 
     def repeat(count: jax.Array) -> Any:
         vector = jnp.zeros(max(size // 4, 1), jnp.float32)
-        return jax.lax.fori_loop(0, count, lambda _, v: jax.lax.psum(v, AXIS), vector)[0]
+        return jax.lax.fori_loop(0, count, lambda _, v: all_sum(v, axis_for_sums(mesh)), vector)[0]
 
     program = Layout(mesh).program(repeat, None, None)
 
@@ -44,7 +45,7 @@ def all_reduce_amid_work(mesh: Mesh) -> float:
     def loop(reduces: bool, batch: jax.Array) -> jax.Array:
         def step(_: Any, weights: jax.Array) -> jax.Array:
             weights = jnp.tanh(batch @ weights).T @ batch
-            return jax.lax.psum(weights, AXIS) if reduces else weights
+            return all_sum(weights, axis_for_sums(mesh)) if reduces else weights
 
         return jax.lax.fori_loop(0, _COUNT, step, batch[: _WORK[1]])[0, 0]
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from ...agents import Agent, Diagnostics
+from ...agents.parts import direct_all_reduce
 
 _ALL_REDUCES = ("psum", "pmax", "pmin")
 
@@ -52,7 +53,8 @@ def traffic_of(equations: list[JaxprEqn], passes: Mapping[str, Any], scope: str 
     """`passes` has, for each outermost scope, how often the `while_loop` in it runs."""
     count, size = 0, 0.0
     for equation in equations:
-        if equation.primitive.name.startswith(_ALL_REDUCES):
+        is_direct = equation.params.get("name") == direct_all_reduce.__name__
+        if is_direct or equation.primitive.name.startswith(_ALL_REDUCES):
             arrays: list[Any] = [variable.aval for variable in equation.invars]
             count += 1
             size += sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ....agents.parts import direct_exchanges
 from ....envs import RunError, die_with_parent
 from ....launch import Stop, Stopped, make_mesh
 from ....launch.cluster import (
@@ -25,6 +26,8 @@ from ....launch.cluster import (
 from ....launch.profiling import all_reduce_amid_work, all_reduce_timer
 from .pinning import pinned
 
+Algorithm = Literal["direct", "ring", "tree"]
+"""Of an all-reduce. Between CPU processes, Shoal's is direct."""
 _LARGE = 4_000_000
 
 
@@ -33,11 +36,18 @@ class Link(NamedTuple):
     """Seconds for one message, one way."""
     bandwidth: float
     """Bytes per second."""
-    algorithm: Literal["ring", "tree"] = "ring"
-    """gloo, which JAX uses between CPUs, is a ring."""
+    algorithm: Algorithm = "ring"
+    overhead: float = 0.0
+    """Seconds of a shard's own time for each shard that it exchanges with."""
 
     def seconds(self, shards: int, count: float, size: float) -> float:
         """For `count` all-reduces of `size` bytes in all."""
+        if self.algorithm == "direct" and shards > 1:
+            exchanges = direct_exchanges(shards, size / max(count, 1))
+            # An exchange is a round trip, as gloo's sender waits to hear from the receiver.
+            each = 2 * self.latency + (shards - 2) * self.overhead
+            sent = (shards - 1) * size * (1 if exchanges == 1 else 2 / shards)
+            return count * exchanges * each + sent / self.bandwidth
         hops = 2 * (shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards)))
         return count * hops * self.latency + 2 * (shards - 1) / shards * size / self.bandwidth
 
@@ -57,9 +67,9 @@ def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
             if any(side.poll() for side in started):
                 raise RunError(f"all-reduces could not be timed: {log.read_text()[-300:]}")
             time.sleep(0.05)
-        small, large = json.loads(result.read_text())
+        small, large, least = json.loads(result.read_text())
     bandwidth = _LARGE / max(large - small, large / 10, 1e-6)
-    return Link(small / 2, bandwidth, "ring" if processes > 1 else "tree")
+    return Link(small / 2, bandwidth, "direct" if processes > 1 else "tree", least)
 
 
 def _be_side(result: Path, membership: Membership) -> None:
@@ -67,8 +77,12 @@ def _be_side(result: Path, membership: Membership) -> None:
     with joined(membership, devices, ClusterConfig(), lambda: False) as group:
         mesh = make_mesh(devices, membership.size)
         group.connect(mesh)
-        large = all_reduce_timer(mesh, _LARGE)
-        each = all_reduce_amid_work(mesh), statistics.median(large(5) / 5 for _ in range(3))
+
+        def back_to_back(size: int, count: int) -> float:
+            timer = all_reduce_timer(mesh, size)
+            return statistics.median(timer(count) / count for _ in range(3))
+
+        each = all_reduce_amid_work(mesh), back_to_back(_LARGE, 5), back_to_back(4, 100)
         if membership.rank == 0:
             result.with_suffix(".partial").write_text(json.dumps(each))
             result.with_suffix(".partial").rename(result)

@@ -82,6 +82,15 @@ def test_counted_all_reduces_cost_their_hops_and_bytes(form, hops):
     assert report["forecast"]["limits"][0]["growing_batch"] == "communication"
 
 
+def test_a_direct_all_reduce_takes_one_round_trip_or_two_on_any_number_of_shards():
+    link = Link(latency=1e-3, bandwidth=1e6, algorithm="direct", overhead=1e-5)
+    assert link.seconds(1, 10, 1e3) == 0
+    # Ten vectors of 100 bytes go whole to 127 shards. Ten of 128 kB go in slices of 1 kB, twice.
+    assert link.seconds(128, 10, 1e3) == pytest.approx(10 * (2e-3 + 126e-5 + 127 * 100 / 1e6))
+    assert link.seconds(128, 10, 128e4) == pytest.approx(20 * (2e-3 + 126e-5 + 127 * 1e3 / 1e6))
+    assert report_on(TRPO, amdahl())["links"]["network"]["algorithm"] == "direct"
+
+
 def test_contention_is_fitted_on_small_counts_and_checked_on_large_ones():
     forecast = report_on(TRPO, amdahl(contention=0.05), cores=16, fit_up_to=4)["forecast"]
     assert forecast["fitted"]["contention"] == pytest.approx(0.05, rel=0.05)
