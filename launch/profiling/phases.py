@@ -65,6 +65,9 @@ class PhaseTimer:
         """
         if size not in self._splits:
             self._splits[size] = _split(function, self._layout, arguments, axes)
+            if self._layout.mesh.is_multi_process:
+                # Ranks finish compiling at different times. The first phase is not to count that.
+                all_reduce_timer(self._layout.mesh, 0)(0)
         stack, variables, phases = self._splits[size]
         known = dict(zip(variables, stack(*arguments), strict=True))
         for phase in phases:

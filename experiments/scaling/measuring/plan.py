@@ -171,5 +171,6 @@ def _synchronous(
         for n in even[-1:]
         if not machine.accelerators
     ]
-    needed = [*shards[:1], *strong, *shards[1:], *copies, *actors]
-    return needed, [*processes, *threads, *weak, *_variants(config, top)]
+    # The first trial of processes checks the forecast, and so is repeated as often as its inputs.
+    needed = [*shards[:1], *strong, *shards[1:], *copies, *processes[:1], *actors]
+    return needed, [*processes[1:], *threads, *weak, *_variants(config, top)]
