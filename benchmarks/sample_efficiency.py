@@ -53,8 +53,8 @@ def main() -> None:
         for env in options.envs:
             runs = results[env] = [pending[env, seed].result() for seed in options.seeds]
             means, last = [run["mean"] for run in runs], statistics.fmean(r["last"] for r in runs)
-            each = ", ".join(f"{mean:.0f}" for mean in means)
-            print(f"{env}: {statistics.fmean(means):.0f} ({each}); last {last:.0f}", flush=True)
+            each = ", ".join(f"{mean:.4g}" for mean in means)
+            print(f"{env}: {statistics.fmean(means):.4g} ({each}); last {last:.4g}", flush=True)
             save(folder / "results.json", results)
 
 
