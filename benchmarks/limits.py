@@ -54,14 +54,14 @@ def raw_speed(config: EnvConfig, seconds: float = 2) -> float:
         return steps / (time.perf_counter() - start)
 
 
-def nature_cnn() -> tuple[int, int]:
+def nature_cnn(width: float = 1.0) -> tuple[int, int]:
     """Operations for one frame: forward, and in a derivative, which skips the first's inputs."""
     side, channels, layers = 84, 4, []
     for features, size, stride in CONVOLUTIONS["nature_cnn"]:
         side = (side - size) // stride + 1
-        layers.append(2 * side**2 * size**2 * channels * features)
-        channels = features
-    forward = sum(layers) + 2 * side**2 * channels * 512
+        layers.append(2 * side**2 * size**2 * channels * round(width * features))
+        channels = round(width * features)
+    forward = sum(layers) + 2 * side**2 * channels * round(width * 512)
     return forward, 2 * forward - layers[0]
 
 

@@ -7,6 +7,7 @@ agent:
   gae_lambda: 0.93
   max_kl: 0.025
   kl_decay: 0.41
+  preconditioner: none
   cg_steps: 5
   # Light damping finds the ball sooner; later it would only fit the batch's noise.
   damping_rise: 1.9
@@ -15,6 +16,7 @@ agent:
 network:
   torso: small_cnn
   hidden: [256]
+  critic_width: 1
 eval:
   every: 750k
   episodes: 4

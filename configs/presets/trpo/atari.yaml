@@ -1,4 +1,4 @@
-# Standard Atari, for comparing with papers: 84 x 84 frames and the Nature CNN.
+# Standard Atari, for comparing with papers: 84 x 84 frames, the Nature CNN and a narrower critic.
 steps: 10M
 env:
   num_envs: 16
@@ -8,7 +8,8 @@ agent:
   max_kl: 0.015
   kl_decay: 0.8
   entropy_bonus: 0.01
-  cg_steps: 8
+  preconditioner: kronecker
+  cg_steps: 3
   critic_epochs: 2
   critic_minibatches: 8
   critic_rate: 2.5e-4
@@ -17,6 +18,7 @@ network:
   torso: nature_cnn
   hidden: [512]
   activation: relu
+  critic_width: 0.5
 eval:
   every: 500k
   greedy: false
