@@ -5,6 +5,7 @@ from .parsing import from_settings, parse_settings
 from .preset_files import describe_presets
 from .resolution import (
     amend,
+    can_change_on_resume,
     completed,
     given_settings,
     older_values,
@@ -26,6 +27,7 @@ __all__ = [
     "Field",
     "RunConfig",
     "amend",
+    "can_change_on_resume",
     "completed",
     "describe_presets",
     "find_algorithm",

@@ -91,13 +91,17 @@ def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
     ) | dict(layer)
 
 
+def can_change_on_resume(key: str) -> bool:
+    return any(fnmatch(key, pattern) for pattern in CHANGEABLE_ON_RESUME)
+
+
 def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
     """The config with which a saved run goes on."""
     before = to_settings(saved)
     after = _over(before, flatten(settings))
     for key, value in after.items():
         value = value if key != "network.module" or isinstance(value, str) else PASSED
-        if value != before.get(key) and not any(fnmatch(key, k) for k in CHANGEABLE_ON_RESUME):
+        if value != before.get(key) and not can_change_on_resume(key):
             raise InputError(
                 f"{key} is {before.get(key)} in this run, and cannot change on resume; only "
                 f"{', '.join(CHANGEABLE_ON_RESUME)} can. Start a new run with --config."
@@ -106,7 +110,7 @@ def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
 
 
 def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The choices without which some of the given settings would silently do nothing."""
+    """The choices without which some of the given settings would do nothing, or be refused."""
     implied = {}
     for key, field in schema(agent).items():
         if key in given and field.setting.implies:

@@ -1,5 +1,6 @@
 """`sweep`: plan the trials, run those that are left, and rank them."""
 
+import contextlib
 import dataclasses
 import itertools
 import statistics
@@ -145,13 +146,14 @@ def _conduct(
     runner, seen = Runner(folder, plan, groups, watch, stop), 0
     wanted = plan.configs if plan.options["search"] == "optuna" else len(points)
     total = round(statistics.fmean(config.steps for config in configs) * wanted * len(plan.seeds))
+    earlier = _stored_configs(plan, folder.trials(plan, points))
     while True:
         folder.write(plan, points)
         trials = folder.trials(plan, points)
         new, seen = trials[seen:], len(trials)
         steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
         watch.expect(steps, total)
-        runner.run(_made_ready(plan, groups, new, watch))
+        runner.run(_made_ready(plan, groups, new, watch, earlier))
         result = rank(folder, plan, trials)
         if trials:
             write_results(folder, result, trials)
@@ -161,7 +163,21 @@ def _conduct(
         points += more
 
 
-def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -> list[Trial]:
+def _stored_configs(plan: Plan, trials: list[Trial]) -> dict[Any, RunConfig]:
+    """For each of the plan's tasks, the config of one trial that has been begun, if any has."""
+    configs = {}
+    for trial in trials:
+        if (task := plan.task(trial.point)) not in configs and trial.folder.config.exists():
+            with contextlib.suppress(
+                InputError
+            ):  # A damaged one is reported as that trial's fault.
+                configs[task] = trial.folder.read_config()
+    return configs
+
+
+def _made_ready(
+    plan: Plan, groups: Groups, trials: list[Trial], watch: Watch, earlier: dict[Any, RunConfig]
+) -> list[Trial]:
     """The trials that have yet to finish, each with a run folder. Failed ones get another try."""
     ready = []
     for _, seeds in itertools.groupby(trials, lambda trial: trial.config):
@@ -171,7 +187,8 @@ def _made_ready(plan: Plan, groups: Groups, trials: list[Trial], watch: Watch) -
                 with trial.folder.locked():
                     trial.forget_failure()
                     if not trial.folder.config.exists():
-                        config = config or plan.config(trial.point, groups)
+                        like = earlier.get(plan.task(trial.point))
+                        config = config or plan.config(trial.point, groups, like)
                         trial.folder.create(dataclasses.replace(config, seed=trial.seed))
                 ready.append(trial)
             except InputError as error:

@@ -9,6 +9,7 @@ from ...configs import (
     DEFAULT_AGENT,
     PASSED,
     RunConfig,
+    can_change_on_resume,
     completed,
     flatten,
     naming,
@@ -16,6 +17,7 @@ from ...configs import (
     parse_settings,
     read_document,
     resolve,
+    to_settings,
 )
 from ...envs import InputError
 from ...launch.cluster import ONLY_FOR, ClusterConfig
@@ -25,6 +27,7 @@ from .axes import Axis, Point, Range
 from .groups import Groups
 from .options import FIELDS, MAX_TRIALS, parse_options
 
+_CHOOSE_PRESET = ("agent.name", "env.name", "env.backend")
 _LAUNCHER = ("cluster.name", *ONLY_FOR)
 CHANGEABLE_ON_RESUME = ("parallel", "width", "devices", *_LAUNCHER)
 
@@ -134,11 +137,20 @@ class Plan(NamedTuple):
         module = self.settings.get("network.module", "")
         return {} if isinstance(module, str) else {"network.module": module}
 
-    def config(self, point: Point, groups: Groups) -> RunConfig:
-        """A point's config, once it is known to build. The cluster is the sweep's alone."""
+    def task(self, point: Point) -> tuple[Any, ...]:
+        """The settings that choose a point's preset."""
+        return tuple((self.settings | point).get(key) for key in _CHOOSE_PRESET)
+
+    def config(self, point: Point, groups: Groups, like: RunConfig | None = None) -> RunConfig:
+        """A point's config, once it is known to build. The cluster is the sweep's alone.
+
+        `like` is the config of an earlier trial of the same task. It stands in for the preset,
+        which may have been retuned since the sweep began.
+        """
         with naming(", ".join(f"{key}={value}" for key, value in point.items()) or None):
             agent = (self.settings | point).get("agent.name", DEFAULT_AGENT)
-            settings = (older_values(agent) if self.older else {}) | self.settings
+            older = older_values(agent) if self.older else {}
+            settings = older | (_tuned_settings(like) if like else {}) | self.settings
             config = resolve(settings | {"devices": 1} | point, preset=self.preset)
             if self.cluster.name != "local":
                 require_other_processes_can_build(config)
@@ -148,3 +160,13 @@ class Plan(NamedTuple):
             # In a vmapped group, the devices share out the trials.
             alone = {"devices": 1} if experiment.can_vmap else {}
             return resolve(own | alone | point, preset=self.preset)
+
+
+def _tuned_settings(trial: RunConfig) -> dict[str, Any]:
+    """Those of a trial's settings that a preset may have given, and that no resume has changed."""
+    never_in_presets = ("seed", "env.kwargs", "network.kwargs", "network.module")
+    return {
+        key: value
+        for key, value in to_settings(trial).items()
+        if not (key.startswith(never_in_presets) or can_change_on_resume(key))
+    }

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import jax
@@ -6,6 +7,7 @@ import pytest
 from running import SMALL, rows_of, untimed
 
 from shoal.agents import ALGORITHMS, a2c
+from shoal.configs import resolution
 from shoal.envs import InputError
 from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
@@ -151,3 +153,15 @@ def test_a_search_runs_in_rounds_on_one_program(tmp_path, monkeypatch):
     result = sweep(**settings, vary=vary, out=tmp_path)
     assert widths == [4] and result.having("finished") == 10
     assert sweep(resume=tmp_path) == result
+
+
+def test_a_preset_that_is_retuned_halfway_does_not_reach_later_trials(tmp_path, monkeypatch):
+    vary = {"agent.learning_rate": [1e-3, 2e-3]}
+    sweep(**QUICK | {"env": "CartPole-v1", "steps": 200}, vary=vary, out=tmp_path)
+    second = tmp_path / "trial-0001"
+    expected = load(second).config
+    shutil.rmtree(second)
+    layer, retuned = resolution.preset_layer, {"agent.gamma": 0.5, "network.critic_width": 0.5}
+    monkeypatch.setattr(resolution, "preset_layer", lambda *names: layer(*names) | retuned)
+    assert sweep(resume=tmp_path, quiet=True).having("finished") == 2
+    assert load(second).config == expected and expected.agent.gamma != 0.5
