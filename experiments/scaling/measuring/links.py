@@ -26,8 +26,8 @@ from ....launch.cluster import (
 from ....launch.profiling import all_reduce_amid_work, all_reduce_timer
 from .pinning import pinned
 
-Algorithm = Literal["direct", "ring", "tree"]
-"""Of an all-reduce. Between CPU processes, Shoal's is direct."""
+AllReduceAlgorithm = Literal["direct", "ring", "tree"]
+"""Between CPU processes, Shoal's is direct."""
 _LARGE = 4_000_000
 
 
@@ -36,20 +36,27 @@ class Link(NamedTuple):
     """Seconds for one message, one way."""
     bandwidth: float
     """Bytes per second."""
-    algorithm: Algorithm = "ring"
+    algorithm: AllReduceAlgorithm = "ring"
     overhead: float = 0.0
-    """Seconds of a shard's own time for each shard that it exchanges with."""
+    """The seconds that an exchange takes longer for each peer after the first."""
 
     def seconds(self, shards: int, count: float, size: float) -> float:
         """For `count` all-reduces of `size` bytes in all."""
-        if self.algorithm == "direct" and shards > 1:
-            exchanges = direct_exchanges(shards, size / max(count, 1))
-            # An exchange is a round trip, as gloo's sender waits to hear from the receiver.
-            each = 2 * self.latency + (shards - 2) * self.overhead
-            sent = (shards - 1) * size * (1 if exchanges == 1 else 2 / shards)
-            return count * exchanges * each + sent / self.bandwidth
-        hops = 2 * (shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards)))
-        return count * hops * self.latency + 2 * (shards - 1) / shards * size / self.bandwidth
+        if shards == 1:
+            return 0.0
+        peers, sent = 1, 2 * (shards - 1) / shards * size
+        if self.algorithm == "direct":
+            peers, exchanges = shards - 1, direct_exchanges(shards, size / max(count, 1))
+            sent = peers * size if exchanges == 1 else sent
+        else:
+            exchanges = 2 * (
+                shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards))
+            )
+        # An exchange is a round trip, as gloo's sender waits to hear that the receiver is ready.
+        first_peer = max(2 * self.latency, self.overhead)
+        return (
+            count * exchanges * (first_peer + (peers - 1) * self.overhead) + sent / self.bandwidth
+        )
 
 
 def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
@@ -67,9 +74,11 @@ def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:
             if any(side.poll() for side in started):
                 raise RunError(f"all-reduces could not be timed: {log.read_text()[-300:]}")
             time.sleep(0.05)
-        small, large, least = json.loads(result.read_text())
-    bandwidth = _LARGE / max(large - small, large / 10, 1e-6)
-    return Link(small / 2, bandwidth, "direct" if processes > 1 else "tree", least)
+        amid_work, large, back_to_back = json.loads(result.read_text())
+    bandwidth = _LARGE / max(large - amid_work, large / 10, 1e-6)
+    if processes == 1:  # Between two shards, a tree has two exchanges.
+        return Link(amid_work / 4, bandwidth, "tree")
+    return Link(amid_work / 2, bandwidth, "direct", overhead=back_to_back)
 
 
 def _be_side(result: Path, membership: Membership) -> None:
@@ -78,11 +87,11 @@ def _be_side(result: Path, membership: Membership) -> None:
         mesh = make_mesh(devices, membership.size)
         group.connect(mesh)
 
-        def back_to_back(size: int, count: int) -> float:
+        def alone(size: int, count: int) -> float:
             timer = all_reduce_timer(mesh, size)
             return statistics.median(timer(count) / count for _ in range(3))
 
-        each = all_reduce_amid_work(mesh), back_to_back(_LARGE, 5), back_to_back(4, 100)
+        each = all_reduce_amid_work(mesh), alone(_LARGE, 5), alone(4, 100)
         if membership.rank == 0:
             result.with_suffix(".partial").write_text(json.dumps(each))
             result.with_suffix(".partial").rename(result)

@@ -171,6 +171,6 @@ def _synchronous(
         for n in even[-1:]
         if not machine.accelerators
     ]
-    # The first trial of processes checks the forecast, and so is repeated as often as its inputs.
+    # One trial of processes checks the forecast, so it is repeated like those that are fitted.
     needed = [*shards[:1], *strong, *shards[1:], *copies, *processes[:1], *actors]
     return needed, [*processes[1:], *threads, *weak, *_variants(config, top)]

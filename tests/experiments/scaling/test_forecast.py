@@ -74,10 +74,10 @@ def test_with_free_links_the_forecast_is_amdahls_law_up_to_one_environment_a_sha
     assert all(check["held_out"] and abs(check["error"]) < 1e-5 for check in forecast["checks"])
 
 
-@pytest.mark.parametrize(("form", "hops"), [("ring", 2 * 127), ("tree", 2 * 7)])
-def test_counted_all_reduces_cost_their_hops_and_bytes(form, hops):
+@pytest.mark.parametrize(("form", "exchanges"), [("ring", 2 * 127), ("tree", 2 * 7)])
+def test_counted_all_reduces_cost_their_round_trips_and_bytes(form, exchanges):
     report = report_on(TRPO, amdahl(), latency="100us", bandwidth="8Mbit", all_reduce=form)
-    seconds = 30 * hops * 1e-4 + 2 * 127 / 128
+    seconds = 30 * exchanges * 2e-4 + 2 * 127 / 128
     assert curve(report, "growing_batch")[128] == pytest.approx(128 / (1 + seconds))
     assert report["forecast"]["limits"][0]["growing_batch"] == "communication"
 
@@ -114,8 +114,9 @@ def test_a_machine_that_slows_down_steadily_changes_no_speed_up():
         samples.setdefault(trial, []).append(sample)
     found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
     report = make_report(experiment, machine, found, Options.parse({}))
-    (check,) = report["forecast"]["checks"]
-    assert (check["measured"], check["forecast"]) == pytest.approx((1 / 0.55, 1 / 0.55))
+    checks = {c["flags"]: (c["measured"], c["forecast"]) for c in report["forecast"]["checks"]}
+    expected = pytest.approx((1 / 0.55, 1 / 0.55))
+    assert checks == {"--devices=2": expected, "--processes=2": expected}
     band = report["forecast"]["curves"]["rollouts_and_update"]
     assert band["low"][1] == pytest.approx(band["high"][1])
 
