@@ -20,7 +20,7 @@ from .parts.networks.torsos import Network
 
 CHEAPER = {
     "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
-    "critic": "--agent.critic_epochs",
+    "critic": "--agent.critic_epochs or --network.critic_width",
     "line_search": "--agent.max_backtracks",
 }
 """The flags whose lowering makes a phase cheaper, for the advice of `shoal scale`."""

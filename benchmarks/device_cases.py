@@ -107,6 +107,7 @@ def cnn_update(frames: str, dtype: str = "float32") -> dict[str, Any]:
 
     forward, derivative = nature_cnn()
     trials = min(int(diagnostics["backtracks"]), h.max_backtracks) + 1
+    # The work on Kronecker factors is not counted.
     critic = nature_cnn(config.network.critic_width)
     per_frame = forward + derivative + trials * forward + critic[0] + h.critic_epochs * sum(critic)
     per_frame += int(diagnostics["cg_steps"]) * 2 * derivative / h.fisher_stride

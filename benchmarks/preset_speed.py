@@ -11,7 +11,7 @@ from harness import SHOAL, metrics, save
 
 
 def speed(shoal: str, flags: list[str], updates: int) -> float:
-    """Over the rollouts and updates that follow the first. The task must run on the host."""
+    """Steps per second of rollouts and updates, without the first. Not for gymnax tasks."""
     with tempfile.TemporaryDirectory() as run:
         command = [shoal, "train", *flags, "--eval.every=0", f"--out={run}", "--quiet"]
         with subprocess.Popen(command) as child:

@@ -17,5 +17,5 @@ class Setting:
     """The value that a run had if it was stored before this setting existed. It is needed only
     where that differs from the default, or from a preset's value."""
     implies: tuple[str, Any] | None = None
-    """Another setting of the same section, and the value without which this one has no effect.
+    """Another setting of the same section, and the value without which this one cannot work.
     A user who gives this setting, and not the other, gets that value whatever the preset says."""

@@ -6,7 +6,6 @@ from .collectives import (
     all_gather,
     all_mean,
     all_sum,
-    direct_all_reduce,
     direct_exchanges,
     varying,
 )
@@ -32,7 +31,6 @@ __all__ = [
     "all_mean",
     "all_sum",
     "conjugate_gradient",
-    "direct_all_reduce",
     "direct_exchanges",
     "env_keys",
     "fisher_vector_product",

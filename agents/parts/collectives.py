@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 Tree = TypeVar("Tree")
-_ONE_EXCHANGE_BYTES = 2**18  # About what a fast network carries in the time of a round trip.
+# A direct sum takes one exchange while shards x bytes is at most this. Above it, the extra bytes
+# cost a fast network more than a second round trip does.
+_ONE_EXCHANGE_BYTES = 2**18
 
 
 class DirectAxis(str):
@@ -38,14 +40,14 @@ def all_gather(array: jax.Array, axis_name: str) -> jax.Array:
 def direct_all_reduce(vector: jax.Array, axis_name: str) -> jax.Array:
     """A sum in one or two exchanges, in each of which every shard sends to all the others at once.
 
-    A short vector goes whole to every shard. Of a long one, each shard first adds up one slice,
-    so that no more bytes are sent than in a ring.
+    A short vector goes whole to every shard. A long one takes a reduce-scatter and then an
+    all-gather, which send no more bytes than a ring does.
     """
     shards = jax.lax.axis_size(axis_name)
     if direct_exchanges(shards, vector.nbytes) == 1:
-        return _direct_all_gather(vector, axis_name).sum(axis=0)
+        return _direct_all_gather(vector, axis_name).sum(axis=0, dtype=vector.dtype)
     slices = jnp.pad(vector, (0, -len(vector) % shards)).reshape(shards, -1)
-    own_slice = jax.lax.all_to_all(slices, axis_name, 0, 0).sum(axis=0)
+    own_slice = jax.lax.all_to_all(slices, axis_name, 0, 0).sum(axis=0, dtype=vector.dtype)
     return _direct_all_gather(own_slice, axis_name).ravel()[: len(vector)]
 
 

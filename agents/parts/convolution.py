@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
-# For a filter of so many taps, the outputs in one of Winograd's tiles. Larger tiles lose precision.
+# Maps a filter's taps to the outputs in one of Winograd's tiles. Larger tiles lose precision.
 _OUTPUTS_PER_TILE = {2: 3, 3: 4}
 
 
@@ -66,31 +66,32 @@ def by_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def by_winograd(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """Winograd's minimal filtering down the image (Lavin and Gray 2016, arXiv:1509.09308).
+    """Winograd's minimal filtering along the height (Lavin and Gray 2016, arXiv:1509.09308).
 
-    Seen in bands of `stride` lines, the kernel is a filter of 2 or 3 taps. A tile of m outputs then
-    takes m + taps - 1 products, where the plain form takes m * taps. Each product is a convolution
-    across a band, by patches. Filtering across in the same way costs more in sums than it saves.
+    A band of `stride` lines of pixels counts as one element, so the kernel has 2 or 3 vertical
+    taps. A tile of m outputs then takes m + taps - 1 products, where the plain form takes m * taps.
+    Each product convolves a band along its width, by patches. Using Winograd's form along the width
+    too costs more in additions than it saves.
     """
     rows, height, width, channels = images.shape
     taps, tall = len(kernel) // stride, (height - len(kernel)) // stride + 1
     per_tile = _OUTPUTS_PER_TILE[taps]
     tiles = math.ceil(tall / per_tile)
-    for_inputs, for_kernel, for_outputs = _winograd_matrices(per_tile, taps)
+    input_transform, kernel_transform, output_transform = _winograd_matrices(per_tile, taps)
 
     lines = (tiles * per_tile + taps - 1) * stride
     images = jnp.pad(images[:, :lines], ((0, 0), (0, max(lines - height, 0)), (0, 0), (0, 0)))
     bands = images.reshape(rows, -1, stride, width, channels)
-    nth_band_of_each_tile = [bands[:, n::per_tile][:, :tiles] for n in range(len(for_inputs))]
+    nth_band_of_each_tile = [bands[:, n::per_tile][:, :tiles] for n in range(len(input_transform))]
     products = [
         by_patches(band.reshape(rows, -1, width, channels), weights, stride)
         for band, weights in zip(
-            _combine(for_inputs, nth_band_of_each_tile),
-            _combine(for_kernel, jnp.split(kernel, taps)),
+            _combine(input_transform, nth_band_of_each_tile),
+            _combine(kernel_transform, jnp.split(kernel, taps)),
             strict=True,
         )
     ]
-    outputs = jnp.stack(_combine(for_outputs, products), axis=2)
+    outputs = jnp.stack(_combine(output_transform, products), axis=2)
     return outputs.reshape(rows, tiles * per_tile, *outputs.shape[3:])[:, :tall]
 
 
@@ -103,7 +104,7 @@ def _winograd_pays(images: jax.Array, kernel: jax.Array, stride: int) -> bool:
 
 
 def _winograd_matrices(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The paper's B', G and A', by Toom and Cook's construction.
+    """The transforms of a tile's inputs, the kernel and the outputs, by Toom and Cook's method.
 
     Two polynomials are multiplied by evaluating both at a few points, infinity among them, and
     interpolating the products. A filter is the transpose of that.

@@ -66,7 +66,7 @@ class PhaseTimer:
         if size not in self._splits:
             self._splits[size] = _split(function, self._layout, arguments, axes)
             if self._layout.mesh.is_multi_process:
-                # Ranks finish compiling at different times. The first phase is not to count that.
+                # A barrier, so that the first phase's time has no wait for other ranks to compile.
                 all_reduce_timer(self._layout.mesh, 0)(0)
         stack, variables, phases = self._splits[size]
         known = dict(zip(variables, stack(*arguments), strict=True))

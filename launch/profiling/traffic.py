@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from ...agents import Agent, Diagnostics
-from ...agents.parts import direct_all_reduce
 
 _ALL_REDUCES = ("psum", "pmax", "pmin")
+_DIRECT_ALL_REDUCE = "direct_all_reduce"  # A jitted function, which a trace shows by its name.
 
 
 class Traffic(NamedTuple):
@@ -53,7 +53,7 @@ def traffic_of(equations: list[JaxprEqn], passes: Mapping[str, Any], scope: str 
     """`passes` has, for each outermost scope, how often the `while_loop` in it runs."""
     count, size = 0, 0.0
     for equation in equations:
-        is_direct = equation.params.get("name") == direct_all_reduce.__name__
+        is_direct = equation.params.get("name") == _DIRECT_ALL_REDUCE
         if is_direct or equation.primitive.name.startswith(_ALL_REDUCES):
             arrays: list[Any] = [variable.aval for variable in equation.invars]
             count += 1

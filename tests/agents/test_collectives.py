@@ -33,7 +33,7 @@ def test_a_direct_sum_is_the_plain_one_and_alike_on_every_shard(shards, length, 
     assert traffic_of(traced.jaxpr.eqns, {}) == (1, 4 * length)
 
 
-def test_a_direct_sum_of_integers_is_exact():
+def test_a_direct_sum_of_integers_is_exact_and_keeps_their_type(x64):
     values = np.array([[2**31 - 2, -(2**31)], [1, 0]], np.int32)
     sums = on_shards(lambda own: all_sum(own, DirectAxis("shards")), 2)(values)
     assert sums.dtype == jnp.int32 and sums.tolist() == [[2**31 - 1, -(2**31)]] * 2

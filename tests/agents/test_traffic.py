@@ -36,7 +36,7 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
         assert logged["all_reduces"] == 4 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
 
 
-def test_the_cluster_preset_cannot_take_more_than_10_round_trips():
+def test_the_cluster_preset_cannot_take_more_than_10_all_reduces():
     h = resolve({"env": "CartPole-v1"}, preset="cluster").agent
     rounds = math.ceil((h.max_backtracks + 1) / h.lengths_at_once)
     assert h.critic_method == "gauss_newton" and 4 + h.cg_steps + rounds <= 10

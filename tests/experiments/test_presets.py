@@ -1,5 +1,6 @@
 """Every preset builds its agent, and the quick ones learn."""
 
+import flax.linen as nn
 import pytest
 
 from shoal.configs import resolve
@@ -52,15 +53,7 @@ def test_a_preset_does_not_turn_off_what_the_user_has_tuned(given, method):
     assert resolve({"env": "Hopper-v5", "agent": given}).agent.critic_method == method
 
 
-@pytest.mark.parametrize(
-    ("given", "width"),
-    [
-        ({}, 0.5),
-        ({"torso": "resnet"}, 1),
-        ({"hidden": [256]}, 1),
-        ({"module": "flax.linen:Dense"}, 1),
-        ({"torso": "resnet", "critic_width": 0.25}, 0.25),
-    ],
-)
-def test_layers_that_the_user_chose_are_the_critics_too(given, width):
-    assert resolve({"env": "Breakout-v5", "network": given}).network.critic_width == width
+@pytest.mark.parametrize("module", ["my_file:MyNet", nn.Dense(7)])
+def test_a_presets_narrow_critic_gives_way_to_a_users_module(module):
+    assert resolve({"env": "Breakout-v5"}).network.critic_width == 0.5
+    assert resolve({"env": "Breakout-v5", "network": module}).network.critic_width == 1

@@ -22,8 +22,6 @@ CONVOLUTIONS = {
 }
 # The features of each stage of IMPALA's deep network (Espeholt et al. 2018, figure 3).
 _RESNET_STAGES = (16, 32, 32)
-# A user who chooses the layers gets them in both networks, though a preset narrows its own critic.
-_ALIKE = ("critic_width", 1.0)
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,12 @@ class NetworkConfig:
         Literal["auto", "mlp", "tiny_cnn", "small_cnn", "a3c_cnn", "nature_cnn", "resnet"],
         Setting(
             "Which convolutional layers come first, if any; auto chooses by the "
-            "observation's shape.",
-            implies=_ALIKE,
+            "observation's shape."
         ),
     ] = "auto"
     hidden: Annotated[
         tuple[int, ...],
-        Setting("The widths of the hidden dense layers, such as [64,64].", 1, implies=_ALIKE),
+        Setting("The widths of the hidden dense layers, such as [64,64].", at_least=1),
     ] = (64, 64)
     activation: Annotated[
         Literal["tanh", "relu"],
@@ -66,7 +63,10 @@ class NetworkConfig:
     ] = "float32"
     module: Annotated[
         Any,
-        Setting("Use your own Flax module as the torso, named as my_file:MyNet.", implies=_ALIKE),
+        Setting(
+            "Use your own Flax module as the torso, named as my_file:MyNet.",
+            implies=("critic_width", 1.0),
+        ),
     ] = "none"
     """In a config its import path; for an agent's `make`, the module itself."""
     kwargs: Annotated[
@@ -76,8 +76,8 @@ class NetworkConfig:
     critic_width: Annotated[
         float,
         Setting(
-            "The width of each layer of the critic's torso, as a share of the policy's. It needs a "
-            "built-in torso that the two do not share.",
+            "Multiply the width of each layer of the critic's torso by this. The critic must have "
+            "a built-in torso of its own.",
             above=0,
             at_most=16,
             in_older_runs=1.0,

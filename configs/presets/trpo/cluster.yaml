@@ -1,4 +1,4 @@
-# mujoco for up to 16 machines: no update can take more than 10 round trips.
+# mujoco for up to 16 machines: no update can take more than 10 all-reduces.
 extends: mujoco
 env:
   num_envs: 16

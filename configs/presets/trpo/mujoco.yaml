@@ -1,4 +1,4 @@
-# MuJoCo: 64 x 64 tanh networks, and a preconditioned solve for both. An update takes 10 round trips.
+# MuJoCo: 64 x 64 tanh networks, and a preconditioned solve for both. An update has 10 all-reduces.
 steps: 1M
 env:
   num_envs: 8
