@@ -87,13 +87,15 @@ def update(
     trajectory: Trajectory,
     key: jax.Array,
     axis_name: str | None = None,
+    *,
+    fixed_length: bool = False,
 ) -> tuple[AgentState, Diagnostics]:
     """One PPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
     with jax.named_scope("advantages"):
         statistics, work = prepare(model, state, trajectory, key, axis_name)
     state = state._replace(statistics=statistics)
     with jax.named_scope("gradient"):
-        state, diagnostics = optimize(model.bind(state, axis_name), state, work)
+        state, diagnostics = optimize(model.bind(state, axis_name), state, work, fixed_length)
     statistics, last = finish(model, state, work, axis_name)
     state = state._replace(statistics=statistics, version=state.version + 1)
     return state, diagnostics | last | {"learning_rate": descent.learning_rate(state)}
@@ -176,8 +178,13 @@ def minibatch_gradient(
     return direction, means, (h.stop_kl > 0) & (means["kl"] > h.stop_kl)
 
 
-def optimize(net: Model, state: AgentState, work: Work) -> tuple[AgentState, Diagnostics]:
+def optimize(
+    net: Model, state: AgentState, work: Work, fixed_length: bool = False
+) -> tuple[AgentState, Diagnostics]:
     """Take a step on each minibatch, until the KL passes `stop_kl`.
+
+    With `fixed_length`, any later minibatches are still computed, and are then ignored. The result
+    is the same, and a GPU need not report to the host after each one whether to go on.
 
     Diagnostics are means over the last epoch's worth of minibatches, each before its step.
     """
@@ -188,18 +195,24 @@ def optimize(net: Model, state: AgentState, work: Work) -> tuple[AgentState, Dia
         _, _, steps, stopped = loop
         return (steps < len(rows)) & ~stopped
 
-    def step(loop: tuple[Any, ...]) -> tuple[Any, ...]:
-        before, history, steps, _ = loop
-        direction, means, stop = minibatch_gradient(net, before, work, steps)
+    def step(index: jax.Array, loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        before, history, steps, stopped = loop
+        direction, means, stop = minibatch_gradient(net, before, work, index)
         stepped, means["gradient_norm"] = descent.apply(before, direction)
-        history = {name: history[name].at[steps % h.minibatches].set(means[name]) for name in means}
-        return optax.tree.where(stop, before, stepped), history, steps + 1, stop
+        is_slot = (jnp.arange(h.minibatches) == index % h.minibatches) & ~stopped
+        history = {name: jnp.where(is_slot, means[name], history[name]) for name in means}
+        stop |= stopped
+        return optax.tree.where(stop, before, stepped), history, steps + ~stopped, stop
 
     names = [*jax.eval_shape(lambda: losses(state, old, batch.value, batch, old))[1]]
     blank = jnp.zeros_like(optax.tree.sum(state.params), shape=h.minibatches)
     history = dict.fromkeys([*names, "gradient_norm"], blank)
     start = (state, history, blank[0].astype(int), blank[0] > 0)
-    state, history, steps, stopped = jax.lax.while_loop(unfinished, step, start)
+    if fixed_length:
+        end = jax.lax.fori_loop(0, len(rows), step, start)
+    else:
+        end = jax.lax.while_loop(unfinished, lambda loop: step(loop[2], loop), start)
+    state, history, steps, stopped = end
     seen = jnp.minimum(steps, h.minibatches)
     means = {name: values.sum() / seen for name, values in history.items()}
     return state, means | {"gradient_steps": steps - stopped}
@@ -267,7 +280,7 @@ def make(
     return Agent(
         init,
         model.act,
-        functools.partial(update, model),
+        functools.partial(update, model, fixed_length=h.stop_kl == 0),
         model.initial_carry,
         phases,
         last_return=return_carrier(h),

@@ -8,11 +8,16 @@ import jax
 import jax.numpy as jnp
 
 from .collectives import varying
+from .platforms import traced_platform
 
 
 def default_chunk_size(row_size: int) -> int:
-    """Rows per chunk for inputs of `row_size` numbers: small enough for a CPU's cache."""
-    numbers, most = (2**19, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**17)
+    """Rows per chunk for inputs of `row_size` numbers: few enough for a CPU's cache, or for a GPU.
+
+    A size has to be chosen while tracing, so a plain `jit` is taken to be for the default device.
+    """
+    platform = traced_platform() or jax.default_backend()
+    numbers, most = (2**19, 2**12) if platform == "cpu" else (2**26, 2**17)
     return min(most, 2 ** int(math.log2(max(numbers // row_size, 32))))
 
 

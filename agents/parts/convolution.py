@@ -5,10 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import cast
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
+
+from .platforms import by_platform
 
 # Maps a filter's taps to the outputs in one of Winograd's tiles. Larger tiles lose precision.
 _OUTPUTS_PER_TILE = {2: 3, 3: 4}
@@ -16,23 +19,16 @@ _OUTPUTS_PER_TILE = {2: 3, 3: 4}
 
 def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolve [row, height, width, in] images with a [size, size, in, out] kernel, unpadded."""
-    if jax.default_backend() != "cpu":
-        return native(images, kernel, stride)
     form = by_winograd if _winograd_pays(images, kernel, stride) else by_patches
-    return form(images, kernel, stride)
+    on_cpu, elsewhere = (functools.partial(each, stride=stride) for each in (form, native))
+    return by_platform(images, kernel, cpu=on_cpu, default=elsewhere)
 
 
 def max_pool(images: jax.Array) -> jax.Array:
-    """The maximum of 3 x 3 windows at a stride of 2, padded as "SAME" does.
-
-    Made of slices, as `reduce_window` has a slow gradient on CPUs and no tangent in float64.
-    """
-    sides = [(extent % 2, 1) for extent in images.shape[1:3]]
-    x = jnp.pad(images, ((0, 0), *sides, (0, 0)), constant_values=-jnp.inf)
-    for axis in (1, 2):
-        shifted = [jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3)]
-        x = functools.reduce(jnp.maximum, shifted)
-    return x
+    """The maximum of 3 x 3 windows at a stride of 2, padded as "SAME" does."""
+    if images.dtype == np.float64:  # `reduce_window` has no tangent in float64.
+        return _pool_by_slices(images)
+    return by_platform(images, cpu=_pool_by_slices, default=_native_pool)
 
 
 def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -93,6 +89,20 @@ def by_winograd(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     ]
     outputs = jnp.stack(_combine(output_transform, products), axis=2)
     return outputs.reshape(rows, tiles * per_tile, *outputs.shape[3:])[:, :tall]
+
+
+def _native_pool(images: jax.Array) -> jax.Array:
+    return nn.max_pool(images, (3, 3), (2, 2), "SAME")
+
+
+def _pool_by_slices(images: jax.Array) -> jax.Array:
+    """`reduce_window` has a slow gradient on CPUs."""
+    sides = [(extent % 2, 1) for extent in images.shape[1:3]]
+    x = jnp.pad(images, ((0, 0), *sides, (0, 0)), constant_values=-jnp.inf)
+    for axis in (1, 2):
+        shifted = [jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3)]
+        x = functools.reduce(jnp.maximum, shifted)
+    return x
 
 
 def _winograd_pays(images: jax.Array, kernel: jax.Array, stride: int) -> bool:

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, varying
 from .networks.layers import Layer, layer_signals, leaf_name
+from .platforms import by_platform
 
 MAX_WIDTH = 640
 """The widest factor that is kept whole. It is enough for the Nature CNN's convolutions."""
@@ -165,7 +166,7 @@ def _inverse(factor: Any, damping: jax.Array) -> Callable[[jax.Array], jax.Array
         return lambda m: m / diagonal[:, None] - u[:, None] * _product(v[None], m)
     damped = factor + damping * jnp.eye(len(factor), dtype=factor.dtype)
     # On a CPU, batched factorisations can deadlock XLA's threads (jax 0.10).
-    inverse = jax.lax.platform_dependent(damped, cpu=sequential_vmap(_invert), default=_invert)
+    inverse = by_platform(damped, cpu=sequential_vmap(_invert), default=_invert)
     return lambda matrix: _product(inverse, matrix)
 
 

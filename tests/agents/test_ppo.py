@@ -85,6 +85,16 @@ def test_no_step_is_taken_past_the_stop_and_the_penalty_sees_the_final_kl():
         assert 0.01 < kl == pytest.approx(float(diagnostics["kl"]), rel=1e-4)
 
 
+def test_a_loop_of_fixed_length_stops_where_one_that_ends_early_does(x64):
+    settings = {"epochs": 5, "minibatches": 2, "learning_rate": 0.02}
+    fixed, state = small_agent(name="ppo", **PLAIN, **settings)
+    early, _ = small_agent(name="ppo", **PLAIN, **settings, stop_kl=1.0)
+    arguments = retuned(state, stop_kl=0.01), uneven_trajectory(fixed, state), KEY
+    results = [jax.jit(agent.update)(*arguments) for agent in (fixed, early)]
+    assert 0 < results[0][1]["gradient_steps"] < 9
+    assert_close(*results, 1e-12)
+
+
 def test_the_kl_weight_adapts_until_the_kl_is_near_its_target():
     agent, state, update, _ = full_batch_steps()
     state, kls = retuned(state, target_kl=1e-4, learning_rate=1e-3), []

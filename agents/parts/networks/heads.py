@@ -10,6 +10,7 @@ import numpy as np
 
 from ....envs import Box, Discrete, MultiDiscrete, Space
 from ..distributions import MASKED, Categorical, Distribution, Gaussian, MultiCategorical, masked
+from ..platforms import by_platform
 from .recurrence import Recurrent
 from .torsos import NetworkConfig, features_of
 
@@ -54,8 +55,9 @@ def _head(size: int, gain: float) -> nn.Dense:
 
 
 def _narrow_product(features: jax.Array, kernel: jax.Array, *_: Any, **options: Any) -> jax.Array:
-    """With the kernel transposed, its gradient has the long side last, which is quicker."""
-    return jnp.inner(features, jax.lax.optimization_barrier(kernel.T), **options)
+    """On a CPU, the kernel's gradient is quicker if the kernel is kept transposed."""
+    transposed = by_platform(kernel.T, cpu=jax.lax.optimization_barrier, default=lambda same: same)
+    return jnp.inner(features, transposed, **options)
 
 
 def _features(torso: nn.Module, inputs: Any) -> tuple[jax.Array, Any]:
