@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ..agents import ALGORITHMS
-from ..envs import InputError
+from ..envs import DEVICE_BACKENDS, InputError
 from ..launch.cluster import ONLY_FOR
 from .run_config import RunConfig
 
@@ -114,8 +114,8 @@ def _check_placement(config: RunConfig) -> None:
             "device. Change either."
         )
     keys = [key for key in _changed(config, "actors") if key != "actors.lag"]
-    if keys and config.env.backend == "gymnax":
+    if keys and config.env.backend in DEVICE_BACKENDS:
         raise InputError(
-            f"{keys[0]} does not apply to gymnax, which runs on the learner's devices. "
-            "Leave it out, or choose another --env.backend."
+            f"{keys[0]} does not apply to {config.env.name}, which runs on the learner's "
+            "devices. Leave it out, or choose another --env.backend."
         )

@@ -1,12 +1,14 @@
 from .checking import Checker
-from .errors import ERROR_PREFIX, InputError, RunError, describe, require_finite
+from .errors import ERROR_PREFIX, InputError, RunError, describe, require_finite, warn_once
 from .hangs import HangDetector
 from .interface import DeviceEnv, Env, EnvBatch, EnvConfig, HostEnv, TimeStep
+from .jax_env import JaxEnv, with_episode_boundaries
 from .processes import THREAD_LIMITS, die_with_parent, survive_closed_output
 from .random_keys import as_numbers, is_key
 from .registry import (
     ATARI_SETTINGS,
     BACKENDS,
+    DEVICE_BACKENDS,
     find_env,
     make_env,
     other_processes_find,
@@ -32,6 +34,7 @@ __all__ = [
     "ACTION_MASK",
     "ATARI_SETTINGS",
     "BACKENDS",
+    "DEVICE_BACKENDS",
     "ERROR_PREFIX",
     "THREAD_LIMITS",
     "Box",
@@ -44,6 +47,7 @@ __all__ = [
     "HangDetector",
     "HostEnv",
     "InputError",
+    "JaxEnv",
     "MultiDiscrete",
     "Observations",
     "RunError",
@@ -66,4 +70,6 @@ __all__ = [
     "require_finite",
     "runnable_env_names",
     "survive_closed_output",
+    "warn_once",
+    "with_episode_boundaries",
 ]

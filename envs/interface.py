@@ -8,7 +8,7 @@ from .hangs import HangDetector
 from .settings import Setting
 from .spaces import Observations, Space
 
-Backend = Literal["auto", "gymnax", "envpool", "gymnasium"]
+Backend = Literal["auto", "gymnax", "envpool", "gymnasium", "brax", "jax"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,11 @@ class EnvConfig:
 
     name: Annotated[str, Setting("The environment; see `shoal list envs`.")]
     backend: Annotated[
-        Backend, Setting("The library in which env.name is looked up; auto tries each in turn.")
+        Backend,
+        Setting(
+            "The library in which env.name is looked up; auto tries each in turn, and jax means "
+            "your own JaxEnv."
+        ),
     ] = "auto"
     num_envs: Annotated[
         int,

@@ -12,3 +12,8 @@ def is_key(leaf: Any) -> bool:
 
 def as_numbers(leaf: Any) -> Any:
     return jax.random.key_data(leaf) if is_key(leaf) else leaf
+
+
+def as_typed_key(key: jax.Array) -> jax.Array:
+    """An environment that keeps a key in its state needs one kind, from every caller."""
+    return key if is_key(key) else jax.random.wrap_key_data(key)

@@ -15,7 +15,9 @@ from .errors import InputError, RunError, UnknownKeyword, describe, warn_once
 from .interface import Backend, Env, EnvConfig
 from .spaces import Box, parts
 
-BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium")
+BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium", "brax")
+"""Those that have lists of names, in the order in which a name is looked up."""
+DEVICE_BACKENDS: tuple[Backend, ...] = ("gymnax", "brax", "jax")
 ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
 _SUSPICIOUS_BOUND = 1e9
 _say_once = functools.cache(logging.getLogger("shoal").info)
@@ -41,12 +43,13 @@ def runnable_env_names(backend: Backend) -> list[str]:
 
 
 def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
-    """The back end that has an environment, and its kind: atari, mujoco, minatar or classic.
+    """The back end that has an environment, and its kind: atari, mujoco, minatar, brax or classic.
 
-    `my_module:MyEnv-v0` first imports `my_module`, which registers the environment.
+    `my_module:MyEnv-v0` first imports `my_module`, which registers the environment or
+    has a `JaxEnv` of that name.
     """
     module, _, task = name.rpartition(":")
-    backends = BACKENDS if backend == "auto" else (backend,)
+    backends = BACKENDS if backend == "auto" else () if backend == "jax" else (backend,)
     if module:
         try:
             importlib.import_module(module)
@@ -56,9 +59,17 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
                 "The module must be installed or in the current folder, and must import cleanly."
             ) from error
         backends = _backends_of_users_task(task) if backend == "auto" else backends
+    is_own = backend in ("auto", "jax") and _adapter("jax").has(name)
     for candidate in backends:
-        if task in env_names(candidate):
+        if task in env_names(candidate) and not (is_own and _adapter(candidate).is_built_in(task)):
             return candidate, _adapter(candidate).kind(task)
+    if is_own:
+        return "jax", "classic"
+    if backend == "jax":
+        raise InputError(
+            f"--env.backend=jax needs the import path of a JaxEnv, such as my_file:my_env, and "
+            f"there is none at {name!r}."
+        )
     if others := [other for other in BACKENDS if task in env_names(other)]:
         raise InputError(
             f"{backend} has no environment {task!r}, but {others[0]} has. "
@@ -74,8 +85,9 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
 def _backends_of_users_task(task: str) -> tuple[Backend, ...]:
     """In an order in which a built-in task cannot hide the user's task of the same name."""
     if _adapter("gymnasium").is_built_in(task) and not _adapter("gymnax").is_built_in(task):
-        return ("gymnax", "gymnasium")
-    return ("gymnasium", "gymnax")  # Only Gymnasium lets a built-in name be registered again.
+        return ("gymnax", "gymnasium", "brax")
+    # Only Gymnasium lets a built-in name be registered again.
+    return ("gymnasium", "gymnax", "brax")
 
 
 def other_processes_find(config: EnvConfig) -> bool:
@@ -99,7 +111,7 @@ def make_env(config: EnvConfig) -> Env:
             f"env.action_mask applies only to Gymnasium, and {config.name} is {backend}'s. Use "
             '--env.backend=gymnasium, or put the mask in a dict observation as "action_mask".'
         )
-    task = config.name.rpartition(":")[2]
+    task = config.name if backend == "jax" else config.name.rpartition(":")[2]
     try:
         env = _adapter(backend).make(dataclasses.replace(config, name=task))
     except UnknownKeyword as unknown:

@@ -123,7 +123,7 @@ def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
     "module",
     [
         *("agents.trpo", "agents.parts.conjugate_gradient", "agents.parts.fisher"),
-        "agents.parts.kronecker",
+        *("agents.parts.kronecker", "envs.jax_env"),
         *("launch.trainer", "launch.rollouts.collector"),
     ],
 )

@@ -11,8 +11,9 @@ import numpy as np
 from ..checking import Checker
 from ..errors import UnknownKeyword
 from ..interface import DeviceEnv, EnvConfig, TimeStep
-from ..random_keys import is_key
-from ..spaces import Space, as_env_action, from_zero, map_parts, parts
+from ..jax_env import strongly_typed, trace_once, traced_observation
+from ..random_keys import as_typed_key
+from ..spaces import as_env_action, map_parts, parts
 from .deferred_import import deferring
 from .gymnax_frames import painter
 from .space_conversion import convert_spaces
@@ -60,23 +61,16 @@ def make(config: EnvConfig) -> DeviceEnv:
     checker = Checker(config.name)
 
     def observe(observation: Any, call: str = "step_env") -> Any:
-        def conform(space: Space, part: Any) -> jax.Array:
-            part = jnp.asarray(part, space.dtype)
-            checker.require_shape(call, space, part.shape, "observation")
-            return from_zero(space, part.reshape(space.shape))
-
-        return map_parts(conform, observations, observation)
+        return traced_observation(checker, call, observations, observation)
 
     def reset(key: jax.Array) -> tuple[_State, Any]:
-        observation, inner = env.reset(_typed(key), params)
-        # Weak types would change at the first step, and the program would compile twice.
-        inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), inner)
+        observation, inner = env.reset(as_typed_key(key), params)
         observation = observe(observation, "reset_env")
-        return _State(inner, observation, jnp.array(False)), observation
+        return _State(strongly_typed(inner), observation, jnp.array(False)), observation
 
     def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
         observation, inner, reward, terminated, truncated, info = env.step(
-            _typed(key), state.inner, as_env_action(actions, action), params
+            as_typed_key(key), state.inner, as_env_action(actions, action), params
         )
         # gymnax resets within the step that ends an episode. Its new state is held for one
         # step, so that the last observation has a row of its own, as on the other back ends.
@@ -94,21 +88,16 @@ def make(config: EnvConfig) -> DeviceEnv:
             TimeStep(seen, reward, terminated, truncated, valid, reward, done),
         )
 
-    # Tracing now makes a faulty environment fail before a run starts.
-    key, action = np.zeros(2, np.uint32), np.zeros(actions.shape, actions.dtype)
-    jax.eval_shape(lambda key, action: step(reset(key)[0], action, key), key, action)
-    if any(part.dtype.kind in "iu" for part in parts(observations)):
-        first = jax.device_get(jax.jit(lambda key: env.reset(_typed(key), params)[0])(key))
-        by_key = map_parts(lambda _, part: part, observations, first)
-        checker.observation("reset_env", observations, by_key)
     paint = painter(env, params)
     render = paint and (lambda state: paint(state.inner, state.observation))
-    return DeviceEnv(config.name, observations, actions, reset, step, render)
-
-
-def _typed(key: jax.Array) -> jax.Array:
-    """An environment that keeps a key in its state needs one kind, from every caller."""
-    return key if is_key(key) else jax.random.wrap_key_data(key)
+    built = DeviceEnv(config.name, observations, actions, reset, step, render)
+    trace_once(built)
+    if any(part.dtype.kind in "iu" for part in parts(observations)):
+        first_observation = jax.jit(lambda key: env.reset(as_typed_key(key), params)[0])
+        first = jax.device_get(first_observation(np.zeros(2, np.uint32)))
+        by_key = map_parts(lambda _, part: part, observations, first)
+        checker.observation("reset_env", observations, by_key)
+    return built
 
 
 def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:

@@ -50,6 +50,8 @@ def values(name, config, lag, observations, **settings):
 
 
 def probe(task, backend):
+    if backend == "jax":
+        return EnvConfig(f"jax_probes:{task}")
     return EnvConfig(f"device_probes:{task}-device" if backend == "gymnax" else f"probes:{task}-v0")
 
 
@@ -61,6 +63,18 @@ def test_a_time_limit_is_not_a_terminal_state(name, backend, lag):
         config, observation = EnvConfig("CartPole-v1", "envpool", max_episode_steps=5), [0.0] * 4
         error = 0.05  # The critic never trains on last observations, so it has to guess theirs.
     np.testing.assert_allclose(values(name, config, lag, [observation]), 1 / (1 - 0.9), rtol=error)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["trpo", "ppo"])
+@pytest.mark.parametrize("backend", ["jax", "brax"])
+def test_nor_is_it_in_an_environment_that_shoal_resets(name, backend):
+    """Brax's pendulum pays 1 for each step. With steps of 0.02 s, it cannot fall in 3 of them."""
+    config, observation, error = probe("Endless", backend), [1.0], 0.02
+    if backend == "brax":
+        config = EnvConfig("inverted_pendulum", max_episode_steps=3, kwargs={"n_frames": 1})
+        observation, error = [0.0] * 4, 0.05
+    np.testing.assert_allclose(values(name, config, 0, [observation]), 1 / (1 - 0.9), rtol=error)
 
 
 @every(("gymnax", "gymnasium"), lambda agent, backend, lag: not lag)

@@ -1,0 +1,164 @@
+"""Giving an environment that is written in JAX the episode boundaries of Shoal's back ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .checking import Checker
+from .errors import InputError, RunError
+from .interface import DeviceEnv, TimeStep
+from .random_keys import as_typed_key, is_key
+from .spaces import (
+    Box,
+    Discrete,
+    MultiDiscrete,
+    Observations,
+    Space,
+    as_env_action,
+    from_zero,
+    map_parts,
+    parts,
+)
+
+_RESET = ("state", "observation")
+_STEP = ("state", "observation", "reward", "terminated", "truncated")
+
+
+@dataclass(frozen=True)
+class JaxEnv:
+    """One environment as two pure functions. It has no batch axis, and never resets itself."""
+
+    observation_space: Observations
+    action_space: Space
+    reset: Callable[[jax.Array], tuple[Any, Any]]
+    """key -> (state, observation)"""
+    step: Callable[[Any, jax.Array, jax.Array], tuple[Any, Any, Any, Any, Any]]
+    """(state, action, key) -> (state, observation, reward, terminated, truncated)"""
+    max_episode_steps: int = 0
+    """Episodes are also truncated after this many steps, unless it is 0."""
+    render: Callable[[Any], Any] | None = None
+    """state -> a [height, width, 3] picture. It runs on the host."""
+
+
+class _State(NamedTuple):
+    inner: Any
+    time: jax.Array
+    ended: jax.Array
+
+
+def with_episode_boundaries(env: JaxEnv, name: str = "the environment") -> DeviceEnv:
+    """The environment as `make_trainer` takes it, with a time limit and with resets.
+
+    The step that ends an episode gives its true last observation. The next one starts a new episode
+    with a new key, and is not `valid`; see `TimeStep`. Actions are clipped to their bounds.
+
+    Raises:
+        InputError: A space is not one of Shoal's.
+        RunError: `reset` or `step` returns something else than is described in `JaxEnv`.
+
+    >>> def step(count, action, key):
+    ...     return count + 1, jnp.float32([count + 1]), 1.0, count == 1, False
+    >>> counter = JaxEnv(Box((1,)), Discrete(2), lambda key: (0, jnp.zeros(1)), step)
+    >>> env, key = with_episode_boundaries(counter), jax.random.key(0)
+    >>> state, _ = env.reset(key)
+    >>> for _ in range(3):
+    ...     state, outcome = env.step(state, jnp.array(0), key)
+    ...     print(outcome.observation, outcome.terminated, outcome.valid)
+    [1.] False True
+    [2.] True True
+    [0.] False False
+    """
+    for space in (*parts(env.observation_space), env.action_space):
+        if not isinstance(space, Box | Discrete | MultiDiscrete):
+            raise InputError(
+                f"{name} has the space {space!r:.60}. Use shoal.envs' Box, Discrete or "
+                "MultiDiscrete or, for observations, a dict or a tuple of them."
+            )
+    checker = Checker(name)
+
+    def reset(key: jax.Array) -> tuple[_State, Any]:
+        inner, observation = _unpacked(env.reset(as_typed_key(key)), name, "reset", _RESET)
+        observation = traced_observation(checker, "reset", env.observation_space, observation)
+        return _State(strongly_typed(inner), jnp.int32(0), jnp.array(False)), observation
+
+    def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
+        step_key, reset_key = jax.random.split(as_typed_key(key))
+        result = env.step(state.inner, as_env_action(env.action_space, action), step_key)
+        inner, observation, *numbers = _unpacked(result, name, "step", _STEP)
+        if any(jnp.size(number) != 1 for number in numbers):
+            raise RunError(
+                f"step() of {name} returned an array as its reward or a flag. Return one number "
+                "for each, as Shoal adds the batch axis"
+            )
+        reward, terminated, truncated = (jnp.reshape(number, ()) for number in numbers)
+        time, valid = state.time + 1, ~state.ended
+        out_of_time = (time >= env.max_episode_steps) & (env.max_episode_steps > 0)
+        terminated = valid & terminated.astype(bool)
+        truncated = valid & (truncated.astype(bool) | out_of_time)
+        ended, reward = terminated | truncated, jnp.where(valid, reward.astype(jnp.float32), 0)
+        stepped = (
+            _State(_like(state.inner, inner, name), time, ended),
+            traced_observation(checker, "step", env.observation_space, observation),
+        )
+        # In a batch some environments step while others reset, so each computes both.
+        state, observation = jax.tree.map(
+            lambda going_on, new: jnp.where(valid, going_on, new), stepped, reset(reset_key)
+        )
+        return state, TimeStep(observation, reward, terminated, truncated, valid, reward, ended)
+
+    paint = env.render
+    render = paint and (lambda state: paint(state.inner))
+    wrapped = DeviceEnv(name, env.observation_space, env.action_space, reset, step, render)
+    trace_once(wrapped)
+    return wrapped
+
+
+def traced_observation(checker: Checker, call: str, space: Observations, observation: Any) -> Any:
+    """In the types and shapes of its space, and with its integers counted from 0."""
+
+    def conform(part_space: Space, part: Any) -> jax.Array:
+        part = jnp.asarray(part, part_space.dtype)
+        checker.require_shape(call, part_space, part.shape, "observation")
+        return from_zero(part_space, part.reshape(part_space.shape))
+
+    return map_parts(conform, space, observation)
+
+
+def strongly_typed(state: Any) -> Any:
+    """JAX's weak types would change at the first step, and the program would compile twice."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+
+
+def trace_once(env: DeviceEnv) -> None:
+    """Makes a faulty environment fail now, before a run starts."""
+    key, action = np.zeros(2, np.uint32), np.zeros(env.action_space.shape, env.action_space.dtype)
+    jax.eval_shape(lambda key, action: env.step(env.reset(key)[0], action, key), key, action)
+
+
+def _unpacked(result: Any, name: str, call: str, expected: tuple[str, ...]) -> tuple[Any, ...]:
+    if not isinstance(result, tuple) or len(result) != len(expected):
+        found = len(result) if isinstance(result, tuple) else 1
+        raise RunError(
+            f"{call}() of {name} returned {found} value(s). Return ({', '.join(expected)})"
+        )
+    return result
+
+
+def _like(before: Any, after: Any, name: str) -> Any:
+    """A state in the types of the one before. It is refused if that would lose anything."""
+    (old, form), (new, new_form) = jax.tree.flatten(before), jax.tree.flatten(after)
+
+    def fits(old: jax.Array, new: Any) -> bool:
+        lossless = is_key(old) or np.can_cast(jnp.result_type(new), old.dtype, "same_kind")
+        return old.shape == jnp.shape(new) and lossless
+
+    if form != new_form or not all(map(fits, old, new)):
+        raise RunError(
+            f"step() of {name} returned a state unlike that of reset(). Give both the same fields "
+            "and shapes, and the same kinds of number"
+        )
+    return jax.tree.map(lambda like, leaf: jnp.asarray(leaf, like.dtype), before, after)
