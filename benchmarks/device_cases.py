@@ -58,7 +58,7 @@ def training(agent_name: str, name: str, runs: str) -> dict[str, Any]:
     if count > 1:
         init, advance = jax.vmap(init), jax.vmap(advance)
     seeds = np.arange(count) if count > 1 else 0
-    bare = training_jit(advance).lower(jax.eval_shape(init, seeds)).compile()
+    bare = training_jit(advance, jax.default_backend()).lower(jax.eval_shape(init, seeds)).compile()
     first, times, rows = jax.jit(init).lower(seeds).compile(), [], []
 
     def see(row: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The tuned presets that ship in presets/<agent>/."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,12 @@ from ..envs import ATARI_SETTINGS, InputError
 from .files import read_layer
 
 _FOLDER = Path(__file__).parent / "presets"
+
+
+@functools.cache
+def _read(path: Path) -> dict[str, Any]:
+    """A wide sweep resolves thousands of configs from one preset."""
+    return read_layer(path)
 
 
 def _paths(agent: str) -> dict[str, Path]:
@@ -32,7 +39,7 @@ def preset_layer(agent: str, kind: str, task: str, chosen: str | None) -> dict[s
         return {}
     if chosen not in paths:
         raise InputError.unknown("preset", chosen, [*paths, "none"], "See `shoal list presets`.")
-    layer = read_layer(paths[chosen])
+    layer = dict(_read(paths[chosen]))
     if parent := layer.pop("extends", None):
         owner, _, name = parent.rpartition("/")
         layer = preset_layer(owner or agent, kind, task, name) | layer

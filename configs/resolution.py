@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..envs import InputError, find_env
-from ..launch import configure_cpu, share_gpus
+from ..launch import configure_cpu
 from ..launch.cluster import ONLY_FOR
+from ..launch.machine import prepare_gpus
 from .files import flatten, naming, read_layer
 from .imports import PASSED
 from .parsing import from_settings, parse_settings
@@ -42,13 +43,12 @@ def resolve(
     settings: Mapping[str, Any], config: str | Path | None = None, preset: str | None = None
 ) -> RunConfig:
     """Later wins: defaults, the preset, the `config` file, `settings`."""
+    prepare_gpus()
     given = given_settings(settings, config)
     if "env.name" not in given:
         return from_settings(given)
     # Importing an environment may start JAX, after which the CPU cannot be split.
     configure_cpu(given.get("devices", 1))
-    if given.get("hogwild.device") == "gpu" or given.get("processes", 1) > 1:
-        share_gpus()
     backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
     agent = given.get("agent.name", DEFAULT_AGENT)
     tuned = preset_layer(agent, kind, given["env.name"], preset)
@@ -65,6 +65,7 @@ def given_settings(settings: Mapping[str, Any], config: str | Path | None) -> di
 
 def read_saved(path: Path) -> RunConfig:
     """A run folder's config. Presets play no part, so retuning them cannot change a saved run."""
+    prepare_gpus()
     settings = read_settings(path)
     if "env.name" not in settings:
         raise InputError(f"{path} names no environment. Restore the file from a copy.")

@@ -18,6 +18,8 @@ from ..launch.replay import require_replay_can_run
 from ..launch.rollouts import acting_devices, first_carry
 from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
+from .runs.folder import RunFolder
+from .runs.writer import RunWriter
 
 
 class Experiment(NamedTuple):
@@ -44,6 +46,10 @@ class Experiment(NamedTuple):
     def window(self) -> int:
         """The number of episodes whose mean is the return that is reported."""
         return 20 if find_env(self.config.env.name, self.config.env.backend)[1] == "atari" else 100
+
+    def writer(self, folder: RunFolder, extras: bool = True) -> RunWriter:
+        title = f"{self.config.agent_name} on {self.config.env.name}, seed {self.config.seed}"
+        return RunWriter(folder, title, self.window, extras)
 
     @property
     def hosted(self) -> bool:

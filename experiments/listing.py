@@ -3,6 +3,7 @@
 from ..agents import ALGORITHMS
 from ..configs import describe_presets
 from ..envs import BACKENDS, InputError, runnable_env_names
+from ..launch.machine import prepare_gpus
 
 TOPICS = ("agents", "envs", "presets")
 
@@ -18,6 +19,7 @@ def list_names(topic: str) -> dict[str, str]:
             for name, about in describe_presets(agent).items()
         }
     if topic == "envs":
+        prepare_gpus()
         found: dict[str, list[str]] = {}
         for backend in BACKENDS:
             for name in runnable_env_names(backend):

@@ -1,7 +1,7 @@
 from .compilation import unoptimised_jit, use_compilation_cache
 from .layout import Layout
 from .learning import RunState
-from .mesh import configure_cpu, make_mesh, share_gpus, visible_gpus
+from .mesh import configure_cpu, make_mesh
 from .rollouts.collector import Collector, make_collector
 from .seeds import Stream, env_seeds, root_key
 from .stopping import Stop, Stopped
@@ -21,8 +21,6 @@ __all__ = [
     "make_mesh",
     "make_trainer",
     "root_key",
-    "share_gpus",
     "unoptimised_jit",
     "use_compilation_cache",
-    "visible_gpus",
 ]

@@ -47,9 +47,9 @@ def use_compilation_cache() -> None:
     warnings.filterwarnings("ignore", "Error writing persistent compilation cache entry")
 
 
-def training_jit(function: Callable[..., Any], **options: Any) -> Any:
+def training_jit(function: Callable[..., Any], platform: str, **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
-    lighter = jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
+    lighter = platform == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
     return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
 
 
@@ -59,9 +59,11 @@ def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    return jax.jit(function, compiler_options=options if jax.default_backend() == "cpu" else None)
+    """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate.
+
+    Only the CPU's compiler reads the option, so one function serves actors on any device.
+    """
+    return jax.jit(function, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})
 
 
 def _read_or_remove_entry(cache_key: str, *arguments: Any) -> Any:

@@ -35,15 +35,12 @@ class Layout(NamedTuple):
     def runs_axis(self) -> str | None:
         return None if self.population is None else RUNS_AXIS
 
-    def program(
-        self,
-        function: Callable[..., Any],
-        in_axes: Any,
-        out_axes: Any,
-        jit: Callable[..., Any] = training_jit,
-        **options: Any,
-    ) -> Any:
-        return jit(self.mapped(function, in_axes, out_axes), **options)
+    @property
+    def platform(self) -> str:
+        return self.mesh.devices.flat[0].platform
+
+    def program(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
+        return training_jit(self.mapped(function, in_axes, out_axes), self.platform)
 
     def mapped(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
         """The function for every shard of every run, before it is jitted."""
@@ -85,6 +82,10 @@ class Layout(NamedTuple):
         if self.population is None:
             return [form.unflatten(leaves) for _ in runs]
         return [form.unflatten([leaf[run] for leaf in leaves]) for run in runs]
+
+    def first_device(self) -> "Layout":
+        """That of a lone run on this process's first device."""
+        return Layout(Mesh(self.mesh.local_mesh.devices[:1], self.mesh.axis_names))
 
     def _specs(self, axes: Any) -> Any:
         return partition_specs(axes if self.population is None else 0)

@@ -30,19 +30,6 @@ def configure_cpu(count: int) -> None:
                 os.environ.setdefault("PJRT_NPROC", str(2 * count))
 
 
-def share_gpus() -> None:
-    """Have JAX take a GPU's memory as it needs it. Once JAX has started, this does nothing."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-
-def visible_gpus() -> list[str]:
-    """CUDA's names for the GPUs that JAX has."""
-    if jax.default_backend() != "gpu":
-        return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(i) for i in range(jax.local_device_count())]
-
-
 def make_mesh(count: int, processes: int = 1) -> Mesh:
     """A mesh of the first `count` devices of each process, on one axis."""
     configure_cpu(count)

@@ -1,6 +1,7 @@
 """A rank that makes a few updates of each case, and saves what it saw. Run as a script."""
 
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -35,5 +36,9 @@ if __name__ == "__main__":
     address, rank, path, *cases = sys.argv[1:]
     membership = Membership(Address.parse(address), int(rank), 2)
     with joined(membership, DEVICES, ClusterConfig(), lambda: False) as group:
+        folder = Path(path).parent
+        (folder / rank).mkdir()
+        assert group.all_see(str(folder))
+        assert not group.all_see(str(folder / rank)) and not group.all_see(None)
         group.connect(make_mesh(DEVICES, 2))
         np.savez(path, *[outcome(case, DEVICES, group) for case in cases])

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import threading
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
@@ -128,16 +129,16 @@ class ReseededDice(Dice):
 class Licensed(Constant):
     """At most `seats` instances can be open in a process."""
 
-    open_now = 0
+    open_now: ClassVar = set()
 
     def __init__(self, seats=1):
-        if Licensed.open_now >= seats:
+        if len(Licensed.open_now) >= seats:
             raise OSError("no licence is free")
-        Licensed.open_now += 1
+        Licensed.open_now.add(self)
         super().__init__(length=2)
 
     def close(self):
-        Licensed.open_now -= 1
+        Licensed.open_now.discard(self)
 
 
 class Stuck(Constant):

@@ -15,6 +15,7 @@ from batches import NETWORK
 
 from shoal.agents import ALGORITHMS
 from shoal.envs import DeviceEnv, EnvConfig, make_env
+from shoal.experiments.runs import checkpoints
 from shoal.launch import Layout, make_mesh
 from shoal.launch.cluster import Group
 from shoal.launch.counters import Count
@@ -33,6 +34,9 @@ SMALL = {
     "eval.episodes": 4,
 }
 SMALL_FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
+# A2C compiles in a fraction of TRPO's time.
+QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key}
+QUICK |= {"agent": "a2c", "log_every": 1, "quiet": True}
 SYNC = ActorConfig(lag=0)
 
 
@@ -156,3 +160,14 @@ def rows_of(folder):
 
 def untimed(rows):
     return [{key: value for key, value in row.items() if "second" not in key} for row in rows]
+
+
+def assert_same_run(folder, other, tolerance):
+    for row, twin in zip(*(untimed(rows_of(each)) for each in (folder, other)), strict=True):
+        assert row.keys() == twin.keys()
+        numbers = (np.array([each[key] for key in row], float) for each in (row, twin))
+        np.testing.assert_allclose(*numbers, tolerance, tolerance)
+    saved, twin = (checkpoints.load_latest(each / "checkpoints").arrays for each in (folder, other))
+    assert saved.keys() == twin.keys()
+    for name in saved:
+        np.testing.assert_allclose(saved[name], twin[name], tolerance, tolerance, err_msg=name)

@@ -9,9 +9,9 @@ from typing import Any
 
 from ...configs import RunConfig
 from ...envs import InputError, RunError
-from ...launch import Stop, share_gpus
+from ...launch import Stop
 from ...launch.cluster import Job, JobRequest, RankExit, log_path
-from ...launch.machine import describe_status
+from ...launch.machine import describe_status, gpus_of_ranks, usable_gpus
 from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.files import stage, write_atomically
 from ..runs.folder import RunFolder
@@ -29,9 +29,10 @@ def supervise(
     request: Request, config: RunConfig, quiet: bool, callback: Callback, stop: Stop
 ) -> tuple[RunFolder, dict[str, Any]]:
     """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
-    share_gpus()
     Experiment.build(config)  # Mistakes are better found before any wait in a queue.
     require_other_processes_can_build(config)
+    if config.cluster.name == "local":
+        gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
     launch, folder = launcher(config.cluster, stop), request.folder(config)
     with folder.locked(), explaining_failed_run_writes(folder):
         if request.resume is None:

@@ -13,6 +13,7 @@ from . import plots
 from .measures import measure
 from .options import FIELDS
 from .page import render
+from .populations import with_winners
 from .runs import by_environment, read_runs
 
 _NUMBERS, _FORMATS = "report.json", ("pdf", "png")
@@ -43,8 +44,10 @@ def report(
     metric = FIELDS["metric"].parse("metric", metric)
     threshold = None if threshold is None else FIELDS["threshold"].parse("threshold", threshold)
     _require_replaceable(page)
-    groups = by_environment(read_runs(folders, metric))
-    measured = {name: measure(configs, threshold) for name, configs in groups.items()}
+    runs, populations = with_winners(read_runs(folders, metric))
+    measured = {name: measure(configs, threshold) for name, configs in by_environment(runs).items()}
+    for population in populations:
+        measured[population["environment"]].setdefault("populations", []).append(population)
     if not any("threshold" in each for each in measured.values()):
         raise InputError(f"none of these runs has logged an {metric}. Train them further.")
     numbers = {"metric": metric, "environments": measured}

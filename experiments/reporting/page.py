@@ -52,9 +52,31 @@ def _section(measured: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
         about += "Settings that change together cannot be told apart here."
         parts += [html.table(_sensitivity(measured), "h3"), tagged("p", about)]
         parts.append(html.svg(figures["sensitivity"]))
+    for number, population in enumerate(measured.get("populations", []), 1):
+        parts += _population(population, figures[f"schedule-{number}"])
     if measured["differing"]:
         parts.append(html.table(_settings(measured), "h3"))
     return parts
+
+
+def _population(population: dict[str, Any], schedule: Figure) -> list[str]:
+    stages, winner = population["lineage"], population["winner"]
+    about = (
+        f"Of its {len(population['members']):,} member(s), {winner} ended best. Above, the "
+        "population counts as one run: the winner, along its lineage. Each line here is the "
+        "settings under which a member's final policy was trained."
+    )
+    header = ["From step", "In", *stages[-1]["settings"]]
+    rows = [
+        [f"{stage['step']:,}", stage["trial"], *map(show, stage["settings"].values())]
+        for stage in stages
+    ]
+    return [
+        tagged("h3", f"Population-based training in {population['folder']}"),
+        tagged("p", about),
+        html.svg(schedule),
+        html.table(Table("The winner's lineage", header, rows), "h4"),
+    ]
 
 
 def _cautions(configs: list[Any]) -> str:

@@ -34,6 +34,8 @@ def figures(measured: dict[str, Any], y_label: str) -> dict[str, Figure]:
     drawn["final"] = _finals(configs[:_MOST_ROWS], y_label)
     if measured["sensitivity"]:
         drawn["sensitivity"] = _sensitivity(measured["sensitivity"][:_MOST_PANELS], y_label)
+    for number, population in enumerate(measured.get("populations", []), 1):
+        drawn[f"schedule-{number}"] = _schedule(population)
     return drawn
 
 
@@ -90,6 +92,34 @@ def _sensitivity(settings: list[Any], y_label: str) -> Figure:
         axes.set_ylabel(y_label)
     handles = grid[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False, fontsize="small")
+    return figure
+
+
+def _schedule(population: dict[str, Any]) -> Figure:
+    """A panel for each setting that population-based training mutated."""
+    keys, members = list(population["lineage"][-1]["settings"]), population["members"].values()
+    figure = Figure(figsize=(9.5, 0.9 + 2 * len(keys)), layout="constrained")
+    panels = figure.subplots(len(keys), sharex=True, squeeze=False)[:, 0]
+
+    def draw(axes: Axes, key: str, stages: list[Any], **style: Any) -> Any:
+        steps = [*(stage["step"] for stage in stages), population["steps"]]
+        values = [stage["settings"][key] for stage in (*stages, stages[-1])]
+        return axes.step(steps, values, where="post", **style)[0]
+
+    legend = {}
+    for axes, key in zip(panels, keys, strict=True):
+        for member in members:
+            legend["other members"] = draw(axes, key, member["lineage"], color="0.7", linewidth=0.7)
+        legend["winner"] = draw(axes, key, population["lineage"], color="C0", linewidth=2)
+        first = [member["first_settings"][key] for member in members]
+        (legend["first draws"],) = axes.plot([0] * len(first), first, ".", color="black")
+        low, high = axes.dataLim.intervaly
+        axes.set(ylabel=_wrapped(key, 24), yscale="log" if 0 < 8 * low <= high else "linear")
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter("{x:.4g}")
+    panels[-1].set_xlabel("agent steps")
+    panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ import numpy as np
 from ...agents import ALGORITHMS
 from ...configs import DEFAULT_AGENT, keywords, read_layer, schema, user_path
 from ...envs import InputError
-from ..runs.folder import RunFolder
+from ..runs import checkpoints
+from ..runs.folder import PBT_ROUNDS, RunFolder
 from ..runs.metrics import Row, read_rows
 from ..runs.stored_config import as_trained
+from ..training.lineage import InheritedSettings, Stage
 
 _DEPTH, _POINTS = 3, 20_000
 # These change neither what a run learns nor its speed, to speak of.
@@ -30,6 +33,13 @@ class Run(NamedTuple):
     seconds: np.ndarray
     returns: np.ndarray
     """With `steps` and `seconds`, at each logged row that has one. They may be empty."""
+    outcome: Mapping[str, Any] = MappingProxyType({})
+    """Its summary, if it has one."""
+
+    @property
+    def lineage(self) -> list[Stage]:
+        """Empty unless it is a member of population-based training."""
+        return self.outcome.get("lineage", [])
 
 
 class Group(NamedTuple):
@@ -114,7 +124,13 @@ def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
 
 def _read(folder: RunFolder, metric: str) -> Run:
     folder.require_run()
-    if (status := folder.outcome()["status"]) not in ("finished", "failed"):
+    outcome = folder.outcome()
+    if "steps" not in outcome and (folder.path.parent / PBT_ROUNDS).exists():  # It was cut off.
+        checkpoint = checkpoints.load_latest(folder.checkpoints)
+        lineage = checkpoint.record.hooks.get(InheritedSettings.name, {}) if checkpoint else {}
+        summary = checkpoint.record.summary() if checkpoint else {}
+        outcome |= summary | {"lineage": lineage.get("stages", [])}
+    if (status := outcome["status"]) not in ("finished", "failed"):
         status = "unfinished"
     step = "eval_step" if metric == "eval_return" else "step"
     try:
@@ -130,8 +146,8 @@ def _read(folder: RunFolder, metric: str) -> Run:
         ) from error
     points = points.reshape(-1, 3)
     points = points[np.isfinite(points).all(axis=1)]
-    thinned = points[:: -max(len(points) // _POINTS, 1)][::-1]
-    return Run(folder.path, _settings(folder), status, *thinned.T)
+    steps, seconds, returns = points[:: -max(len(points) // _POINTS, 1)][::-1].T
+    return Run(folder.path, _settings(folder), status, steps, seconds, returns, outcome)
 
 
 def _without_start_up(rows: Iterator[Row]) -> Iterator[Row]:

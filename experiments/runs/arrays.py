@@ -1,5 +1,6 @@
 """Pytrees as flat dictionaries of named arrays."""
 
+import functools
 import hashlib
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +15,7 @@ from ...envs import as_numbers, is_key
 def named_arrays(tree: Any) -> dict[str, np.ndarray]:
     """A pytree's leaves on the host, by their dotted paths."""
     return {
-        _name(path): np.asarray(as_numbers(leaf))
+        _name(path): leaf if isinstance(leaf, np.ndarray) else np.asarray(as_numbers(leaf))
         for path, leaf in jax.tree.leaves_with_path(tree)
         if np.size(leaf)
     }
@@ -48,5 +49,6 @@ def sha256(arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
+@functools.lru_cache(4096)  # All the runs of a population have the same paths.
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "_")

@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import logging
 import shutil
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,11 +18,11 @@ from ...envs import InputError, describe
 from ...launch.schedules import Snapshot
 from . import format_1
 from .arrays import fill, named_arrays
-from .files import sync, write_json, writing
+from .files import Write, json_text, writing
 from .record import Record
 
 _KEPT = 2
-_ARRAYS = "arrays.npz"
+_ARRAYS, _RECORD = "arrays.npz", "record.json"
 _log = logging.getLogger("shoal")
 
 
@@ -49,7 +51,7 @@ class Checkpoint(NamedTuple):
         return tree
 
     def set_aside_newer(self, folder: Path) -> None:
-        """Move damaged checkpoints that are newer than this one out of a resumed run's way."""
+        """Move the checkpoints that were passed over for this one out of a resumed run's way."""
         for path in _completed(folder):
             if int(path.name) > int(self.path.name):
                 path.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=folder)) / path.name)
@@ -59,59 +61,57 @@ def newest_step(folder: Path) -> int | None:
     return next((int(path.name) for path in _completed(folder)), None)
 
 
-def save(folder: Path, snapshot: Snapshot, record: Record) -> None:
+def saving(folder: Path, snapshot: Snapshot, record: Record) -> Write:
     """Add a checkpoint, which appears whole or not at all, and drop all but the newest two.
 
     It is read back before it takes its name, and so before any older one goes.
     """
     target, partial, unwanted = folder / str(record.steps), folder / ".partial", folder / ".old"
-    fields = snapshot._replace(recent_returns=None)._asdict()
-    arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
-    described = vars(record) | {"recent_returns": snapshot.recent_returns}
     with writing(target), contextlib.ExitStack() as on_failure:
         folder.mkdir(exist_ok=True)
         for leftover in (partial, unwanted):
             shutil.rmtree(leftover, ignore_errors=True)
         on_failure.callback(shutil.rmtree, partial, ignore_errors=True)
         partial.mkdir()
-        np.savez(partial / _ARRAYS, allow_pickle=False, **arrays)
-        checksum = _checksum(partial, [_ARRAYS], described)
-        sync(partial / _ARRAYS)
-        write_json(
-            partial / "record.json", {"record": described, "files": [_ARRAYS], "sha256": checksum}
-        )
-        _require_readable(partial, arrays)
-        sync(partial)
+        yield [*_write_files(partial, snapshot, record), partial]
         if target.exists():  # An evaluation has been played since it was written.
             target.rename(unwanted)
         partial.rename(target)
-        sync(folder)
+        yield [folder]
     shutil.rmtree(unwanted, ignore_errors=True)
     for old in _completed(folder)[_KEPT:]:
         shutil.rmtree(old.rename(unwanted))
 
 
-def load_latest(folder: Path) -> Checkpoint | None:
-    """The newest checkpoint that is intact, or None if none was ever written."""
-    damage = []
+def load_latest(
+    folder: Path, wanted: Callable[[Record], bool] = lambda _: True
+) -> Checkpoint | None:
+    """The newest checkpoint that is intact, or None if none was ever written.
+
+    One that is not `wanted` is passed over, unless no older one is left.
+    """
+    damage, found = [], None
     for path in (paths := _completed(folder)):
         try:
-            checkpoint = _read(path)
+            found = _read(path)
         except Exception as error:  # NumPy, zipfile and TensorStore raise many kinds.
             damage.append(f"the checkpoint {path} is damaged ({describe(error)[:120]})")
         else:
-            for message in damage:
-                _log.warning("%s; using %s", message, path)
-            return checkpoint
+            if wanted(found.record):
+                break
+    if found:
+        for message in damage:
+            _log.warning("%s; using %s", message, found.path)
+        return found
     if paths != _completed(folder):  # A run that is still going has replaced them.
-        return load_latest(folder)
+        return load_latest(folder, wanted)
     if damage:
         raise InputError(f"{damage[0]}, and no other is whole. Restore a copy, or start a new run.")
     return None
 
 
 def _saved_part(tree: Any) -> Any:
-    # Hyperparameters have one home, config.yaml.
+    # Hyperparameters are in config.yaml, and any that a hook has changed are in its state.
     return tree._replace(hyperparameters=None) if isinstance(tree, AgentState) else tree
 
 
@@ -121,21 +121,31 @@ def _completed(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: int(path.name), reverse=True)
 
 
-def _require_readable(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    try:
-        read = _read(path).arrays
-    except Exception as error:
-        raise OSError(f"it could not be read back ({describe(error)[:120]})") from error
-    if read.keys() != arrays.keys():
-        raise OSError("it was read back with other arrays")
+def _write_files(path: Path, snapshot: Snapshot, record: Record) -> list[Path]:
+    """Write a checkpoint's two files, and read them back."""
+    fields = snapshot._replace(recent_returns=None)._asdict()
+    arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
+    archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.
+    np.savez(archive, allow_pickle=False, **arrays)
+    described = vars(record) | {"recent_returns": snapshot.recent_returns}
+    checksum = _checksum(described, [archive.getvalue()])
+    text = json_text({"record": described, "files": [_ARRAYS], "sha256": checksum})
+    files = {path / _ARRAYS: archive.getvalue(), path / _RECORD: text.encode()}
+    for file, data in files.items():
+        file.write_bytes(data)
+        if file.read_bytes() != data:
+            raise OSError(f"{file.name} could not be read back as it was written")
+    return list(files)
 
 
 def _read(path: Path) -> Checkpoint:
-    saved = json.loads((path / "record.json").read_bytes())
-    record = saved["record"]
-    if _checksum(path, saved["files"], record) != saved["sha256"]:
+    saved = json.loads((path / _RECORD).read_bytes())
+    record, files = saved["record"], saved["files"]
+    for name in (name for name in files if not (path / name).is_file()):
+        raise ValueError(f"{name} is missing")
+    if _checksum(record, ((path / name).read_bytes() for name in files)) != saved["sha256"]:
         raise ValueError("its checksum does not match")
-    if _ARRAYS in saved["files"]:
+    if _ARRAYS in files:
         with np.load(path / _ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
     else:
@@ -144,10 +154,8 @@ def _read(path: Path) -> Checkpoint:
     return Checkpoint(path, arrays, Record(**record), recent_returns)
 
 
-def _checksum(path: Path, files: list[str], record: dict[str, Any]) -> str:
+def _checksum(record: dict[str, Any], contents: Iterable[bytes]) -> str:
     digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
-    for name in files:
-        if not (path / name).is_file():
-            raise ValueError(f"{name} is missing")
-        digest.update((path / name).read_bytes())
+    for data in contents:
+        digest.update(data)
     return digest.hexdigest()

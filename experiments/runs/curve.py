@@ -15,7 +15,7 @@ def draw_curve(folder: RunFolder, title: str, window: int) -> None:
     wanted = ("step", "seconds", "episode_return", "eval_return", "eval_step")
     rows = [{key: row.get(key) for key in wanted} for row in read_rows(folder.metrics)]
     figure = Figure(figsize=(10, 4))
-    # Fixed margins, as a layout engine would double the time, which a sweep pays for each trial.
+    # Fixed margins, as a layout engine would double the time.
     margins = {"left": 0.08, "right": 0.98, "bottom": 0.12, "top": 0.9, "wspace": 0.06}
     by_steps, by_time = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
     for axes, x, x_label in ((by_steps, "step", "agent steps"), (by_time, "seconds", "seconds")):

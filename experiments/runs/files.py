@@ -3,18 +3,38 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+Write = Generator[Sequence[Path], None, None]
+"""A write that has yet to be carried out, by `write_together`. Whenever some files or folders have
+to be on the disk before it may go on, it yields their paths."""
+_SYNCING_THREADS = 32
 
-def sync(path: Path) -> None:
-    """Force a file, or a folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+
+def write_together(writes: Iterable[Write]) -> None:
+    """Carry out many writes in step, so that they wait for the disk together and not in turn.
+
+    If one fails, the others still go on, and its error is raised at the end.
+    """
+    going: dict[Write, OSError | None] = dict.fromkeys(writes)
+    failures = []
+    with ThreadPoolExecutor(_SYNCING_THREADS, "shoal-sync") as threads:
+        while going:
+            waiting = {}
+            for write, sync_error in going.items():
+                try:
+                    waiting[write] = write.throw(sync_error) if sync_error else next(write)
+                except StopIteration:
+                    pass
+                except OSError as error:
+                    failures.append(error)
+            each = threads.map if len(waiting) > 1 else map
+            going = dict(zip(waiting, each(_sync, waiting.values()), strict=True))
+    if failures:
+        raise failures[0]
 
 
 @contextlib.contextmanager
@@ -32,6 +52,28 @@ def staged_path(path: Path) -> Path:
 
 def stage(path: Path, data: str | bytes) -> Path:
     """Put the new contents of a file on the disk, beside it and under another name."""
+    write_together([_staging(path, data)])
+    return staged_path(path)
+
+
+def replacing(path: Path, data: str | bytes) -> Write:
+    yield from _staging(path, data)
+    staged_path(path).replace(path)
+
+
+def write_atomically(path: Path, data: str | bytes) -> None:
+    write_together([replacing(path, data)])
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json_text(value))
+
+
+def _staging(path: Path, data: str | bytes) -> Write:
     staged = staged_path(path)
     with writing(path), contextlib.ExitStack() as on_failure:
         on_failure.callback(staged.unlink, missing_ok=True)
@@ -39,14 +81,19 @@ def stage(path: Path, data: str | bytes) -> Path:
         staged.write_bytes(
             data.encode(errors="backslashreplace") if isinstance(data, str) else data
         )
-        sync(staged)
+        yield [staged]
         on_failure.pop_all()
-    return staged
 
 
-def write_atomically(path: Path, data: str | bytes) -> None:
-    stage(path, data).replace(path)
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+def _sync(paths: Sequence[Path]) -> OSError | None:
+    """Force files, or folders' lists of names, to the disk. Returns the error, if there is one."""
+    try:
+        for path in paths:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+    except OSError as error:
+        return error
+    return None

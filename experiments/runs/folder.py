@@ -6,6 +6,7 @@ import functools
 import importlib.metadata
 import itertools
 import json
+import os
 import platform
 import re
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from .files import staged_path, write_json
 from .location import Location, inside
 
 FORMAT = 2
-SWEEP_MANIFEST = "sweep.json"
+SWEEP_MANIFEST, PBT_ROUNDS = "sweep.json", "pbt.json"
 _PACKAGES = (
     "shoal-rl",
     "jax",
@@ -33,6 +34,7 @@ _PACKAGES = (
     "gymnax",
     "envpool",
     "gymnasium",
+    "brax",
 )
 
 
@@ -104,7 +106,8 @@ class RunFolder(Location):
 
     def create(self, config: RunConfig) -> None:
         """Write a new run that has yet to be launched."""
-        self._write(config, [])
+        self._write_manifest([])
+        stored_config.write_config(self.config, to_yaml(config))
 
     def reconfigure(self, config: RunConfig) -> Callable[[], None]:
         """Write the config with which a saved run goes on. Returns what undoes that."""
@@ -122,9 +125,10 @@ class RunFolder(Location):
         return undo
 
     def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
-        """Write the config and what it runs on, for a new run or for one resumed at `step`."""
+        """Note what it runs on. A new run gets its config too, and one resumed at `step` has it."""
         self.summary.unlink(missing_ok=True)  # How the last launch ended no longer holds.
         self.error.unlink(missing_ok=True)
+        self.curve.unlink(missing_ok=True)
         launches = [] if step is None else self._read_manifest()["launches"]
         launch = {
             "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -136,8 +140,11 @@ class RunFolder(Location):
             "cores": available_cores(),
             "platform": platform.platform(),
             "versions": versions(),
+            "xla_flags": os.environ.get("XLA_FLAGS", ""),
         }
-        self._write(config, [*launches, launch])
+        self._write_manifest([*launches, launch])
+        if step is None:
+            stored_config.write_config(self.config, to_yaml(config))
 
     def release(self) -> None:
         """Remove the folder if nothing but its lock was ever put there."""
@@ -158,9 +165,8 @@ class RunFolder(Location):
     def _logs(self) -> list[Path]:
         return [*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")]
 
-    def _write(self, config: RunConfig, launches: list[dict[str, Any]]) -> None:
+    def _write_manifest(self, launches: list[dict[str, Any]]) -> None:
         write_json(self.manifest, {"format": FORMAT, "launches": launches})
-        stored_config.write_config(self.config, to_yaml(config))
 
     def _read_manifest(self) -> dict[str, Any]:
         try:

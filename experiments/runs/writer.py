@@ -2,59 +2,103 @@
 
 import contextlib
 import errno
+import importlib
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...envs import RunError
 from ...launch.schedules import Snapshot
 from . import checkpoints
 from .curve import draw_curve
-from .files import write_atomically, write_json
+from .files import Write, json_text, replacing, writing
 from .folder import RunFolder
 from .location import Location
+from .metrics import read_rows
+from .metrics_writer import MetricsWriter
 from .record import Record, Row
+
+if TYPE_CHECKING:
+    from .events import EventsWriter
 
 CANNOT_WRITE = "cannot write "
 """How the message of a failed write begins."""
+_LIBRARIES_OF_EXTRAS = ("tensorboardX", "matplotlib.figure", "matplotlib.backends.backend_agg")
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 
 class RunWriter:
-    def __init__(self, folder: RunFolder, title: str, window: int) -> None:
-        """`title` and `window` are for the learning curve."""
-        self.folder, self._title, self._window = folder, title, window
-        self._metrics = None
+    def __init__(self, folder: RunFolder, title: str, window: int, extras: bool = True) -> None:
+        """`title` and `window` are for the learning curve.
+
+        The `extras` are that curve and TensorBoard's events. They hold nothing but the metrics, so
+        a sweep can leave them for `write_extras`.
+        """
+        self.folder, self._title, self._window, self._extras = folder, title, window, extras
+        self._metrics = self._events = None
+
+    def import_libraries(self) -> None:
+        """Those of the extras take almost a second, which can be spent while XLA compiles."""
+        for name in _LIBRARIES_OF_EXTRAS if self._extras else ():
+            importlib.import_module(name)
 
     def begin(self, record: Record) -> None:
         """A checkpoint must be there first, as a folder with only metrics is taken for damaged."""
-        from .metrics_writer import MetricsWriter  # Late, as it takes a while to import.
-
         self._metrics = self.folder.despite_moves(lambda: MetricsWriter(self.folder, record))
+        if self._extras or self.folder.tensorboard.exists():  # Events must have no gap.
+            self._events = self.folder.despite_moves(lambda: self._open_events(record))
 
     def write(self, rows: Sequence[Row]) -> None:
         assert self._metrics is not None
         self._metrics.write(rows)
+        if self._events:
+            self._events.write(rows)
 
-    def save(self, snapshot: Snapshot, record: Record) -> None:
-        if self._metrics:
-            self._metrics.sync()
-        self.folder.despite_moves(
-            lambda: checkpoints.save(self.folder.checkpoints, snapshot, record)
-        )
+    def saving(self, snapshot: Snapshot, record: Record) -> Write:
+        def write() -> Write:
+            if self._metrics:  # No checkpoint may be ahead of its metrics.
+                with writing(self.folder.metrics):
+                    yield [self.folder.metrics]
+            yield from checkpoints.saving(self.folder.checkpoints, snapshot, record)
 
-    def conclude(self, summary: dict[str, Any], failure: Exception | None) -> None:
-        def write_all() -> None:
+        return self.folder.following(write)
+
+    def concluding(self, summary: dict[str, Any], failure: Exception | None) -> Write:
+        def write() -> Write:
             if failure:
-                write_atomically(self.folder.error, "".join(traceback.format_exception(failure)))
-            draw_curve(self.folder, self._title, self._window)
-            write_json(self.folder.summary, summary)
+                yield from replacing(
+                    self.folder.error, "".join(traceback.format_exception(failure))
+                )
+            yield from replacing(self.folder.summary, json_text(summary))
 
-        self.folder.despite_moves(write_all)
+        return self.folder.following(write)
+
+    def draw_curve(self) -> None:
+        if self._extras:
+            self.folder.despite_moves(lambda: draw_curve(self.folder, self._title, self._window))
+
+    def write_extras(self) -> None:
+        """For a run that has ended, write those that are missing."""
+        if not self.folder.tensorboard.exists():
+            self._open_events(Record()).close()
+        if not self.folder.curve.exists():
+            self.draw_curve()
 
     def close(self) -> None:
-        if self._metrics:
-            self._metrics.close()
+        for file in filter(None, (self._metrics, self._events)):
+            with contextlib.suppress(OSError):  # `write` has reported it.
+                file.close()
+
+    def _open_events(self, record: Record) -> "EventsWriter":
+        """If the run has had no events so far, they begin with its earlier rows."""
+        from .events import EventsWriter
+
+        first_step = record.steps + (not record.awaiting_evaluation)
+        if self.folder.tensorboard.exists():
+            return EventsWriter(self.folder, first_step, record.updates)
+        events = EventsWriter(self.folder, 0, record.updates)
+        events.write(read_rows(self.folder.metrics))
+        return events
 
 
 def as_failed_write(error: BaseException | None) -> OSError | None:

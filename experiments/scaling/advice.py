@@ -117,7 +117,13 @@ def _doubt(trial: dict[str, Any], other: dict[str, Any]) -> str:
 
 def _outlook(report: Report) -> Iterator[str]:
     if not (forecast := report["forecast"]):
-        yield "The trials that a forecast needs did not all end. Raise --budget."
+        if report["machine"]["accelerators"] == 1:
+            yield (
+                "There is no forecast, as it needs all-reduces between two accelerators to time. "
+                "For one of scaling over CPU cores, set JAX_PLATFORMS=cpu."
+            )
+        else:
+            yield "The trials that a forecast needs did not all end. Raise --budget."
         return
     both, alone = (forecast["curves"][key] for key in ("rollouts_and_update", "rollouts_only"))
     peak, last = max(both["speedup"]), forecast["limits"][-1]

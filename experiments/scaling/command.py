@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...configs import resolve
 from ...envs import InputError, RunError
-from ...launch import Stopped, share_gpus
+from ...launch import Stopped
 from ..experiment import Experiment
 from ..runs.files import write_atomically, write_json
 from ..runs.folder import RunFolder
@@ -51,7 +51,6 @@ def scale(
     """
     began = time.monotonic()
     options = Options.parse({name: settings.pop(name, None) for name in FIELDS})
-    share_gpus()
     experiment = Experiment.build(resolve(settings, config, preset))
     machine, deadline = Machine.detect(), began + options.budget - _RESERVED_SECONDS
     folder = RunFolder.first_free(experiment.config, "scale-") if out is None else RunFolder(out)

@@ -90,7 +90,7 @@ def _setup(
     least = any(t.kind == "shard" and t.batch == 1 / sizes[0] for t in found.samples)
     if len(found.links) < 2 or not (least or sizes[0] == 1):
         return None
-    if not counted and machine.accelerators != 1:
+    if not counted:
         return None
     local = found.links["processes"]
     network = local._replace(

@@ -40,7 +40,9 @@ def print_report(report: dict[str, Any]) -> None:
 
 def _trials(report: dict[str, Any]) -> Table:
     def row(trial: dict[str, Any]) -> list[str]:
-        repeats, (phase, share) = trial["repeats"], next(iter(trial["shares"].items()))
+        # The other trials are set against the base, so its own corrected repeats are all equal.
+        repeats = trial["as_timed" if trial["kind"] == "base" else "repeats"]
+        phase, share = next(iter(trial["shares"].items()))
         spread = f"\u00b1{(max(repeats) - min(repeats)) / 2 / trial['steps_per_second']:.0%}"
         runs = f"{len(repeats)}, {spread}" if len(repeats) > 1 else "1"
         speed = f"{trial['steps_per_second']:,.0f}", f"{trial['speedup']:.2f}x"

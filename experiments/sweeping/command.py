@@ -2,17 +2,17 @@
 
 import contextlib
 import dataclasses
-import itertools
+import logging
 import statistics
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from ...configs import RunConfig, parse_value
+from ...configs import RunConfig, amend, parse_value
 from ...envs import InputError, Setting
-from ...launch import Stop, configure_cpu, make_mesh, share_gpus
-from ...launch.machine import available_cores
+from ...launch import Stop, configure_cpu, make_mesh
+from ...launch.machine import usable_threads
 from ..distributed.delegation import launcher
 from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
@@ -24,12 +24,15 @@ from . import axes, search
 from .axes import Point, Range
 from .folder import SweepFolder, Trial
 from .groups import Groups
+from .options import all_get_extras
+from .pbt import require_one_population
 from .plan import Plan
 from .results import SweepResult, rank, write_results
 from .running import Runner
 from .watching import Watch
 
 _ROUND = 4  # Configs that a search tries at once, unless `parallel` says.
+_log = logging.getLogger("shoal")
 
 
 def sweep(
@@ -87,7 +90,9 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     among = Setting("", 0, at_most=len(trials) - 1)
     numbers = sorted({parse_value("only", number, int, among) for number in only.split(",")})
     left = [trials[n] for n in numbers if not trials[n].finished]
-    configure_cpu(plan.settings.get("devices", min(available_cores(), len(left))))
+    if plan.is_pbt and any(not t.finished for t in trials if t.number not in numbers):
+        raise InputError("PBT's members train together. Leave out --only.")
+    configure_cpu(plan.settings.get("devices", min(usable_threads(), len(left))))
     watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
     with folder.followed(), _explaining_failed_writes(folder):
         Runner(folder, plan, Groups(), watch, stop).run_here(left)
@@ -105,15 +110,15 @@ def _explaining_failed_writes(folder: SweepFolder) -> AbstractContextManager[Non
 
 def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[RunConfig]]:
     """Refuse what can be refused before anything is written. A new grid's `points` are added."""
-    share_gpus()
     # Importing an environment may start JAX, after which the CPU cannot be split.
     configure_cpu(
-        plan.settings.get("devices", min(available_cores(), plan.configs * len(plan.seeds)))
+        plan.settings.get("devices", min(usable_threads(), plan.configs * len(plan.seeds)))
     )
     if plan.options["search"] == "optuna":
         search.require_optuna()
     elif not points:
-        points += axes.unseen(axes.points(plan.axes, plan.samples, plan.seeds[0]))
+        drawn = axes.points(plan.axes, plan.samples, plan.seeds[0])
+        points += drawn if plan.is_pbt else axes.unseen(drawn)  # PBT's members differ in seed too.
     local = plan.cluster.name == "local"
     if local:
         make_mesh(plan.settings.get("devices", 1))
@@ -122,6 +127,8 @@ def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[
     configs = [plan.config(point, groups) for point in checked]
     if plan.options["rank_by"] == "best_eval_return" and not all(c.eval.every for c in configs):
         raise InputError("--rank_by=best_eval_return needs evaluations. Set --eval.every above 0.")
+    if plan.is_pbt:
+        require_one_population(plan, groups.experiment(configs[0]))
     launcher(plan.cluster, stop)
     return groups, configs
 
@@ -153,12 +160,13 @@ def _conduct(
         new, seen = trials[seen:], len(trials)
         steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
         watch.expect(steps, total)
-        runner.run(_made_ready(plan, groups, new, watch, earlier))
+        runner.run(*_made_ready(plan, groups, new, watch, earlier, stop))
         result = rank(folder, plan, trials)
         if trials:
             write_results(folder, result, trials)
         count = 0 if stop() else min(plan.options["parallel"] or _ROUND, wanted - len(points))
         if not (more := search.suggest(plan, result.ranking, count) if count else []):
+            _write_extras(plan, groups, trials, result, stop)
             return result
         points += more
 
@@ -176,22 +184,47 @@ def _stored_configs(plan: Plan, trials: list[Trial]) -> dict[Any, RunConfig]:
 
 
 def _made_ready(
-    plan: Plan, groups: Groups, trials: list[Trial], watch: Watch, earlier: dict[Any, RunConfig]
-) -> list[Trial]:
-    """The trials that have yet to finish, each with a run folder. Failed ones get another try."""
-    ready = []
-    for _, seeds in itertools.groupby(trials, lambda trial: trial.config):
-        config = None
-        for trial in (trial for trial in seeds if not trial.finished):
-            try:
-                with trial.folder.locked():
-                    trial.forget_failure()
-                    if not trial.folder.config.exists():
+    plan: Plan,
+    groups: Groups,
+    trials: list[Trial],
+    watch: Watch,
+    earlier: dict[Any, RunConfig],
+    stop: Stop,
+) -> tuple[list[Trial], dict[int, RunConfig]]:
+    """The trials that have yet to finish, each with a run folder. Failed ones get another try.
+
+    The configs of those whose folders are new are returned too, by their numbers.
+    """
+    ready, new, configs = [], {}, {}
+    for trial in (trial for trial in trials if not (stop() or trial.finished)):
+        try:
+            with trial.folder.locked():
+                trial.forget_failure()
+                if not trial.folder.config.exists():
+                    if trial.config not in configs:
                         like = earlier.get(plan.task(trial.point))
-                        config = config or plan.config(trial.point, groups, like)
-                        trial.folder.create(dataclasses.replace(config, seed=trial.seed))
-                ready.append(trial)
+                        configs[trial.config] = plan.config(trial.point, groups, like)
+                    new[trial.number] = dataclasses.replace(configs[trial.config], seed=trial.seed)
+                    trial.folder.create(new[trial.number])
+            ready.append(trial)
+        except InputError as error:
+            trial.fail(str(error))
+            watch.ended(trial)
+    return ready, new
+
+
+def _write_extras(
+    plan: Plan, groups: Groups, trials: list[Trial], result: SweepResult, stop: Stop
+) -> None:
+    """Give the best trial, or all if that is asked for, any curve and events that they lack."""
+    wanted = all_get_extras(plan.options, len(trials))
+    for trial in trials:
+        folder = trial.folder
+        lacking = not (folder.curve.exists() and folder.tensorboard.exists())
+        if lacking and (wanted or folder.path == result.best) and trial.finished and not stop():
+            try:
+                with folder.locked():
+                    config = amend(folder.read_config(), plan.passed)
+                    groups.experiment(config).writer(folder).write_extras()
             except InputError as error:
-                trial.fail(str(error))
-                watch.ended(trial)
-    return ready
+                _log.warning("%s", error)

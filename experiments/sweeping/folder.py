@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ...configs import PASSED
 from ...envs import InputError
 from ..runs.files import write_atomically, write_json
-from ..runs.folder import SWEEP_MANIFEST, RunFolder
+from ..runs.folder import PBT_ROUNDS, SWEEP_MANIFEST, RunFolder
 from ..runs.location import Location, inside
 from ..runs.metrics import Row
 from .axes import Point, Range, read_axes
+from .options import parse_options
 from .plan import Plan
 
 FORMAT = 1
@@ -61,6 +62,7 @@ class SweepFolder(Location):
     ranking: Path = inside("ranking.json")
     best: Path = inside("best.yaml")
     logs: Path = inside("logs")
+    rounds: Path = inside(PBT_ROUNDS)
 
     def require_unused(self) -> None:
         if self.manifest.exists():
@@ -68,7 +70,7 @@ class SweepFolder(Location):
                 f"{self.path} already holds a sweep. "
                 f"Go on with --resume={self.quoted}, or choose another --out."
             )
-        taken = [self.results, self.ranking, self.best, RunFolder(self.path).manifest]
+        taken = [self.results, self.ranking, self.best, self.rounds, RunFolder(self.path).manifest]
         if found := next((p for p in (*taken, *self.path.glob("trial-*")) if p.exists()), None):
             raise InputError(f"{self.path} already holds {found.name}. Choose another --out.")
 
@@ -90,7 +92,7 @@ class SweepFolder(Location):
             saved = json.loads(self.manifest.read_bytes())
             if saved["format"] <= FORMAT:
                 parts = dict(saved["settings"]), saved["preset"], read_axes(saved["vary"])
-                plan = Plan(*parts, dict(saved["options"]), saved.get("older", True))
+                plan = Plan(*parts, parse_options(dict(saved["options"])), saved.get("older", True))
                 return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from error
@@ -100,7 +102,7 @@ class SweepFolder(Location):
         )
 
     def trials(self, plan: Plan, points: list[Point]) -> list[Trial]:
-        rows = ((index, point, seed) for index, point in enumerate(points) for seed in plan.seeds)
+        rows = ((i, point, seed) for i, point in enumerate(points) for seed in plan.seeds_of(i))
         return [
             Trial(number, *row, RunFolder(_name(number), self)) for number, row in enumerate(rows)
         ]

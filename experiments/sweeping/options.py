@@ -6,6 +6,7 @@ from ...configs import Field
 from ...envs import Setting
 
 MAX_TRIALS = 10_000
+_FEW_TRIALS = 32
 FIELDS = {
     "vary": Field(
         list,
@@ -21,10 +22,17 @@ FIELDS = {
         Setting("The number of runs of each config, with seeds that count up from --seed.", 1),
     ),
     "samples": Field(
-        int, 16, Setting("The number of configs to draw from the ranges, or for Optuna to try.", 1)
+        int,
+        16,
+        Setting(
+            "The number of configs to draw from the ranges, or for Optuna or PBT to try.",
+            1,
+        ),
     ),
     "search": Field(
-        Literal["grid", "optuna"], "grid", Setting("The method by which configs are chosen.")
+        Literal["grid", "optuna", "pbt"],
+        "grid",
+        Setting("The method by which configs are chosen; pbt is population-based training."),
     ),
     "rank_by": Field(
         Literal["final_return", "average_return", "best_eval_return"],
@@ -43,7 +51,47 @@ FIELDS = {
     "width": Field(
         int, 1024, Setting("The largest number of trials in one vmapped program.", 1, at_most=4096)
     ),
+    "extras": Field(
+        Literal["auto", "all", "best"],
+        "auto",
+        Setting(
+            "Which vmapped trials get curve.png and TensorBoard events; auto means all of up to "
+            f"{_FEW_TRIALS} trials, and otherwise the best."
+        ),
+    ),
+    "pbt_every": Field(
+        int,
+        0,
+        Setting(
+            "PBT: the steps between rounds of selection; 0 makes that a twentieth of the run.",
+            0,
+            at_most=10**15,
+        ),
+    ),
+    "pbt_share": Field(
+        float,
+        0.25,
+        Setting(
+            "PBT: in each round this share of members, the worst, become copies of the best.",
+            above=0,
+            at_most=0.5,
+        ),
+    ),
+    "pbt_resample": Field(
+        float,
+        0.25,
+        Setting("PBT: the chance that a mutation draws anew from a setting's range.", 0, at_most=1),
+    ),
+    "pbt_factor": Field(
+        float,
+        1.2,
+        Setting("PBT: any other mutation multiplies or divides a setting by this.", 1, at_most=10),
+    ),
 }
+
+
+def all_get_extras(options: dict[str, Any], trials: int) -> bool:
+    return options["extras"] == "all" or (options["extras"] == "auto" and trials <= _FEW_TRIALS)
 
 
 def parse_options(given: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from .options import FIELDS, MAX_TRIALS, parse_options
 
 _CHOOSE_PRESET = ("agent.name", "env.name", "env.backend")
 _LAUNCHER = ("cluster.name", *ONLY_FOR)
-CHANGEABLE_ON_RESUME = ("parallel", "width", "devices", *_LAUNCHER)
+CHANGEABLE_ON_RESUME = ("parallel", "width", "extras", "devices", *_LAUNCHER)
 
 
 class Plan(NamedTuple):
@@ -58,6 +58,8 @@ class Plan(NamedTuple):
         plan = Plan.parse(shared, preset, vary, options)
         if "seed" in vary and ("seeds" in options or isinstance(vary["seed"], Range)):
             raise InputError("give either --seeds=N or a list, as in --vary=seed=3,4.")
+        if not plan.is_pbt and (named := [name for name in options if name.startswith("pbt_")]):
+            raise InputError(f"--{named[0]} needs --search=pbt. Add that, or drop it.")
         if "samples" in options and not plan.samples:
             raise InputError(
                 "--samples needs a range, such as --vary=KEY=uniform:0:1, to draw from."
@@ -90,7 +92,26 @@ class Plan(NamedTuple):
             )
         if plan.options["search"] == "optuna" and not plan.axes:
             raise InputError("--search=optuna has nothing to choose. Add --vary=KEY=uniform:0:1.")
+        if plan.is_pbt:
+            plan._check_pbt()
         return plan
+
+    def _check_pbt(self) -> None:
+        if not self.axes or not all(isinstance(axis, Range) for axis in self.vary.values()):
+            raise InputError(
+                "--search=pbt mutates settings that are given as ranges, and takes no lists. "
+                "Use --vary=agent.learning_rate=loguniform:1e-4:1e-2, for instance."
+            )
+        if len(self.seeds) > 1 or self.options["rank_by"] != "final_return":
+            raise InputError(
+                "--search=pbt trains one population, and ranks it by its final return. Leave out "
+                "--seeds and --rank_by, and repeat the sweep with another --seed."
+            )
+        if not 2 <= self.samples <= self.options["width"]:
+            raise InputError(
+                f"PBT's population is --samples, which must be from 2 to --width "
+                f"({self.options['width']:,}), as it is one program. Change either."
+            )
 
     def amended(self, settings: Mapping[str, Any]) -> "Plan":
         """The plan with which a saved sweep goes on."""
@@ -116,6 +137,14 @@ class Plan(NamedTuple):
     def seeds(self) -> Any:
         first = self.settings.get("seed", 0)
         return self.vary.get("seed") or range(first, first + self.options["seeds"])
+
+    @property
+    def is_pbt(self) -> bool:
+        return self.options["search"] == "pbt"
+
+    def seeds_of(self, config: int) -> Any:
+        """Configs share their seeds, but each of PBT's members has its own."""
+        return [(self.seeds[0] * self.samples + config) % 2**63] if self.is_pbt else self.seeds
 
     @property
     def samples(self) -> int:

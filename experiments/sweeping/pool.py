@@ -3,13 +3,13 @@
 import collections
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...envs import RunError
 from ...launch import Stop
 from ...launch.cluster import Job, JobRequest, RankExit, RankProcess, exit_of, log_path
-from ...launch.machine import describe_status, on_cores
+from ...launch.machine import Slot, describe_status, on_cores
 from ..distributed.delegation import Output, job_request
 from ..runs.metrics import Follower
 from .folder import SweepFolder, Trial
@@ -23,9 +23,9 @@ Launch = Callable[[JobRequest, int], Job]
 class PinnedJob:
     """One process on some of this machine's cores and, if it is given any, GPUs."""
 
-    def __init__(self, job: JobRequest, cores: Sequence[int], gpus: Sequence[str]) -> None:
-        variables = {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
-        with on_cores(cores):
+    def __init__(self, job: JobRequest, slot: Slot) -> None:
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(slot.gpus)} if slot.gpus else {}
+        with on_cores(slot.cores):
             self._process = RankProcess(job, 0, "", variables)
         self.interrupt, self.close = self._process.interrupt, self._process.close
 

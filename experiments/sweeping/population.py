@@ -13,11 +13,11 @@ from ...launch import Stop
 from ...launch.cluster import Group
 from ...launch.schedules import DeviceSchedule
 from ..experiment import Experiment
-from ..runs.checkpoints import Checkpoint
 from ..training.loop import Loop
-from ..training.request import resumed_from
+from ..training.request import last_checkpoint
 from ..training.tracked_run import TrackedRun
 from .folder import Trial
+from .pbt import Rounds
 from .watching import Watch
 
 Work = Sequence[tuple[Trial, RunConfig]]
@@ -27,14 +27,25 @@ _FILES_EACH, _OTHER_FILES = 4, 256  # The folder, its lock, the metrics and the 
 class Population:
     """Keeps a group's compiled programs, as a search comes back to them in each round."""
 
-    def __init__(self, experiment: Experiment, mesh: Mesh, watch: Watch, stop: Stop) -> None:
+    def __init__(
+        self, experiment: Experiment, mesh: Mesh, watch: Watch, stop: Stop, extras: bool
+    ) -> None:
+        """`extras` is as for `RunWriter`."""
         self._experiment, self._mesh, self._watch, self._stop = experiment, mesh, watch, stop
         self._schedule: DeviceSchedule | None = None
         self._width = self._max_width = 0
+        self._extras = extras
 
-    def train(self, work: Work, max_width: int) -> None:
-        """In waves of at most `max_width` trials, and of fewer if memory is short."""
+    def train(self, work: Work, max_width: int, rounds: Rounds | None = None) -> None:
+        """In waves of at most `max_width` trials, and of fewer if memory is short.
+
+        With `rounds` of population-based training, all have to be in one wave.
+        """
         began, max_width = time.monotonic(), _openable(min(max_width, len(work)))
+        if max_width == len(
+            work
+        ):  # All fit in one wave, with spare places to even out the devices.
+            max_width += -max_width % self._mesh.size
         # A wider program is reused, as its unused slots cost less than compiling a narrower one.
         if self._schedule is None or self._max_width < max_width:
             setup = self._experiment.setup(Group(), self._stop, self._watch.note)
@@ -43,48 +54,63 @@ class Population:
                 setup, self._mesh, lag, len(work), max_width
             )
             self._width, self._max_width = self._schedule.layout.population or 1, max_width
+        if rounds and self._width < len(work):
+            raise InputError(
+                f"PBT needs its {len(work):,} members in one program, and there is room for "
+                f"{self._width:,}. Start again with fewer --samples, or resume on more GPUs."
+            )
         compile_seconds = time.monotonic() - began
         for first in range(0, len(work), self._width):
             if not self._stop():
-                self._train_wave(self._schedule, work[first : first + self._width], compile_seconds)
+                wave = work[first : first + self._width]
+                self._train_wave(self._schedule, wave, rounds, compile_seconds)
                 compile_seconds = 0.0
 
-    def _train_wave(self, schedule: DeviceSchedule, work: Work, compile_seconds: float) -> None:
+    def _train_wave(
+        self, schedule: DeviceSchedule, work: Work, rounds: Rounds | None, compile_seconds: float
+    ) -> None:
         began = time.monotonic()
         with contextlib.ExitStack() as opened:
-            trials, runs = [], []
+            members: list[tuple[Trial, TrackedRun]] = []
             for trial, config in work:
+                if self._stop():
+                    return
                 try:
-                    with contextlib.ExitStack() as held:
-                        held.enter_context(trial.folder.locked())
-                        checkpoint = self._launch(trial, config)
-                        opened.push(held.pop_all())
+                    run = self._open(trial, config, rounds, opened)
                 except InputError as error:
                     trial.fail(str(error))
                     self._watch.ended(trial)
                     continue
-                experiment = self._experiment._replace(config=config)
-                run = TrackedRun(experiment, trial.folder, checkpoint, self._watch.rows(trial))
                 run.spend(compile_seconds, {"compile": compile_seconds})
-                runs.append(opened.enter_context(contextlib.closing(run)))
-                trials.append(trial)
-            if runs:
-                loop = Loop(runs, Group(), self._stop, began)
+                members.append((trial, run))
+            if members:
+                loop = Loop([run for _, run in members], Group(), self._stop, began, rounds)
                 loop.start(lambda: schedule, opened)
-                loop.train(after_end=lambda index: self._watch.ended(trials[index]))
+                loop.train(after_end=lambda index: self._watch.ended(members[index][0]))
 
-    def _launch(self, trial: Trial, config: RunConfig) -> Checkpoint | None:
-        checkpoint = resumed_from(trial.folder, config)
+    def _open(
+        self, trial: Trial, config: RunConfig, rounds: Rounds | None, opened: contextlib.ExitStack
+    ) -> TrackedRun:
+        """Lock the trial's folder until `opened` closes, and read its checkpoint."""
+        folder = trial.folder
+        with contextlib.ExitStack() as held:
+            held.enter_context(folder.locked())
+            checkpoint = last_checkpoint(
+                folder, rounds.can_resume_from if rounds else lambda _: True
+            )
+            opened.push(held.pop_all())
         if checkpoint:
-            checkpoint.set_aside_newer(trial.folder.checkpoints)
-        trial.folder.record_launch(
-            config, checkpoint.record.steps if checkpoint else 0, self._width
-        )
-        return checkpoint
+            checkpoint.set_aside_newer(folder.checkpoints)
+        writer = self._experiment._replace(config=config).writer(folder, self._extras)
+        run = TrackedRun(config, writer, checkpoint, self._watch.rows(trial))
+        folder.record_launch(config, run.record.steps, self._width)
+        if rounds:
+            rounds.admit(trial, run.record)
+        return opened.enter_context(contextlib.closing(run))
 
 
 def _openable(trials: int) -> int:
-    """So many, or as many as the limit on open files allows once it has been raised."""
+    """How many of these trials the limit on open files allows, after raising it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _FILES_EACH * trials + _OTHER_FILES
     if 0 <= soft < wanted:

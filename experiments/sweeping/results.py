@@ -7,6 +7,7 @@ import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...configs import from_settings, read_settings, to_yaml
 from ...envs import InputError
 from ..reporting.estimates import interquartile_mean
 from ..runs.files import write_atomically, write_json
@@ -16,6 +17,7 @@ from .folder import SweepFolder, Trial
 from .plan import Plan
 
 _REPORTED = ("status", "final_return", "average_return", "best_eval_return", "seconds", "error")
+_PBT_CAUTION = "# The settings with which PBT's winner ended. `shoal report` shows its schedule.\n"
 
 
 class SweepResult(NamedTuple):
@@ -38,6 +40,7 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
     Configs with a seed that has no score come after those with none.
     """
     outcomes, seeds = {trial.name: trial.folder.outcome() for trial in trials}, len(plan.seeds)
+    trials = [_as_it_ended(trial, outcomes[trial.name]) for trial in trials]
     configs = [
         _config_row(trials[first : first + seeds], outcomes, plan.options["rank_by"])
         for first in range(0, len(trials), seeds)
@@ -58,6 +61,12 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
     ]
     best = ranking[0]["best_trial"] if ranking else None
     return SweepResult(folder.path, ranking, rows, folder.path / str(best) if best else None)
+
+
+def _as_it_ended(trial: Trial, outcome: Row) -> Trial:
+    """With the settings that population-based training last gave it, if any."""
+    stages = outcome.get("lineage")
+    return trial._replace(point=stages[-1]["settings"]) if stages else trial
 
 
 def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str) -> Row:
@@ -88,7 +97,15 @@ def write_results(folder: SweepFolder, result: SweepResult, trials: list[Trial])
     write_json(folder.ranking, result.ranking)
     if result.best:  # With the first seed: the luckiest is no part of what was found.
         first = next(trial for trial in trials if trial.config == result.ranking[0]["config"])
-        write_atomically(folder.best, as_trained(first.folder.config).read_bytes())
+        write_atomically(folder.best, _last_config(first))
+
+
+def _last_config(trial: Trial) -> str | bytes:
+    path = as_trained(trial.folder.config)
+    if not (stages := trial.folder.outcome().get("lineage")):
+        return path.read_bytes()
+    config = from_settings(read_settings(path) | stages[-1]["settings"])
+    return _PBT_CAUTION + to_yaml(config)
 
 
 def run_or_best(path: str | Path) -> Path:

@@ -4,15 +4,15 @@ import contextlib
 import logging
 import math
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jax
 
 from ...configs import RunConfig, amend
 from ...envs import InputError, RunError, describe
-from ...launch import Stop, make_mesh, visible_gpus
+from ...launch import Stop, make_mesh
 from ...launch.cluster import JobRequest
-from ...launch.machine import available_cores, physical_cores
+from ...launch.machine import Resources, trial_slots, usable_threads
 from ..distributed.delegation import launcher
 from ..experiment import known_only_here
 from ..runs.writer import as_failed_write
@@ -20,6 +20,9 @@ from ..training.command import run_request
 from ..training.request import Request
 from .folder import SweepFolder, Trial
 from .groups import Groups, group_of
+from .needs import largest_needs
+from .options import all_get_extras
+from .pbt import Rounds
 from .plan import Plan
 from .pool import PinnedJob, run_elsewhere
 from .population import Population
@@ -40,9 +43,12 @@ class Runner:
         self._watch, self._stop = watch, stop
         self._populations: dict[str, Population] = {}
 
-    def run(self, trials: Sequence[Trial]) -> None:
-        """Vmapped groups here and the rest in a pool, or everything on the cluster."""
-        together, alone = self._split_by_vmap(trials)
+    def run(self, trials: Sequence[Trial], new: Mapping[int, RunConfig]) -> None:
+        """Vmapped groups here and the rest in a pool, or everything on the cluster.
+
+        `new` has, by number, the configs that have just been written, and need not be read.
+        """
+        together, alone = self._split_by_vmap(trials, new)
         if self._plan.cluster.name != "local":
             return self._on_cluster(together, alone)
         here, pooled = [], []
@@ -58,21 +64,34 @@ class Runner:
         self._in_pool(pooled)
 
     def run_here(self, trials: Sequence[Trial]) -> None:
-        self._here(*self._split_by_vmap(trials))
+        self._here(*self._split_by_vmap(trials, {}))
 
-    def _split_by_vmap(self, trials: Sequence[Trial]) -> tuple[list[Work], Work]:
+    def _split_by_vmap(
+        self, trials: Sequence[Trial], new: Mapping[int, RunConfig]
+    ) -> tuple[list[Work], Work]:
         """The groups that can be vmapped, and the other trials."""
         together, alone = {}, []
         for trial in trials:
+            if self._stop():
+                return [], []
             try:
-                config = amend(trial.folder.read_config(), self._plan.passed)
+                config = new.get(trial.number) or amend(
+                    trial.folder.read_config(), self._plan.passed
+                )
                 can_vmap = self._groups.experiment(config).can_vmap
             except InputError as error:
                 self._fail(trial, error)
             else:
                 work = together.setdefault(group_of(config), []) if can_vmap else alone
                 work.append((trial, config))
-        return list(together.values()), alone
+        groups = list(together.values())
+        if self._plan.is_pbt and len(parts := [*groups, *([one] for one in alone)]) > 1:
+            odd, _ = min(parts, key=len)[0]
+            raise InputError(
+                f"{odd.name} no longer has the settings of PBT's other members, and so cannot "
+                f"train with them. Finish it first: shoal train --resume={odd.folder.quoted}"
+            )
+        return groups, alone
 
     def _here(self, together: list[Work], alone: Work) -> None:
         for work in together:
@@ -89,15 +108,18 @@ class Runner:
                 self._fail(trial, error)
 
     def _vmapped(self, work: Work) -> None:
-        config, width = work[0][1], self._plan.options["width"]
+        plan, config, width = self._plan, work[0][1], self._plan.options["width"]
         on_cpu = jax.default_backend() == "cpu"
-        usual = min(jax.local_device_count(), available_cores() if on_cpu else width)
-        mesh = make_mesh(min(self._plan.settings.get("devices", usual), len(work), width))
+        usual = min(jax.local_device_count(), usable_threads() if on_cpu else width)
+        mesh = make_mesh(min(plan.settings.get("devices", usual), len(work), width))
+        extras = all_get_extras(plan.options, plan.configs * len(plan.seeds))
+        rounds = Rounds(self._folder, plan, config) if plan.is_pbt else None
         try:
             if (key := group_of(config)) not in self._populations:
                 experiment = self._groups.experiment(config)
-                self._populations = {key: Population(experiment, mesh, self._watch, self._stop)}
-            self._populations[key].train(work, width)
+                population = Population(experiment, mesh, self._watch, self._stop, extras)
+                self._populations = {key: population}
+            self._populations[key].train(work, width, rounds)
         except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.
             for trial, _ in work:
                 if not trial.finished:
@@ -106,20 +128,15 @@ class Runner:
     def _in_pool(self, work: Work) -> None:
         if not work:
             return
-        cores, gpus = physical_cores(), visible_gpus()
-        needed = max(_cores_needed(config, len(cores)) for _, config in work)
-        slots = min(self._plan.options["parallel"] or max(len(cores) // needed, 1), len(work))
-        devices = max(config.devices * config.processes for _, config in work)
-
-        def share(items: Sequence, slot: int, each: int) -> list:
-            return [items[i % len(items)] for i in range(slot * each, (slot + 1) * each) if items]
+        machine, configs = Resources.here(), {group_of(config): config for _, config in work}
+        needs = largest_needs(map(self._groups.experiment, configs.values()), len(machine.cores))
+        slots = trial_slots(machine, needs, len(work), self._plan.options["parallel"])
 
         def launch(job: JobRequest, slot: int) -> PinnedJob:
-            own_cores = share(cores, slot, max(len(cores) // slots, 1))
-            return PinnedJob(job, own_cores, share(gpus, slot, min(devices, len(gpus))))
+            return PinnedJob(job, slots[slot])
 
         tasks = [[trial] for trial, _ in work]
-        run_elsewhere(self._folder, tasks, slots, launch, self._watch, self._stop)
+        run_elsewhere(self._folder, tasks, len(slots), launch, self._watch, self._stop)
 
     def _on_cluster(self, together: list[Work], alone: Work) -> None:
         cluster, slots = self._plan.cluster, self._plan.options["parallel"]
@@ -131,8 +148,8 @@ class Runner:
                 opened.enter_context(ray_job.connected())
                 slots = min(slots or math.inf, ray_job.room(cluster))
             slots = int(slots or _SLURM_JOBS)
-            # The groups are cut into about as many parts as there are jobs.
-            size = math.ceil(sum(map(len, together)) / slots)
+            # The groups are cut into about as many parts as there are jobs. PBT's stays whole.
+            size = math.ceil(sum(map(len, together)) / (1 if self._plan.is_pbt else slots))
             parts = [work[i : i + size] for work in together for i in range(0, len(work), size)]
             tasks = [[trial for trial, _ in part] for part in (*parts, *([one] for one in alone))]
             run_elsewhere(
@@ -154,9 +171,3 @@ class Runner:
             else "".join([*traceback.format_exception(error), describe(error)])
         )
         self._watch.ended(trial)
-
-
-def _cores_needed(config: RunConfig, cores: int) -> int:
-    if config.schedule == "hogwild":
-        return config.workers or cores
-    return config.processes * (config.actors.count or config.devices)

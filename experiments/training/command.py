@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from ...configs import RunConfig
 from ...envs import InputError, RunError, describe
-from ...launch import Stop, make_mesh, share_gpus
+from ...launch import Stop, make_mesh
 from ...launch.cluster import Group
 from ..distributed.membership import RankLog, as_rank
 from ..distributed.supervisor import supervise
@@ -111,7 +111,8 @@ def _run(
         log = opened.enter_context(RankLog(folder, group))
         display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
         opened.enter_context(display)
-        run = TrackedRun(experiment, None if group.rank else folder, checkpoint, callback)
+        writer = None if group.rank else experiment.writer(folder)
+        run = TrackedRun(config, writer, checkpoint, callback)
         opened.callback(run.close)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
@@ -142,7 +143,6 @@ def _run(
 def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     """Make every check that needs no long work."""
     if config.schedule == "hogwild":
-        share_gpus()
         require_other_processes_can_build(config)
     mesh = make_mesh(config.devices, group.size)
     group.connect(mesh)

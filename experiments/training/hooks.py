@@ -12,7 +12,7 @@ class Changes(NamedTuple):
     """What a hook wants of the next updates."""
 
     floats: Mapping[str, float] = MappingProxyType({})
-    """New values for the agent's float settings, whose names come from its `Roles`."""
+    """New values for the agent's float settings, by their names."""
     rollout_length: int | None = None
     notes: Mapping[str, Any] = MappingProxyType({})
     """Entries for the rows of those updates."""
@@ -23,7 +23,7 @@ class Hook(Protocol):
 
     name: str
 
-    def updates_until_due(self, record: Record) -> int:
+    def updates_until_due(self, record: Record) -> float:
         """A span is no longer than this, so that its length cannot change the result."""
         ...
 
@@ -32,3 +32,19 @@ class Hook(Protocol):
         ...
 
     def changes(self, state: Any) -> Changes: ...
+
+
+class Selection(Protocol):
+    """A hook for a whole population, which replaces some of its runs by copies of others."""
+
+    def next_round_at(self) -> float:
+        """The count of steps at which every run is to wait for the next round; infinite if none."""
+        ...
+
+    def select(self, records: Mapping[int, Record]) -> dict[int, int]:
+        """Hold a round among these runs. Returns, for each that is replaced, the run to copy."""
+        ...
+
+    def saved(self) -> None:
+        """Every run has a checkpoint from after the latest round."""
+        ...

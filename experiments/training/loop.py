@@ -1,7 +1,7 @@
 """The one host loop, for a lone run and for a population: advance, log, evaluate and save."""
 
 import contextlib
-import importlib
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,9 +10,10 @@ import numpy as np
 from ...launch import Stop, Stopped
 from ...launch.cluster import Group
 from ...launch.profiling import Profile, Stopwatch, Trace
-from ...launch.schedules import Schedule, Snapshot, SpanRequest
+from ...launch.schedules import DeviceSchedule, Schedule, Snapshot, SpanRequest
 from ..runs.arrays import named_arrays, sha256
-from .hooks import Changes
+from ..runs.files import Write, write_together
+from .hooks import Changes, Selection
 from .pacing import Pacing, Plan
 from .tracked_run import TrackedRun
 
@@ -24,10 +25,17 @@ class Loop:
     can be saved and resumed exactly.
     """
 
-    def __init__(self, runs: Sequence[TrackedRun], group: Group, stop: Stop, began: float) -> None:
+    def __init__(
+        self,
+        runs: Sequence[TrackedRun],
+        group: Group,
+        stop: Stop,
+        began: float,
+        selection: Selection | None = None,
+    ) -> None:
         """`began` is the `time.monotonic()` from which the runs' clocks count."""
         self._runs, self._group, self._stop = runs, group, stop
-        self._live = list(range(len(runs)))
+        self._live, self._selection = list(range(len(runs))), selection
         self._changes: dict[int, list[Changes]] = {}
         self._watch, self._recorded_until = Stopwatch(), time.monotonic()
         for run in runs:
@@ -37,7 +45,7 @@ class Loop:
         """Compile, and open the environments, which `opened` is to close. Nothing is written."""
         self._watch.switch("compile")
         self._schedule = opened.enter_context(contextlib.closing(make_schedule()))
-        self._schedule.start([run.start for run in self._runs], meanwhile=_import_writers)
+        self._schedule.start([run.start for run in self._runs], meanwhile=self._import_writers)
         self._apply_hooks()
         self._record_elapsed_time()
 
@@ -57,13 +65,17 @@ class Loop:
             while self._conclude_ended() and not (plan := self._agree()).stop:
                 if plan.save:
                     self._save()
-                if all(self._runs[index].record.awaiting_evaluation for index in self._live):
-                    self._evaluate()
-                else:
-                    with self._watch.phase("profiling" if trace_folder else "logging"):
-                        trace.step()
-                    self._advance(plan._replace(updates=1) if trace.running else plan)
-                    after_span()
+                all_wait = not any(self._pauses())
+                awaiting = [i for i in self._live if self._runs[i].record.awaiting_evaluation]
+                if all_wait and awaiting:
+                    self._evaluate(awaiting)
+                    continue
+                if all_wait:  # Nothing is saved between a round and the next update.
+                    self._hold_round()
+                with self._watch.phase("profiling" if trace_folder else "logging"):
+                    trace.step()
+                self._advance(plan._replace(updates=1) if trace.running else plan)
+                after_span()
         self._schedule.close()  # Or Hogwild's workers would go on with work that is lost.
         self._conclude(self._live)
 
@@ -77,11 +89,25 @@ class Loop:
         _, save, updates, time_phases = plans[0]
         return Plan(bool(plans[:, 0].any()), bool(save), int(updates), bool(time_phases))
 
+    def _pauses(self) -> list[int]:
+        """For each run, the count of steps at which it next has to wait, or 0 if it waits now."""
+        round_at = self._selection.next_round_at() if self._selection else math.inf
+        return [
+            int(min(run.pause_at(), round_at)) if run.record.steps < round_at else 0
+            for run in self._runs
+        ]
+
+    def _hold_round(self) -> None:
+        assert self._selection and isinstance(self._schedule, DeviceSchedule)
+        with self._watch.phase("checkpoints"):
+            records = {index: self._runs[index].record for index in self._live}
+            self._schedule.copy_runs(self._selection.select(records))
+        self._changes.clear()  # A copy has brought its parent's settings with it.
+
     def _advance(self, plan: Plan) -> None:
         self._apply_hooks()
         until_hook = min(self._runs[index].updates_until_a_hook() for index in self._live)
-        pauses = [run.pause_at() for run in self._runs]
-        request = SpanRequest(int(min(plan.updates, until_hook)), pauses, plan.time_phases)
+        request = SpanRequest(int(min(plan.updates, until_hook)), self._pauses(), plan.time_phases)
         spans = self._schedule.advance(request, self._watch, meanwhile=self._write_rows)
         seconds, profile = self._lap()
         self._pacing.spanned(plan, max(len(span.updates) for span in spans), seconds, profile)
@@ -93,16 +119,16 @@ class Loop:
             if improved := run.take_evaluations(span.evaluations):
                 self._schedule.keep_as_best(improved)
 
-    def _evaluate(self) -> None:
+    def _evaluate(self, indices: list[int]) -> None:
         """After a stop the evaluation stays pending, and a resumed run begins with it."""
         self._write_rows()
         wanted = self._runs[0].config.eval.every > 0  # A resumed run may have turned them off.
         try:
-            evaluations = self._schedule.evaluate(self._live, self._watch) if wanted else []
+            evaluations = self._schedule.evaluate(indices, self._watch) if wanted else []
         except Stopped:
             return
         except Exception as error:
-            for index in self._live:
+            for index in indices:
                 self._runs[index].failure = self._failure_to_record(error)
             return
         self._record_elapsed_time()
@@ -111,15 +137,16 @@ class Loop:
             improved += self._runs[evaluation.run].take_evaluations([evaluation])
         if improved:
             self._schedule.keep_as_best(improved)
-        for index in self._live:
+        for index in indices:
             self._runs[index].end_evaluation()
 
     def _apply_hooks(self) -> None:
         for index in self._live:
             if (changes := self._runs[index].changes()) != self._changes.get(index, []):
                 self._changes[index] = changes
-                with self._watch.phase("compile"):  # Another length may need another program.
-                    for floats, rollout_length, _ in changes:
+                for floats, rollout_length, _ in changes:
+                    # Another length may need another program.
+                    with self._watch.phase("compile" if rollout_length else "logging"):
                         self._schedule.change(index, floats, rollout_length)
 
     def _failure_to_record(self, failure: Exception | None) -> Exception | None:
@@ -135,9 +162,10 @@ class Loop:
 
     def _save(self) -> None:
         with self._watch.phase("checkpoints"):
-            unsaved = [index for index in self._live if self._runs[index].unsaved]
-            for index, snapshot in zip(unsaved, self._snapshots(unsaved), strict=True):
-                self._runs[index].save(snapshot)
+            self._write_rows()
+            self._write_each(TrackedRun.saving, [i for i in self._live if self._runs[i].unsaved])
+            if self._selection:
+                self._selection.saved()
         self._pacing.saved()
 
     def _conclude_ended(self) -> bool:
@@ -150,10 +178,28 @@ class Loop:
             return
         self._record_elapsed_time()
         with self._watch.phase("checkpoints"):
-            for index, snapshot in zip(indices, self._snapshots(indices), strict=True):
-                self._runs[index].conclude(snapshot)
+            for index in indices:
+                self._runs[index].write_last_rows()
+            if self._selection:  # Save everyone, so that no resume repeats a round without these.
+                self._save()
+            self._write_each(TrackedRun.concluding, indices)
+            for index in indices:
+                stopping_many = len(self._runs) > 1 and self._stop()
+                if (writer := self._runs[index].writer) and not stopping_many:
+                    writer.draw_curve()
                 self._after_end(index)
         self._live = sorted(set(self._live) - set(indices))
+
+    def _write_each(
+        self, write: Callable[[TrackedRun, Snapshot], Write], indices: list[int]
+    ) -> None:
+        """One download brings these runs to the host, and they share each wait for the disk."""
+        runs = (self._runs[index] for index in indices)
+        write_together(map(write, runs, self._snapshots(indices)))
+
+    def _import_writers(self) -> None:
+        if writer := self._runs[0].writer:
+            writer.import_libraries()
 
     def _snapshots(self, indices: list[int]) -> list[Snapshot]:
         snapshots = self._schedule.snapshots(indices) if indices else []
@@ -173,9 +219,3 @@ class Loop:
         self._recorded_until = time.monotonic()
         self._watch.switch("logging")
         return self._recorded_until - before, profile
-
-
-def _import_writers() -> None:
-    """Import these while XLA compiles, as they take almost a second."""
-    for name in ("tensorboardX", "matplotlib.figure", "matplotlib.backends.backend_agg"):
-        importlib.import_module(name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ...envs import InputError
 from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
+from ..runs.record import Record
 
 
 class Request(NamedTuple):
@@ -47,16 +49,24 @@ class Request(NamedTuple):
 
 def resumed_from(folder: RunFolder, config: RunConfig) -> Checkpoint | None:
     """The checkpoint from which a saved run goes on under `config`, if it has got to one."""
-    checkpoint = checkpoints.load_latest(folder.checkpoints)
-    if checkpoint is None and folder.metrics.exists():
-        raise InputError(
-            f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
-            f"elsewhere with --config={folder.config}."
-        )
+    checkpoint = last_checkpoint(folder)
     done = checkpoint.record.steps if checkpoint else 0
     if config.steps != folder.read_config().steps and config.steps <= done:
         raise InputError(
             f"the run has already taken {done:,} steps, and --steps is the total. Give more."
+        )
+    return checkpoint
+
+
+def last_checkpoint(
+    folder: RunFolder, wanted: Callable[[Record], bool] = lambda _: True
+) -> Checkpoint | None:
+    """The newest that is whole and `wanted`, or None if the run has yet to begin."""
+    checkpoint = checkpoints.load_latest(folder.checkpoints, wanted)
+    if checkpoint is None and folder.metrics.exists():
+        raise InputError(
+            f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
+            f"elsewhere with --config={folder.config}."
         )
     return checkpoint
 

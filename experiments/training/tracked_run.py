@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...agents import RUNNING_RATIOS
+from ...configs import RunConfig
 from ...envs import RunError
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
 from ...launch.schedules import Evaluation, Progress, RunStart, Snapshot, Update
-from ..experiment import Experiment
 from ..runs.arrays import named_arrays, sha256
 from ..runs.checkpoints import Checkpoint
-from ..runs.folder import RunFolder
+from ..runs.files import Write
 from ..runs.metrics import PHASE_PREFIX, Callback
 from ..runs.record import Record, Row, training_seconds
 from ..runs.writer import RunWriter
 from .adaptive import AdaptiveBatch
 from .hooks import Changes, Hook
+from .lineage import InheritedSettings
 
 
 class TrackedRun:
@@ -24,21 +25,19 @@ class TrackedRun:
 
     def __init__(
         self,
-        experiment: Experiment,
-        folder: RunFolder | None,
+        config: RunConfig,
+        writer: RunWriter | None,
         checkpoint: Checkpoint | None,
         callback: Callback,
     ) -> None:
-        """Without a folder, as on every rank but the first, nothing is written."""
-        self.config = config = experiment.config
+        """Without a writer, as on every rank but the first, nothing is written."""
+        self.config, self.writer = config, writer
         self.record = record = checkpoint.record if checkpoint else Record()
         self.start = RunStart(config.seed, config.agent, config.steps, record.steps, record.updates)
         if checkpoint:
             recent = checkpoint.recent_returns
             self.start = self.start._replace(recent_returns=recent, restore=checkpoint.restore)
-        title = f"{config.agent_name} on {config.env.name}, seed {config.seed}"
-        self._writer = folder and RunWriter(folder, title, experiment.window)
-        self._hooks: list[Hook] = [AdaptiveBatch(config)] if config.adaptive else []
+        self._adaptive = [AdaptiveBatch(config)] if config.adaptive else []
         self._callback, self._saved = callback, self._position() if checkpoint else None
         self._rows: list[Row] = []
         self._notes: Row = {}
@@ -58,6 +57,11 @@ class TrackedRun:
     @property
     def unsaved(self) -> bool:
         return self._saved != self._position()
+
+    @property
+    def _hooks(self) -> list[Hook]:
+        is_member = InheritedSettings.name in self.record.hooks
+        return [*self._adaptive, *[InheritedSettings()] * is_member]
 
     def pause_at(self) -> int:
         """The count of steps at which it next has to wait for the host."""
@@ -125,41 +129,49 @@ class TrackedRun:
             self.record.awaiting_evaluation = None
 
     def open_metrics(self) -> None:
-        if self._writer:
-            self._writer.begin(self.record)
+        if self.writer:
+            self.writer.begin(self.record)
 
     def write_rows(self) -> None:
         rows, self._rows = self._rows, []
-        if self._writer and rows:
-            self._writer.write(rows)
+        if self.writer and rows:
+            self.writer.write(rows)
             for row in rows:
                 self._callback(dict(row))
 
-    def save(self, snapshot: Snapshot) -> None:
-        self.write_rows()
-        if self._writer and self.unsaved:
-            self._writer.save(snapshot, self.record)
+    def saving(self, snapshot: Snapshot) -> Write:
+        """Its rows must have been written."""
+        if self.writer and self.unsaved:
+            yield from self.writer.saving(snapshot, self.record)
         self._saved = self._position()
 
-    def conclude(self, snapshot: Snapshot) -> None:
-        """Save, and write the summary. A row whose evaluation is pending is logged without it."""
+    def write_last_rows(self) -> None:
+        """A row whose evaluation is pending is logged without it."""
         if row := self.record.awaiting_evaluation:
             self._rows.append(row)
-        self.save(snapshot)
+        self.write_rows()
+
+    def concluding(self, snapshot: Snapshot) -> Write:
+        """Save, and write the summary."""
+        yield from self.saving(snapshot)
         status = "finished" if self.finished else "failed" if self.failure else "stopped"
         digest = sha256(named_arrays(snapshot.state.params))
         self.summary = {"status": status, **self.record.summary(), "params_sha256": digest}
-        if self._writer:
-            self._writer.conclude(self.summary, self.failure)
+        if lineage := self.record.hooks.get(InheritedSettings.name):
+            self.summary["lineage"] = lineage["stages"]
+        if self.writer:
+            yield from self.writer.concluding(self.summary, self.failure)
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        if self.writer:
+            self.writer.close()
 
     def _position(self) -> tuple[Any, ...]:
         """A value that changes whenever there is something new to save."""
         record = self.record
-        return record.steps, record.updates, record.best_step, bool(record.awaiting_evaluation)
+        rounds = record.hooks.get(InheritedSettings.name, {}).get("rounds", 0)
+        awaiting = bool(record.awaiting_evaluation)
+        return record.steps, record.updates, record.best_step, awaiting, rounds
 
     def _row(self, update: Update, seconds: float, duration: float) -> Row:
         record, diagnostics = self.record, update.diagnostics

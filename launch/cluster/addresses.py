@@ -5,6 +5,7 @@ import errno
 import ipaddress
 import re
 import socket
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import psutil
@@ -69,6 +70,20 @@ class Address(NamedTuple):
 def free_address(host: str) -> Address:
     with socket.create_server((host, 0)) as probe:
         return Address(host, probe.getsockname()[1])
+
+
+def first_node_address(nodes: Sequence[str], port: int) -> Address:
+    """An address of the first of a job's nodes that all of them can reach.
+
+    Debian and Ubuntu resolve a machine's own name to 127.0.1.1. The first node then uses the
+    address of its interface that reaches the second.
+    """
+    if len(nodes) == 1:
+        return Address(LOOPBACK, port)
+    first = Address(nodes[0], port).resolved()
+    if first.is_loopback:
+        return first._replace(host=Address(nodes[1], port).resolved().local_end())
+    return first
 
 
 def interface_address(name: str) -> str:

@@ -1,7 +1,10 @@
 """The processes of a run, as one of them sees them. Every rank makes the same calls, in order."""
 
+import contextlib
 import json
 from collections.abc import Mapping
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import jax
@@ -52,6 +55,17 @@ class Group:
         self.meet()
         entries = self._client.key_value_dir_get(folder)
         return sorted(int(key.rpartition("/")[2]) for key, _ in entries)
+
+    def all_see(self, folder: str | None) -> bool:
+        """Whether the folder that each rank names is one and the same, as a file in it shows."""
+        with contextlib.ExitStack() as cleanup:
+            name = None
+            if self.rank == 0 and folder:
+                with contextlib.suppress(OSError):
+                    name = Path(cleanup.enter_context(NamedTemporaryFile(dir=folder)).name).name
+            name = self.announce(name)
+            sees = bool(name and folder and Path(folder, name).exists())
+            return len(self.alike(str(sees))) == self.size and sees
 
     def require_same(self, facts: Mapping[str, Any], fix: str) -> None:
         """Refuse to go on unless every rank has the facts that rank 0 has."""

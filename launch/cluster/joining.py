@@ -18,7 +18,10 @@ from jax._src import distributed, xla_bridge
 from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
+from ..compilation import use_compilation_cache
 from ..machine.cores import keep_to_share, without_preempting
+from ..machine.gpus import usable_gpus
+from ..machine.placement import gpus_of_ranks
 from ..stopping import Stop
 from .addresses import Address, interface_address
 from .config import ClusterConfig
@@ -71,6 +74,7 @@ def joined(
     try:
         group.require_same({"processes": membership.size}, "Give every rank the same --processes.")
         _share_machine(group, devices)
+        _agree_on_the_cache(group)
         yield group
         group.meet()
     except Exception as error:
@@ -104,6 +108,8 @@ def _connect(membership: Membership, config: ClusterConfig, stop: Stop) -> None:
         f"not all {membership.size} ranks joined {address} within {config.join_timeout:g} s. Start "
         "each of them once, with the same --processes and a --coordinator that it can reach"
     )
+    if address.is_loopback and (name := membership.coordinator.host) != address.host:
+        late += f". Here {name} is a loopback address, so for other machines give its IPv4 address"
 
     def give_up() -> None:
         while not met.wait(0.1):
@@ -166,6 +172,18 @@ def _share_machine(group: Group, devices: int) -> None:
     # Slurm gives each task's GPUs the same names when it confines them, so its own ids count too.
     names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")
     index, sharers = place_among([os.environ.get(name) for name in names])
-    if sharers > 1:
-        own = ",".join(str(index * devices + offset) for offset in range(devices))
-        jax.config.update("jax_cuda_visible_devices", own)
+    own = gpus_of_ranks(len(usable_gpus()), sharers, devices)[index]
+    if own and sharers > 1:
+        jax.config.update("jax_cuda_visible_devices", ",".join(map(str, own)))
+
+
+def _agree_on_the_cache(group: Group) -> None:
+    """On GPUs, use the compilation cache only if every rank sees rank 0's.
+
+    Rank 0 alone writes to the cache, and ranks tune a program's kernels together as they compile
+    it. So if rank 0 found a program there and another rank did not, that one would wait for ever.
+    """
+    if group.announce(bool(usable_gpus())):
+        use_compilation_cache()
+        if not group.all_see(jax.config.values["jax_compilation_cache_dir"]):
+            jax.config.update("jax_enable_compilation_cache", False)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -16,16 +17,21 @@ from ray.util import get_node_ip_address, placement_group, remove_placement_grou
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ...envs import InputError, RunError, describe
+from ..machine.cores import claimed_cores, on_cores
 from ..stopping import Stop
 from .addresses import Address, free_address
 from .config import ClusterConfig
 from .jobs import JobRequest, RankExit, RankProcess, exit_of
 
 _START_ONE = "Start one with `ray start --head`, or set RAY_ADDRESS to its host:port."
+_WITHOUT_GPUS = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 
 
 class _RankHolder:
     """An actor that holds one rank. It ends with the launcher, and the rank with it."""
+
+    def __init__(self, config: ClusterConfig) -> None:
+        self._config, self._held = config, contextlib.ExitStack()
 
     def sees(self, folder: str) -> bool:
         return Path(folder).is_dir()
@@ -34,7 +40,11 @@ class _RankHolder:
         return str(free_address(get_node_ip_address()))
 
     def start(self, request: JobRequest, rank: int, coordinator: str) -> None:
-        self._rank = RankProcess(request, rank, coordinator)
+        """Ray only counts resources: it pins no cores, and hides no GPU if none was asked for."""
+        variables = {} if self._config.gpus else _WITHOUT_GPUS
+        locks = Path(tempfile.gettempdir(), f"shoal-cores-{os.getuid()}")
+        with on_cores(self._held.enter_context(claimed_cores(self._config.cores, locks))):
+            self._rank = RankProcess(request, rank, coordinator, variables)
 
     def status(self) -> int | None:
         return self._rank.status()
@@ -43,7 +53,8 @@ class _RankHolder:
         self._rank.interrupt()
 
     def close(self) -> None:
-        self._rank.close()
+        with self._held:
+            self._rank.close()
 
 
 @contextlib.contextmanager
@@ -144,4 +155,4 @@ class RayJob:
         holder: Any = ray.remote(num_cpus=config.cores, num_gpus=config.gpus)(_RankHolder)
         for rank in range(request.size):
             place = PlacementGroupSchedulingStrategy(group, rank)
-            self._holders.append(holder.options(scheduling_strategy=place).remote())
+            self._holders.append(holder.options(scheduling_strategy=place).remote(config))

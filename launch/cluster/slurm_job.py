@@ -2,12 +2,14 @@
 
 import json
 import logging
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 import submitit
@@ -20,6 +22,8 @@ from .slurm_task import read_exit
 
 _WARNING_SECONDS = 90  # Before the time limit, to end an update and save.
 _QUERY_SECONDS = 5
+_OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_EXECUTOR", "PMI_", "PMIX_", "CUDA_VISIBLE_")
+_OF_A_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
 _log = logging.getLogger("shoal")
 
 
@@ -34,6 +38,9 @@ class _Executor(submitit.SlurmExecutor):
                 "Choose another --out."
             )
         super().__init__(Path(request.logs) / "slurm")
+        # By default Slurm hides from each task the GPUs of the others, which NCCL has to reach.
+        # So all tasks on a node see its GPUs, and the ranks divide them.
+        gpus = {"gpus_per_task": config.gpus, "gpu_bind": "none"} if config.gpus else {}
         self.update_parameters(
             job_name="shoal",
             partition=None if config.partition == "auto" else config.partition,
@@ -42,10 +49,10 @@ class _Executor(submitit.SlurmExecutor):
             cpus_per_task=config.cores,
             signal_delay_s=_WARNING_SECONDS,
             stderr_to_stdout=True,
-            # srun does not inherit the cores of each task in every version of Slurm.
-            srun_args=["--kill-on-bad-exit=1", f"--cpus-per-task={config.cores}"],
-            additional_parameters={"ntasks": request.size, "requeue": True}
-            | ({"gpus_per_task": config.gpus} if config.gpus else {}),
+            # srun does not inherit the cores or the binding in every version of Slurm.
+            srun_args=["--kill-on-bad-exit=1", f"--cpus-per-task={config.cores}"]
+            + (["--gpu-bind=none"] if gpus else []),
+            additional_parameters={"ntasks": request.size, "requeue": True} | gpus,
         )
         task = json.dumps({"request": request, "requeues": config.requeues})
         self._command = shlex.join([sys.executable, "-P", "-m", f"{__package__}.slurm_task", task])
@@ -63,6 +70,22 @@ class _Executor(submitit.SlurmExecutor):
 
     def _num_tasks(self) -> int:
         return 1
+
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        unset = [f"--unset={name}" for name in variables_of_allocation(os.environ)]
+        return ["env", *unset, *super()._make_submission_command(submission_file_path)]
+
+
+def variables_of_allocation(names: Collection[str]) -> list[str]:
+    """Those that describe the job within which a command runs, and would leak into a new job.
+
+    submitit's `clean_env` is not used, as it also drops SLURM_CONF and the user's SBATCH_ACCOUNT.
+    """
+    if "SLURM_JOB_ID" not in names:
+        return []
+    return [
+        name for name in names if name.startswith(_OF_A_JOB) and not name.startswith(_OF_A_SITE)
+    ]
 
 
 def job_script(request: JobRequest, config: ClusterConfig) -> str:

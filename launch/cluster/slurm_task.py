@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from .addresses import LOOPBACK
+from .addresses import first_node_address
 from .jobs import JobRequest, RankExit, RankProcess, first_cause
 
 _FIRST_PORT, _PORTS = 20_000, 10_000  # Below those that Linux hands out by itself.
@@ -28,12 +28,11 @@ def _run_rank(request: JobRequest, requeues: int) -> RankExit:
     import submitit
 
     task, start = submitit.JobEnvironment(), int(os.environ.get("SLURM_RESTART_COUNT", 0))
-    host = task.hostnames[0] if task.num_nodes > 1 else LOOPBACK
-    port = _FIRST_PORT + int(task.job_id) % _PORTS
+    coordinator = first_node_address(task.hostnames, _FIRST_PORT + int(task.job_id) % _PORTS)
     warning = signal.Signals[f"SIG{task.USR_SIG}"]
     signal.signal(warning, signal.SIG_IGN)  # The rank inherits this, as Slurm may signal it too.
     heard: list[int] = []
-    with contextlib.closing(RankProcess(request, task.global_rank, f"{host}:{port}")) as rank:
+    with contextlib.closing(RankProcess(request, task.global_rank, str(coordinator))) as rank:
 
         def pass_on(number: int, _: object) -> None:
             heard.append(number)

@@ -56,14 +56,14 @@ class DevicePlayer:
             shapes = jax.eval_shape(self._begin, seeds)
             program = self._layout.program(go_on, None, None)
             compilation = Compilation(program, state, *self._layout.like((seeds, shapes)))
-            unbegun = self._layout.place([jax.tree.map(_zeros, shapes)])
-            self._programs[episodes] = compilation, unbegun
+            self._programs[episodes] = compilation, shapes
         return self._programs[episodes][0]
 
     def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
         """Each run's tally, again and again as its episodes go on. It has [episode] `seeds`."""
         program = self.prepare(state, len(seeds[0])).result()
-        placed, games = self._layout.place(seeds), self._programs[len(seeds[0])][1]
+        unbegun = jax.tree.map(_zeros, self._programs[len(seeds[0])][1])
+        placed, games = self._layout.place(seeds), self._layout.place([unbegun])
         while True:
             games = program(state, placed, games)
             yield self._layout.fetch(games.tally, range(len(seeds)))

@@ -37,7 +37,7 @@ class EvaluationRules(NamedTuple):
 
 
 class Evaluator:
-    """Plays on this process's first device or, given a population's `layout`, on all of its own."""
+    """Plays on the devices of `layout`, or by default on this process's first."""
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...agents import Agent, AgentState
 from ...envs import HostEnv
-from ..machine.cores import available_cores
+from ..machine.cores import usable_threads
 from ..rollouts.host import HostActor
 from ..rollouts.host_policy import StepPolicy
 from ..rollouts.threads import ActorThreads
@@ -43,7 +43,7 @@ class HostPlayer:
         thread, actors = ActorThreads(1, self._env.hangs), []
 
         def open_actor(*_: object) -> None:
-            actors.append(HostActor(self._agent, self._env, self._policy, seeds, available_cores()))
+            actors.append(HostActor(self._agent, self._env, self._policy, seeds, usable_threads()))
 
         try:
             thread.run(open_actor, self._stop)

@@ -1,4 +1,4 @@
-"""This machine's cores, memory, cache and child processes."""
+"""This machine's cores, GPUs, memory, cache and child processes."""
 
 import lazy_loader
 

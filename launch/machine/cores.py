@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import filelock
+
 _TOPOLOGY = Path("/sys/devices/system/cpu")
 _CGROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -17,6 +19,18 @@ def available_cores() -> int:
 def physical_cores() -> list[int]:
     """One CPU number for each physical core that this process may run on."""
     return [siblings[0] for siblings in _siblings()]
+
+
+def usable_cores() -> list[int]:
+    """As many of the physical cores as a CPU quota covers, and at least one."""
+    quota = cpu_quota()
+    return physical_cores()[: None if quota is None else max(int(quota), 1)]
+
+
+def usable_threads() -> int:
+    """How many threads can run at once: the available cores, or as many as a CPU quota covers."""
+    quota = cpu_quota()
+    return available_cores() if quota is None else min(available_cores(), max(int(quota), 1))
 
 
 def sockets() -> int:
@@ -74,6 +88,25 @@ def on_cores(cores: Sequence[int]) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+@contextlib.contextmanager
+def claimed_cores(count: int, locks: Path) -> Iterator[list[int]]:
+    """CPUs that no other process has claimed in the folder `locks`, and that are held within.
+
+    If too few are free, these are all of the available ones, and none is held.
+    """
+    locks.mkdir(mode=0o700, exist_ok=True)
+    with contextlib.ExitStack() as held:
+        claimed = []
+        for cpu in (cpu for siblings in _siblings() for cpu in siblings):
+            if len(claimed) < count:
+                with contextlib.suppress(filelock.Timeout):
+                    held.enter_context(filelock.FileLock(locks / str(cpu), timeout=0))
+                    claimed.append(cpu)
+        if len(claimed) < count:
+            held.close()
+        yield claimed if len(claimed) == count else _allowed()
 
 
 @contextlib.contextmanager

@@ -21,13 +21,28 @@ _FEW_ENVS, _SAMPLE = 128, 8
 _BATCH_FIX = "Lower --env.num_envs or --agent.rollout_length."
 
 
+def batch_bytes(env: Env, num_envs: int, length: int, lag: int = 0) -> int:
+    """About what a batch takes, with its copies."""
+    copies = _COPIES + (lag if isinstance(env, HostEnv) else 0)
+    row = copies * observation_bytes(env.observation_space) + _BYTES_PER_ROW
+    return row * num_envs * (length + 1)
+
+
+def state_bytes(state: Any) -> int:
+    """A device holds an agent's state from before an update, and the one from after it."""
+    return 2 * _bytes(state)
+
+
+def workers_bytes(workers: int, state: Any, held: int = 0) -> int:
+    """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
+    return workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
+
+
 def require_batch_fits(
     env: Env, num_envs: int, length: int, state: Any, mesh: Mesh, lag: int = 0
 ) -> None:
     """Check from shapes, before the run's environments or parameters exist."""
-    copies = _COPIES + (lag if isinstance(env, HostEnv) else 0)
-    row = copies * observation_bytes(env.observation_space) + _BYTES_PER_ROW
-    needed = row * num_envs * (length + 1)
+    needed = batch_bytes(env, num_envs, length, lag)
     _require(
         needed,
         _mesh_memory(mesh),
@@ -37,9 +52,8 @@ def require_batch_fits(
     if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
         needed += num_envs * _bytes_per_env(env)
         _require(needed, host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
-    # Each device holds the state before an update, and the one after.
     _require(
-        2 * mesh.size * _bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
+        mesh.size * state_bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
     )
     if lag:
         needed = lag * mesh.size * _bytes(state.params)
@@ -52,8 +66,7 @@ def require_replay_fits(needed: int) -> None:
 
 
 def require_workers_fit(workers: int, held: int, state: Any) -> None:
-    """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
-    needed = workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
+    needed = workers_bytes(workers, state, held)
     fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."
     _require(needed, host_memory(), f"running {workers} workers", fix)
 

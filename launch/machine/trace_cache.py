@@ -14,7 +14,7 @@ import jax
 
 from .cache import TRACE_VARIABLE, cache_folder, source_fingerprint
 
-_LIBRARIES = ("chex", "flax", "gymnax", "jax", "jaxlib", "numpy", "optax")
+_LIBRARIES = ("brax", "chex", "flax", "gymnax", "jax", "jaxlib", "numpy", "optax")
 
 
 def with_cached_trace(function: Callable[..., Any], description: str | None) -> Callable[..., Any]:

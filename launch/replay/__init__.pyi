@@ -1,3 +1,3 @@
-from .sampler import require_replay_can_run
+from .sampler import replay_bytes, require_replay_can_run
 
-__all__ = ["require_replay_can_run"]
+__all__ = ["replay_bytes", "require_replay_can_run"]

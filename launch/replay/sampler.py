@@ -38,5 +38,8 @@ def require_replay_can_run(replay: Replay, space: Observations, mesh: Mesh) -> N
             f"devices ({mesh.size}) must divide agent.batch_size ({replay.batch_size}), as each "
             "takes an equal share. Change either."
         )
-    sampled = replay.batch_size * replay.minibatches
-    require_replay_fits(bytes_needed(space, replay.capacity, sampled))
+    require_replay_fits(replay_bytes(replay, space))
+
+
+def replay_bytes(replay: Replay, space: Observations) -> int:
+    return bytes_needed(space, replay.capacity, replay.batch_size * replay.minibatches)

@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from ...agents import Agent, AgentState
 from ...envs import HostEnv
-from ..machine.cores import available_cores, keep_to_share
+from ..machine.cores import keep_to_share, usable_threads
 from ..mesh import along, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
 from ..stopping import Stop, never
@@ -54,7 +54,7 @@ class ActorPool:
         """Start this process's environments. From a state's shapes, give those of a whole batch."""
         own = own_range(self._mesh, len(seeds))
         count, act = len(self._devices), StepPolicy(self._agent)
-        parts, cores = np.split(seeds[own], count), max(1, available_cores() // count)
+        parts, cores = np.split(seeds[own], count), max(1, usable_threads() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
         def open_actor(index: int, _: Stop) -> Rollout:

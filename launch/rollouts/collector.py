@@ -7,7 +7,7 @@ import numpy as np
 
 from ...agents import Agent, AgentState
 from ...envs import Env, EnvConfig, Trajectory, make_env
-from ..machine.cores import available_cores
+from ..machine.cores import usable_threads
 from ..seeds import Stream, env_seeds, key_for
 from ..stopping import never
 from .episodes import finish_episodes
@@ -32,7 +32,7 @@ class Collector:
 
         def open_actor(*_: object) -> HostActor:
             policy, device = StepPolicy(agent), jax.local_devices()[0]
-            return HostActor(agent, hosted, policy, seeds, available_cores(), device=device)
+            return HostActor(agent, hosted, policy, seeds, usable_threads(), device=device)
 
         try:
             (self._actor,) = self._thread.run(open_actor, never)

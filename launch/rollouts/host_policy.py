@@ -68,13 +68,18 @@ class StepPolicy:
         leaves, structure = jax.tree.flatten(state)
         return functools.partial(self._program_for(structure), leaves)
 
+    def trace(self, state: AgentState, *inputs: Any) -> Any:
+        """The traced program, from the shapes of a state and of a `Step`'s inputs."""
+        leaves, structure = jax.tree.flatten(state)
+        return self._program_for(structure).trace(leaves, *inputs)
+
     def shapes(self, state: AgentState, *inputs: Any) -> Any:
-        """Those of the action and its distribution, from a state's shapes and a `Step`'s inputs."""
+        """Those of the action and its distribution, from the same."""
         leaves, structure = jax.tree.flatten(state)
         choice, _ = jax.eval_shape(self._program_for(structure), leaves, *inputs)
         return choice.shapes()
 
-    def _make_program(self, structure: Any) -> Callable[..., Any]:
+    def _make_program(self, structure: Any) -> Any:
         agent, greedy = self._agent, self._greedy
 
         def step(

@@ -57,7 +57,7 @@ class DeviceSchedule:
         self._rollouts = _Rollouts(self._first_length)
         self._programs: dict[int, Compilation] = {}
         self._begin_compiling()
-        self._evaluator = setup.evaluator(layout if layout.population else None)
+        self._evaluator = setup.evaluator(layout if layout.population else layout.first_device())
         self._evaluations = self._evaluator.prepare(
             self._runs.shapes.agent, setup.validation.episodes
         )
@@ -81,6 +81,12 @@ class DeviceSchedule:
             if share <= _MEMORY_SHARE or each == 1:
                 return schedule
             most = int(each * mesh.size * _MEMORY_SHARE / share)
+
+    @property
+    def programs(self) -> dict[str, Compilation]:
+        """All that it runs, by name. Nothing has to be started for these to be inspected."""
+        evaluations = {f"evaluation {n}": each for n, each in enumerate(self._evaluations, 1)}
+        return {"span": self._begin_compiling(), **evaluations, **self._runs.programs}
 
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         meanwhile()
@@ -145,6 +151,10 @@ class DeviceSchedule:
                 require_program_fits(self._begin_compiling().result(), self.layout.mesh)
                 self._setup.group.meet()
 
+    def copy_runs(self, parents: Mapping[int, int]) -> None:
+        """In a population, have each of these runs go on from where its parent is."""
+        self._runs.copy_runs(parents)
+
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
         return self._runs.snapshots(runs)
 
@@ -168,7 +178,8 @@ class DeviceSchedule:
             )
             mapped, about = layout.mapped(span, (axes, None), (axes, None)), self._setup.description
             about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
-            program = training_jit(with_cached_trace(mapped, about), donate_argnums=0)
+            traced = with_cached_trace(mapped, about)
+            program = training_jit(traced, layout.platform, donate_argnums=0)
             arguments = layout.like(self._runs.shapes, axes), layout.like(self._limits(0, 0))
             self._programs[rows] = Compilation(program, *arguments)
         return self._programs[rows]

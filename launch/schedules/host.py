@@ -63,14 +63,18 @@ class HostSchedule:
         self._phases = PhaseTimer(setup.agent, self._layout, "update")
         self._phases_wanted, self._update_seconds = False, 0.0
 
+    def open(self, seeds: np.ndarray) -> list[Compilation]:
+        """Open the environments, and begin to compile the update for their rollouts."""
+        shapes = self._pool.open(self._runs.shapes.agent, seeds)
+        if replay := self._setup.agent.replay:
+            self._sampler = ReplaySampler(replay, self._env, shapes, self._layout)
+        return self._begin_compiling(shapes)
+
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         (run,), setup = runs, self._setup
         self._seed, self._steps, self._updates = run.seed, run.steps, run.updates
         seeds = env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs)
-        shapes = self._pool.open(self._runs.shapes.agent, seeds)
-        if setup.agent.replay:
-            self._sampler = ReplaySampler(setup.agent.replay, self._env, shapes, self._layout)
-        programs = self._begin_compiling(shapes)  # First, as this takes the longest.
+        programs = self.open(seeds)  # First, as these take the longest to compile.
         self._runs.start(runs)
         self._pool.warm_up(self._runs.state.agent)
         evaluations = self._evaluator.prepare(self._runs.shapes.agent, setup.validation.episodes)

@@ -18,9 +18,12 @@ from ..counters import Count
 from ..faults import Fault
 from ..layout import Layout
 from ..learning import COUNTS, RunState
+from ..mesh import place
 from ..rollouts.episodes import RecentReturns
 from ..seeds import root_key
 from .interface import Progress, RunStart, Snapshot, Update
+
+_NOT_INHERITED = ("steps", "total_steps", "updates", "key", "fault")
 
 
 class PlacedRuns:
@@ -32,13 +35,17 @@ class PlacedRuns:
         """`init(key, axis_name)` gives one shard of a new run."""
         self._layout, self._group, self.axes = layout, group, RunState.env_axes()
         function = functools.partial(init, axis_name=layout.axis_name)
-        program = layout.program(function, None, self.axes, unoptimised_jit)
+        program = unoptimised_jit(layout.mapped(function, None, self.axes))
         self._init = Compilation(program, layout.like(root_key(0)))
         self.shapes: RunState = layout.shapes_of_one(self._init.outputs)
         """Those of one run."""
         policies, flag = layout.like((self.shapes.agent, np.zeros((), bool)))
-        choose = layout.program(_choose, None, None, unoptimised_jit)
+        choose = unoptimised_jit(layout.mapped(_choose, None, None))
         self._choose = Compilation(choose, flag, policies, policies)
+
+    @property
+    def programs(self) -> dict[str, Compilation]:
+        return {"init": self._init, "keep the best": self._choose}
 
     def start(self, starts: Sequence[RunStart]) -> None:
         keys = self._layout.place([root_key(start.seed) for start in starts])
@@ -49,16 +56,31 @@ class PlacedRuns:
         self._best = self._layout.place([best for _, best in pairs])
 
     def keep_as_best(self, runs: Sequence[int]) -> None:
-        chosen = self._layout.place([np.array(run in runs) for run in range(self._count)])
+        chosen = self._layout.place(list(np.isin(np.arange(self._count), runs)))
         self._best = self._choose.result()(chosen, self.state.agent, self._best)
 
     def set_floats(self, run: int, floats: Mapping[str, float]) -> None:
-        """Only the settings come to the host and go back."""
-        agent = self.state.agent
-        each = self._layout.fetch(agent.hyperparameters, range(self._count))
-        each[run] = _like(each[run], dataclasses.replace(each[run], **floats))
-        agent = agent._replace(hyperparameters=self._layout.place(each))
-        self.state = self.state._replace(agent=agent)
+        """Only those settings come to the host and go back."""
+        agent, changed = self.state.agent, {}
+        for name, value in floats.items():
+            placed = getattr(agent.hyperparameters, name)
+            values = np.array(placed)
+            values[run if self._layout.population else ()] = value
+            changed[name] = place(values, placed.sharding)
+        h = dataclasses.replace(agent.hyperparameters, **changed)
+        self.state = self.state._replace(agent=agent._replace(hyperparameters=h))
+
+    def copy_runs(self, parents: Mapping[int, int]) -> None:
+        """A copy gets its parent's state and best policy, but keeps its counts and key."""
+        sources = np.array([parents.get(run, run) for run in range(self._layout.population or 1)])
+
+        def copied(placed: Any) -> jax.Array:
+            return place(jax.device_get(placed)[sources], placed.sharding)
+
+        own = {name: getattr(self.state, name) for name in _NOT_INHERITED}
+        inherited = self.state._replace(**dict.fromkeys(own))
+        self.state = jax.tree.map(copied, inherited)._replace(**own)
+        self._best = jax.tree.map(copied, self._best)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
         pairs = zip(self._fetch(runs), self._layout.fetch(self._best, runs), strict=True)
@@ -118,9 +140,11 @@ def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
             actors=run.actors._replace(**actors),
             **{name: start.restore(name, getattr(run, name)) for name in returns},
         )
-    progress = np.asarray(min(start.steps / start.total_steps, 1), agent.progress.dtype)
+    if not run.actors:  # On the device, each rollout sets this itself.
+        done = min(start.steps / start.total_steps, 1)
+        agent = agent._replace(progress=np.asarray(done, agent.progress.dtype))
     return run._replace(
-        agent=agent._replace(progress=progress),
+        agent=agent,
         recent=RecentReturns.of(start.recent_returns, len(run.recent.returns)),
         steps=Count.of(start.steps),
         total_steps=Count.of(start.total_steps),

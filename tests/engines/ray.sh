@@ -22,6 +22,9 @@ await sh -c 'ls run/checkpoints | grep "^[1-9]"'
 ranks=$(sed -n 's/.* is process \([0-9]*\) .*/\1/p' run/logs/rank-{0,1}.log)
 nodes=$(for rank in $ranks; do ps -o ppid= $(ps -o ppid= "$rank"); done | sort -u | wc -l)
 [ "$nodes" = 2 ]
+cores=$(for rank in $ranks; do grep Cpus_allowed_list "/proc/$rank/status"; done | sort -u | wc -l)
+[ "$cores" = 2 ]
+for rank in $ranks; do grep -qz '^JAX_PLATFORMS=cpu$' "/proc/$rank/environ"; done
 kill -KILL "$(tail -n1 <<<"$ranks")"
 wait $launcher
 

@@ -23,7 +23,7 @@ await() {
 # Fails unless a run has finished, its policy scores 475, and none of its ranks is left.
 require_trained() {
     grep -q '"status": "finished"' "$1/summary.json"
-    if pgrep -af shoal.experiments.rank; then return 1; fi
+    if pgrep -af shoal.experiments.distributed; then return 1; fi
     shoal evaluate "$1" --episodes=100 --json |
         python -c 'import json, sys; r = json.load(sys.stdin)["mean_return"]; print("return", r); sys.exit(r < 475)'
 }

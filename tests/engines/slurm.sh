@@ -55,4 +55,5 @@ grep from_step "$run/run.json"
 [ "$(grep -c '"from_step": 0' "$run/run.json")" = 1 ]
 [ -z "$(squeue --noheader)" ]
 require_trained "$run"
-require_sweep --cluster=slurm --parallel=2
+# As from inside another job, whose variables would make srun refuse this one.
+SLURM_JOB_ID=999 SLURM_CPU_BIND=mask_cpu:0xF000 require_sweep --cluster=slurm --parallel=2

@@ -149,6 +149,7 @@ def test_a_dry_run_prints_the_job_with_the_users_text_as_text(tmp_path, capsys):
     assert {"--partition=gpu", "--gpus-per-task=2", "--nodes=2", "--ntasks=2"} <= options
     assert {"--time=60", "--requeue", "--signal=USR2@90"} <= options
     (command,) = (shlex.split(line) for line in lines if line.startswith("srun"))
+    assert "--gpu-bind=none" in options and "--gpu-bind=none" in command
     assert f"--resume={out}" in json.loads(command[-1])["request"][0]
     assert not list(tmp_path.iterdir())
 

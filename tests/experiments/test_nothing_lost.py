@@ -21,6 +21,7 @@ from shoal.envs import InputError, RunError
 from shoal.experiments import evaluate, read_metrics, report, sweep, train
 from shoal.experiments.cli import run
 from shoal.experiments.runs import checkpoints
+from shoal.experiments.runs.files import replacing, write_together
 from shoal.experiments.runs.folder import RunFolder
 from shoal.experiments.runs.record import Record
 from shoal.experiments.runs.writer import RunWriter
@@ -70,7 +71,8 @@ def test_a_folder_of_any_name_holds_checkpoints_that_open_and_is_quoted_for_a_sh
             writer.begin(Record())
             for steps in (4000, 5000):
                 writer.write([{"step": steps, "update": 1}])
-                writer.save(Snapshot(np.float32([steps]), *[()] * 5), Record(steps=steps))
+                snapshot = Snapshot(np.float32([steps]), *[()] * 5)
+                write_together([writer.saving(snapshot, Record(steps=steps))])
             writer.close()
         assert checkpoints.load_latest(folder.checkpoints).arrays["state"] == 5000
         assert sorted(path.name for path in folder.checkpoints.iterdir()) == ["4000", "5000"]
@@ -87,9 +89,28 @@ def test_runs_sweeps_and_reports_work_under_an_awkward_name(tmp_path, finished):
     assert len(page.report["environments"]["CartPole-v1"]["configs"][0]["folders"]) == 3
 
 
+def test_files_take_their_names_only_once_synced_and_one_failure_stops_no_other(
+    tmp_path, monkeypatch
+):
+    def fsync(descriptor):
+        assert not list(tmp_path.glob("[abc]"))
+        if Path(f"/proc/self/fd/{descriptor}").readlink().name == ".b.partial":
+            raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match=r"full: '.*/b'"):
+        write_together(replacing(tmp_path / name, name) for name in "abc")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "a", "c": "c"}
+
+
 def test_no_checkpoint_goes_until_the_new_one_has_been_read_back(copy, monkeypatch):
     before = contents(copy / "checkpoints")
-    monkeypatch.setattr(np, "savez", lambda path, **_: path.write_bytes(b"no archive"))
+    write = Path.write_bytes
+    monkeypatch.setattr(
+        Path,
+        "write_bytes",
+        lambda path, data: write(path, data[: -9 if path.suffix == ".npz" else None]),
+    )
     with pytest.raises(RunError, match="could not be read back"):
         train(resume=copy, steps=900)
     assert contents(copy / "checkpoints") == before
@@ -128,9 +149,9 @@ def test_a_config_that_was_saved_again_in_another_way_is_the_same(copy):
 
 @pytest.mark.parametrize("renames", [0, 1])
 def test_a_kill_while_the_config_is_replaced_leaves_one_that_opens(copy, monkeypatch, renames):
-    replace, left = Path.replace, iter(range(renames))
-    with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(Path, "replace", lambda *paths: (next(left), replace(*paths)))
+    replace, left = Path.replace, [None] * renames
+    with monkeypatch.context() as patch, pytest.raises(IndexError):
+        patch.setattr(Path, "replace", lambda *paths: (left.pop(), replace(*paths)))
         train(resume=copy, steps=900)
     assert RunFolder(copy).read_config().steps == (900 if renames else 600)
 
@@ -140,19 +161,23 @@ def test_a_kill_while_the_config_is_replaced_leaves_one_that_opens(copy, monkeyp
 def test_a_full_disk_is_one_line_with_the_way_on(
     tmp_path, monkeypatch, capsys, finished, command, full
 ):
-    folder, savez, opener = tmp_path / "my run", np.savez, Path.open
+    folder, write, opener = tmp_path / "my run", Path.write_bytes, Path.open
 
-    def save_two(path, **arrays):
-        if len(list(path.parent.parent.glob("[0-9]*"))) == 2:
+    def save_two(path, data):
+        if path.suffix == ".npz" and len(list(path.parent.parent.glob("[0-9]*"))) == 2:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        savez(path, **arrays)
+        write(path, data)
 
     def open_full(path, mode="r", *rest, **options):
         return opener(Path("/dev/full") if mode == "ab" else path, mode, *rest, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(
-            *((np, "savez", save_two) if full == "checkpoint" else (Path, "open", open_full))
+            *(
+                (Path, "write_bytes", save_two)
+                if full == "checkpoint"
+                else (Path, "open", open_full)
+            )
         )
         assert run([command, *flags(CARTPOLE), f"--out={folder}"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
@@ -230,6 +255,7 @@ def test_an_environment_with_one_instance_is_told_its_flags_at_the_start(
     tmp_path, settings, advice
 ):
     settings = A2C | {"env": "quirks:Licensed-v0", "eval.every": 50, "steps": 100} | settings
+    settings["env.subprocesses"] = "never"  # The licences are counted within one process.
     with pytest.raises(InputError, match=f"no licence is free.*{advice}"):
         train(out=tmp_path / "run", **settings)
     assert not list(tmp_path.iterdir())

@@ -73,9 +73,14 @@ class Campaign:
         return found
 
     def _measure_links(self) -> None:
-        if self._config.schedule != "hogwild":
+        """Without them there is no forecast, but the trials can still be reported."""
+        if self._config.schedule == "hogwild" or self._machine.accelerators == 1:
+            return
+        try:
             for name, processes in (("devices", 1), ("processes", 2)):
                 self._found.links[name] = measure_link(processes, self._machine.cores, self._stop)
+        except RunError as error:
+            _log.warning("there will be no forecast, as %s", error)
 
     def _rounds(self, needed: list[Trial], extra: list[Trial], repeats: int) -> None:
         for trial in needed:

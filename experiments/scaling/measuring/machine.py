@@ -20,10 +20,9 @@ class Machine(NamedTuple):
     @staticmethod
     def detect() -> "Machine":
         physical, quota = cores.physical_cores(), cores.cpu_quota()
-        usable = physical if quota is None else physical[: max(int(quota), 1)]
         accelerators = 0 if jax.default_backend() == "cpu" else jax.local_device_count()
         counts = len(physical), cores.available_cores(), cores.sockets()
-        return Machine(usable, *counts, quota, accelerators)
+        return Machine(cores.usable_cores(), *counts, quota, accelerators)
 
     def others_load(self) -> float:
         """The cores' worth of work that goes on in the trials' cores, over a moment."""

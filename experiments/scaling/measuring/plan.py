@@ -1,12 +1,14 @@
 """Which trials to run, the most needed first."""
 
 import dataclasses
+import itertools
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ....configs import RunConfig, to_settings
+from ....envs import DeviceEnv
 from ....launch.schedules.hogwild import count_workers
 from ...experiment import Experiment
 from .machine import Machine
@@ -21,12 +23,14 @@ Kind = Literal[
     "actors",
     "workers",
     "variant",
+    "feeding",
     "noise",
     "given",
 ]
 _PLACEMENT = ("devices", "processes", "workers", "actors.count")
 _MOST_SHARING = 16  # Workers or actors on too few cores.
 _MORE_ENVS, _LONGER = 4, {False: 4, True: 10}  # The second by whether workers are asynchronous.
+_WIDER = {True: (4, 16), False: (4, 16, 64)}  # On an accelerator, by whether Python steps them.
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ BASE = Trial("base", 1, 1)
 def count_given(config: RunConfig, machine: Machine) -> int:
     """The workers or shards that the config itself asks for."""
     if config.schedule == "hogwild":
-        return count_workers(config.workers, machine.physical_cores)
+        return count_workers(config.workers, len(machine.cores))
     return config.devices * config.processes
 
 
@@ -79,6 +83,11 @@ def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Tr
         needed, extra = _asynchronous(config, machine, waits)
     else:
         needed, extra = _synchronous(experiment, machine, waits)
+        if machine.accelerators:
+            feeding = _feeding_an_accelerator(experiment, len(machine.cores))
+            # With one accelerator there is no forecast, and so no use for the model's trials.
+            needed = [*needed, *feeding] if machine.accelerators > 1 else feeding
+            extra = [trial for trial in extra if same_as(trial, needed) is None]
     if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
         needed.append(own)
     if switch := config.algorithm.setting_for("noise_switch"):
@@ -125,6 +134,34 @@ def _variants(config: RunConfig, top: Trial) -> list[Trial]:
             ("agent.rollout_length", config.agent.rollout_length, longer),
         )
     ]
+
+
+def _feeding_an_accelerator(experiment: Experiment, cores: int) -> list[Trial]:
+    """Ways to keep one accelerator busier: where to act, and more environments, threads or actors.
+
+    They come in turns, so that a short budget tries some of each.
+    """
+    config = experiment.config
+    num_envs = config.env.num_envs
+    wider = [
+        Trial("feeding", 1, cores, tuple(_batch(config, factor * num_envs)), factor)
+        for factor in _WIDER[experiment.hosted]
+    ]
+    if isinstance(experiment.env, DeviceEnv):
+        return wider
+    elsewhere = "learner" if config.actors.device == "cpu" else "cpu"
+    counts = [n for n in _ladder(cores) if num_envs % n == 0]
+    # envpool takes a thread for each core that a trial has.
+    threads = [Trial("cores", n, n) for n in reversed(_ladder(cores))]
+    actors = [Trial("feeding", n, cores, (("actors.count", n),)) for n in counts]
+    places = [
+        Trial(
+            "feeding", n, cores, (("actors.device", elsewhere), *(("actors.count", n),) * (n > 1))
+        )
+        for n in (1, *counts[-1:])
+    ]
+    turns = itertools.zip_longest(threads, places, wider, actors)
+    return [trial for turn in turns for trial in turn if trial]
 
 
 def _asynchronous(

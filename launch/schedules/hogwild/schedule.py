@@ -14,9 +14,9 @@ import numpy as np
 from ....agents import AgentState
 from ....envs import InputError, RunError
 from ...compilation import unoptimised_jit
-from ...machine.cores import physical_cores
+from ...machine.cores import usable_cores
+from ...machine.gpus import usable_gpus
 from ...machine.memory import require_workers_fit
-from ...mesh import visible_gpus
 from ...profiling.stopwatch import Stopwatch
 from ...rollouts.threads import ActorThreads
 from ...seeds import Stream, device_key, env_seeds, root_key
@@ -57,7 +57,7 @@ class HogwildSchedule:
     ) -> None:
         """With no `workers`, there is one for each core."""
         self._setup, self._command, self._config = setup, command, config
-        self._cores, self._gpus = physical_cores(), _gpus(config)
+        self._cores, self._gpus = usable_cores(), _gpus(config)
         self._workers = count_workers(workers, len(self._cores))
         self._pool, self._file = (
             WorkerPool(self._workers, config.restarts, self._spawn),
@@ -226,7 +226,7 @@ class HogwildSchedule:
 def require_workers_can_run(config: HogwildConfig, workers: int, state: AgentState) -> None:
     """Check devices and memory. Only the shapes of `state` are used."""
     _gpus(config)
-    count = count_workers(workers, len(physical_cores()))
+    count = count_workers(workers, len(usable_cores()))
     require_workers_fit(count, math.ceil(config.delay / count), state)
 
 
@@ -234,6 +234,6 @@ def _gpus(config: HogwildConfig) -> list[str]:
     """CUDA's names for the GPUs that workers are to use."""
     if config.device == "cpu":
         return []
-    if not (gpus := visible_gpus()):
+    if not (gpus := usable_gpus()):
         raise InputError("hogwild.device=gpu, but JAX has no GPU. Use --hogwild.device=cpu.")
-    return gpus
+    return [gpu.name for gpu in gpus]

@@ -58,8 +58,8 @@ class Worker:
         self._first_return = np.zeros(job.num_envs, shared.state.progress.dtype)
 
         self._copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
-        self._prepare = jax.jit(functools.partial(_prepare, agent))
-        self._gradient = jax.jit(functools.partial(_gradient, agent.phases))
+        self._prepare = jax.jit(functools.partial(prepare, agent))
+        self._gradient = jax.jit(functools.partial(gradient_and_control, agent.phases))
         self._finish = agent.phases.finish and jax.jit(agent.phases.finish)
         seeds = self._rng.integers(2**31, size=job.num_envs)
         self._actor = HostActor(agent, env, StepPolicy(agent), seeds, cores=1)
@@ -183,7 +183,7 @@ class Worker:
         return self._rng.integers(2**32, size=2, dtype=np.uint32)
 
 
-def _prepare(
+def prepare(
     agent: Agent, state: AgentState, trajectory: Trajectory, first_return: Any, key: Any
 ) -> Any:
     """The new statistics, the work, whether those are finite, and the next `first_return`."""
@@ -195,7 +195,7 @@ def _prepare(
     return statistics, work, all_finite(statistics), first_return
 
 
-def _gradient(phases: Phases, state: AgentState, work: Any, step: Any) -> Any:
+def gradient_and_control(phases: Phases, state: AgentState, work: Any, step: Any) -> Any:
     """The gradient, its diagnostics, and in one array the numbers that the loop reads."""
     assert phases.learning_rate is not None
     gradient, diagnostics, enough = phases.gradient(state, work, step)

@@ -12,6 +12,9 @@ from shoal.experiments.scaling.measuring.links import Link
 from shoal.experiments.scaling.measuring.machine import Machine
 from shoal.experiments.scaling.measuring.plan import BASE, plan
 from shoal.experiments.scaling.measuring.trials import Sample
+from shoal.experiments.scaling.options import Options
+from shoal.experiments.scaling.page import render
+from shoal.experiments.scaling.report import make_report
 
 MACHINE, START_SECONDS = Machine([0, 1], 2, 2, 1, None, 0), 20
 CARTPOLE = {"env": "CartPole-v1"}
@@ -19,7 +22,14 @@ CARTPOLE = {"env": "CartPole-v1"}
 
 @pytest.fixture
 def carry_out(monkeypatch):
-    def carry_out(settings, seconds=10_000, memory=1e6, fails=lambda settings: False):
+    def carry_out(
+        settings,
+        seconds=10_000,
+        memory=1e6,
+        fails=lambda settings: False,
+        machine=MACHINE,
+        link=lambda *_: Link(1e-4, 1e9),
+    ):
         world = types.SimpleNamespace(now=0.0, launches=0, alive=0, most_alive=0)
 
         class Launch:
@@ -44,10 +54,10 @@ def carry_out(monkeypatch):
         monkeypatch.setattr(campaign, "time", types.SimpleNamespace(monotonic=lambda: world.now))
         monkeypatch.setattr(campaign, "Launch", Launch)
         monkeypatch.setattr(campaign, "Copies", Launch)
-        monkeypatch.setattr(campaign, "measure_link", lambda *_: Link(1e-4, 1e9))
+        monkeypatch.setattr(campaign, "measure_link", link)
         monkeypatch.setattr(campaign, "host_memory", lambda: memory)
         experiment = Experiment.build(resolve(settings))
-        found = campaign.Campaign(experiment, MACHINE, seconds, lambda: False, True).run(5)
+        found = campaign.Campaign(experiment, machine, seconds, lambda: False, True).run(5)
         assert world.alive == 0
         return found, world
 
@@ -95,3 +105,27 @@ def test_a_trial_that_fails_is_named_and_not_tried_again(carry_out):
         "--processes=2": "it broke"
     }
     assert world.launches == len(found.samples) + 1
+
+
+ONE_GPU = Machine(list(range(8)), 8, 16, 1, None, 1)
+
+
+def test_on_one_gpu_the_trials_are_ways_to_feed_it_and_no_link_is_timed(carry_out):
+    found, _ = carry_out({"env": "Hopper-v5"}, machine=ONE_GPU)
+    tried = {(trial.cores, trial.flags) for trial in found.samples}
+    wanted = ["", "--actors.device=cpu", "--actors.count=4", "--env.num_envs=128"]
+    assert {(8, flags) for flags in wanted} | {(2, ""), (4, "")} <= tried
+    assert not any("devices" in flags or "processes" in flags for _, flags in tried)
+    assert not found.links and not found.skipped
+
+    experiment = Experiment.build(resolve({"env": "Hopper-v5"}))
+    report = make_report(experiment, ONE_GPU, found, Options.parse({}))
+    assert "between two accelerators" in render(report) and report["forecast"] is None
+
+
+def test_a_link_that_cannot_be_timed_costs_only_the_forecast(carry_out, caplog):
+    def broken(*_):
+        raise RunError("all-reduces could not be timed")
+
+    found, _ = carry_out(CARTPOLE, link=broken)
+    assert repeats(found) == {5} and "there will be no forecast" in caplog.text

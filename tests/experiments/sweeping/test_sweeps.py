@@ -4,20 +4,17 @@ import signal
 import jax
 import numpy as np
 import pytest
-from running import SMALL, rows_of, untimed
+from running import QUICK, SMALL, assert_same_run, rows_of
+from tensorboardX.proto.event_pb2 import Event
 
 from shoal.agents import ALGORITHMS, a2c
 from shoal.configs import resolution
 from shoal.envs import InputError
 from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
-from shoal.experiments.runs import checkpoints
+from shoal.experiments.sweeping import options
 from shoal.launch.machine import memory
 from shoal.launch.schedules import device
-
-# A2C compiles in a fraction of TRPO's time.
-QUICK = {key: SMALL[key] for key in SMALL if "critic" not in key}
-QUICK |= {"agent": "a2c", "log_every": 1, "quiet": True}
 
 
 def count_compilations(monkeypatch):
@@ -29,17 +26,6 @@ def count_compilations(monkeypatch):
 
     monkeypatch.setattr(device.DeviceSchedule, "__init__", counted)
     return widths
-
-
-def assert_same_run(folder, other, tolerance):
-    for row, twin in zip(*(untimed(rows_of(each)) for each in (folder, other)), strict=True):
-        assert row.keys() == twin.keys()
-        numbers = (np.array([each[key] for key in row], float) for each in (row, twin))
-        np.testing.assert_allclose(*numbers, tolerance, tolerance)
-    saved, twin = (checkpoints.load_latest(each / "checkpoints").arrays for each in (folder, other))
-    assert saved.keys() == twin.keys()
-    for name in saved:
-        np.testing.assert_allclose(saved[name], twin[name], tolerance, tolerance, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -165,3 +151,30 @@ def test_a_preset_that_is_retuned_halfway_does_not_reach_later_trials(tmp_path, 
     monkeypatch.setattr(resolution, "preset_layer", lambda *names: layer(*names) | retuned)
     assert sweep(resume=tmp_path, quiet=True).having("finished") == 2
     assert load(second).config == expected and expected.agent.gamma != 0.5
+
+
+def test_a_wide_sweep_leaves_curves_and_events_until_they_are_asked_for(tmp_path, monkeypatch):
+    def having(name):
+        return sorted(path.parent for path in tmp_path.glob(f"trial-*/{name}"))
+
+    def steps_in_events(trial):
+        steps = []
+        for path in sorted(
+            (trial / "tensorboard").iterdir(), key=lambda path: path.suffix.zfill(9)
+        ):
+            data = path.read_bytes()
+            while data:
+                end = 12 + int.from_bytes(data[:8], "little")
+                event, data = Event.FromString(data[12:end]), data[end + 4 :]
+                steps += [event.step] * event.HasField("summary")
+        return steps
+
+    monkeypatch.setattr(options, "_FEW_TRIALS", 2)
+    result = sweep(**QUICK, env="CartPole-v1", steps=200, seeds=3, devices=1, out=tmp_path)
+    assert having("curve.png") == having("tensorboard") == [result.best]
+    other = next(trial for trial in having("summary.json") if trial != result.best)
+    train(resume=other, steps=300, quiet=True)
+    sweep(resume=tmp_path, extras="all", quiet=True)
+    assert having("curve.png") == having("summary.json")
+    for trial in having("summary.json"):
+        assert steps_in_events(trial) == [row["step"] for row in rows_of(trial)]

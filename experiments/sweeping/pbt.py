@@ -1,0 +1,154 @@
+"""Population-based training (Jaderberg et al. 2017, arXiv:1711.09846).
+
+In each round, the worst members become copies of the best, and mutate the settings that they copy.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...configs import Field, RunConfig, schema
+from ...envs import InputError
+from ..experiment import Experiment
+from ..runs.files import write_json
+from ..runs.record import Record
+from ..training.lineage import InheritedSettings, Lineage, Stage
+from .axes import Range
+from .folder import SweepFolder, Trial
+from .plan import Plan
+
+_DEFAULT_ROUNDS = 20
+
+
+class Rounds:
+    """The `Selection` of one sweep's population. Its choices follow from the seed and the round.
+
+    Members are saved one by one, so a kill can leave some checkpoints from after a round and others
+    from before it. pbt.json has the last round after which all were saved, and a resume goes back
+    to that.
+    """
+
+    def __init__(self, folder: SweepFolder, plan: Plan, config: RunConfig) -> None:
+        self._folder, self._plan, self._config = folder, plan, config
+        self._every = steps_between_rounds(plan, config)
+        self._fields, self._members = schema(config.agent_name), list[Trial]()
+        self._rounds_done = self._rounds_saved = _read_saved_round(folder)
+
+    def can_resume_from(self, record: Record) -> bool:
+        return record.hooks.get(InheritedSettings.name, {}).get("rounds", 0) <= self._rounds_saved
+
+    def admit(self, trial: Trial, record: Record) -> None:
+        """Add a member, in the order of the loop's runs."""
+        self._members.append(trial)
+        first = Stage(step=0, trial=trial.name, settings=trial.point)
+        record.hooks.setdefault(InheritedSettings.name, Lineage(rounds=0, stages=[first]))
+
+    def next_round_at(self) -> float:
+        """The last round leaves a whole interval in which to judge its mutations."""
+        at = (self._rounds_done + 1) * self._every
+        return at if at + self._every <= self._config.steps else math.inf
+
+    def select(self, records: Mapping[int, Record]) -> dict[int, int]:
+        self._rounds_done += 1
+        rng = np.random.default_rng([self._plan.seeds[0], self._rounds_done])
+        scores = {run: record.episode_return for run, record in records.items()}
+        parents = choose_parents(scores, self._plan.options["pbt_share"], rng)
+        for run, record in records.items():
+            parent = records[parents.get(run, run)]
+            stages: list[Stage] = parent.hooks[InheritedSettings.name]["stages"]
+            if run in parents:
+                settings = self._mutated(stages[-1]["settings"], rng)
+                name = self._members[run].name
+                stages = [*stages, Stage(step=record.steps, trial=name, settings=settings)]
+                record.episode_return = parent.episode_return
+                record.best_return, record.best_step = parent.best_return, parent.best_step
+            record.hooks[InheritedSettings.name] = Lineage(rounds=self._rounds_done, stages=stages)
+        return parents
+
+    def saved(self) -> None:
+        if self._rounds_saved < self._rounds_done:
+            write_json(self._folder.rounds, {"rounds": self._rounds_done})
+            self._rounds_saved = self._rounds_done
+
+    def _mutated(self, settings: dict[str, float], rng: np.random.Generator) -> dict[str, float]:
+        options, mutated = self._plan.options, {}
+        for key, first_range in self._plan.axes.items():
+            assert isinstance(first_range, Range)
+            if rng.random() < options["pbt_resample"]:
+                mutated[key] = first_range.at(rng.random())
+            else:
+                factor = options["pbt_factor"] ** rng.choice([-1, 1]).item()
+                mutated[key] = perturbed(settings[key], factor, self._fields[key])
+        return mutated
+
+
+def choose_parents(
+    scores: Mapping[int, float | None], share: float, rng: np.random.Generator
+) -> dict[int, int]:
+    """For each of the worst `share` of the runs, one of the best `share` that has scored higher.
+
+    A run that has yet to finish an episode takes no part.
+    """
+    scored = {run: score for run, score in scores.items() if score is not None}
+    ranked = sorted(scored, key=scored.__getitem__)
+    count = min(math.ceil(share * len(ranked)), len(ranked) // 2)
+    pairs = ((run, ranked[-1 - rng.integers(count)]) for run in ranked[:count])
+    return {run: parent for run, parent in pairs if scored[parent] > scored[run]}
+
+
+def perturbed(value: float, factor: float, field: Field) -> float:
+    """The value times `factor`, or as it is if the setting does not allow that.
+
+    For a fraction such as a discount of 0.99, what matters is its distance from 1. So above one
+    half, that distance is scaled.
+    """
+    is_fraction = 1 in (field.setting.at_most, field.setting.below)
+    if is_fraction and value > 0.5:
+        new = round(1 - float(f"{(1 - value) / factor:.4g}"), 12)
+    else:
+        new = float(f"{value * factor:.4g}")
+    try:
+        return field.parse("a mutation", new)
+    except InputError:
+        return value
+
+
+def steps_between_rounds(plan: Plan, config: RunConfig) -> int:
+    return plan.options["pbt_every"] or max(config.steps // _DEFAULT_ROUNDS, _batch(config))
+
+
+def require_one_population(plan: Plan, experiment: Experiment) -> None:
+    """Refuse a sweep whose members could not be one vmapped program, or would hold no round."""
+    config = experiment.config
+    for key in plan.axes:
+        if not key.startswith("agent.") or schema(config.agent_name)[key].type is not float:
+            raise InputError(
+                f"--search=pbt mutates only the agent's float settings, and {key} is not one. "
+                "Set it to one value."
+            )
+    if not experiment.can_vmap:
+        raise InputError(
+            "--search=pbt needs trials that can be vmapped: an environment that runs on the "
+            "device, such as gymnax's or Brax's, and no replay, Hogwild, --processes, --adapt or "
+            "--profile. Change that, or use --search=optuna."
+        )
+    if not _batch(config) <= steps_between_rounds(plan, config) <= config.steps // 2:
+        raise InputError(
+            f"--pbt_every must be from one batch ({_batch(config):,} steps) to half of --steps "
+            f"({config.steps // 2:,}). Change either."
+        )
+
+
+def _batch(config: RunConfig) -> int:
+    return config.env.num_envs * config.agent.rollout_length
+
+
+def _read_saved_round(folder: SweepFolder) -> int:
+    if not folder.rounds.exists():
+        return 0
+    try:
+        return int(json.loads(folder.rounds.read_bytes())["rounds"])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{folder.rounds} is damaged. Restore it from a copy.") from error
