@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..sweeping.axes import Range
 from ..sweeping.folder import SweepFolder
+from ..sweeping.options import FIELDS
 from .runs import Run
 
 
@@ -24,25 +24,23 @@ def with_winners(runs: Sequence[Run]) -> tuple[list[Run], list[dict[str, Any]]]:
     kept, populations = [run for run in runs if not run.lineage], []
     for members in by_sweep.values():
         winner = max(members, key=_merit)
-        settings = winner.settings | _search_settings(winner)
+        settings = _settings_of_search(winner)
         kept.append(_along_lineage(winner, members)._replace(settings=settings))
         populations.append(_described(winner, members))
     return kept, populations
 
 
-def _search_settings(winner: Run) -> dict[str, Any]:
-    """What tells one search from another, so that only repeats of one are taken for its seeds."""
-    settings = dict.fromkeys(winner.lineage[-1]["settings"], "pbt")
-    if not (sweep := SweepFolder(winner.path.resolve().parent)).manifest.is_file():
-        return settings
-    plan, _ = sweep.read()
-    options = {name: plan.options[name] for name in plan.options if name.startswith("pbt_")}
-    ranges = {
-        key: f"pbt from {axis.low} to {axis.high}" + " (log)" * axis.log
-        for key, axis in plan.axes.items()
-        if isinstance(axis, Range)
-    }
-    return settings | ranges | options | {"samples": plan.samples}
+def _settings_of_search(winner: Run) -> dict[str, Any]:
+    """With what tells one search from another, so that only its repeats are taken for its seeds."""
+    search, mutated = "pbt", dict.fromkeys(winner.lineage[-1]["settings"], "pbt")
+    if (sweep := SweepFolder(winner.path.resolve().parent)).manifest.is_file():
+        plan, _ = sweep.read()
+        search += f" of {plan.samples}"
+        for name, value in plan.options.items():
+            if name.startswith("pbt_") and value != FIELDS[name].default:
+                search += f", {name.removeprefix('pbt_')} {value:g}"
+        mutated = {key: f"from {axis}" for key, axis in plan.axes.items()}
+    return {"search": search} | winner.settings | mutated
 
 
 def _merit(member: Run) -> tuple[bool, float, float]:

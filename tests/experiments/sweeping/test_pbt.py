@@ -145,8 +145,9 @@ def test_a_report_counts_a_population_as_its_winner_and_shows_its_lineage(unbrok
     result = report(unbroken.folder, out=tmp_path / "report.html")
     (measured,) = result.report["environments"].values()
     (config,), (population,) = measured["configs"], measured["populations"]
-    assert config["folders"] == [str(unbroken.best)] and config["settings"]["samples"] == 5
-    assert config["settings"][RATE] == "pbt from 0.0001 to 0.01 (log)"
+    assert config["folders"] == [str(unbroken.best)]
+    assert config["settings"]["search"] == "pbt of 5, every 300"
+    assert config["settings"][RATE] == "from loguniform:0.0001:0.01"
     assert population["lineage"] == lineage_of(unbroken.best)
     assert config["finals"] == [unbroken.ranking[0]["score"]]
     assert "The winner&#x27;s lineage" in result.page.read_text()

@@ -1,0 +1,38 @@
+"""Population-based training against random search, from the same poor draws and the same steps."""
+
+import argparse
+import json
+from pathlib import Path
+
+from harness import SHOAL, flags, json_of, output_of, save
+
+SHARED = {"agent": "ppo", "env": "CartPole-v1", "steps": 150_000, "samples": 16, "eval.every": 0}
+# The preset's learning rate is 1e-3, and its discount 0.99.
+POOR_RANGES = ["agent.learning_rate=loguniform:3e-6:3e-5", "agent.gamma=uniform:0.8:0.95"]
+SEARCHES = {
+    "random": {},
+    "pbt": {"search": "pbt"},
+    "bolder_pbt": {"search": "pbt", "pbt_resample": 0, "pbt_factor": 2},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--runs", type=Path, default=Path("runs/pbt"))
+    options, results = parser.parse_args(), {}
+    for seed in range(options.repeats):
+        for name, search in SEARCHES.items():
+            if not (out := options.runs / f"{name}-{seed}").exists():
+                settings = SHARED | search | {"seed": seed, "out": out}
+                output_of(SHOAL, "sweep", *flags(settings), *(f"--vary={r}" for r in POOR_RANGES))
+            winner = json.loads((out / "ranking.json").read_text())[0]
+            # Fresh episodes, as the training return that chose the winner flatters it.
+            fresh = json_of(SHOAL, "evaluate", out, "--episodes=100", "--greedy=false", "--json")
+            results[out.name] = winner | {"fresh_return": fresh["mean_return"]}
+            print(out.name, json.dumps(results[out.name]), flush=True)
+    save(options.runs / "results.json", results)
+
+
+if __name__ == "__main__":
+    main()
