@@ -12,7 +12,7 @@ from ..launch import Stream, env_seeds
 from ..launch.evaluation import EvaluationRules, Evaluator
 from .evaluation_options import FIELDS, Which
 from .loading import read_saved_policy
-from .video import record, video_path
+from .video import prepare_to_draw, record, video_path
 
 
 def evaluate(
@@ -33,6 +33,8 @@ def evaluate(
     episodes = FIELDS["episodes"].parse("episodes", episodes)
     seed = FIELDS["seed"].parse("seed", seed)
     film = None if video is None else video_path(FIELDS["video"].parse("video", video))
+    if film:
+        prepare_to_draw()
     (config, agent, env), state, which, step = read_saved_policy(run, policy, network)
     likeliest = FIELDS["greedy"].parse("greedy", config.eval.greedy if greedy is None else greedy)
     *seeds, spare = env_seeds(config.seed, Stream.TEST, seed, episodes + 1)

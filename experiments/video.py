@@ -1,6 +1,7 @@
 """Filming one episode."""
 
 import contextlib
+import ctypes.util
 import dataclasses
 import os
 import sys
@@ -33,6 +34,15 @@ def video_path(name: str) -> Path:
     return path
 
 
+def prepare_to_draw() -> None:
+    """Let pygame and MuJoCo draw without a screen. MuJoCo decides how when it is imported."""
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        if ctypes.util.find_library("EGL"):
+            os.environ.setdefault("MUJOCO_GL", "egl")
+
+
 def record(
     path: Path, agent: Agent, env: Env, state: AgentState, greedy: bool, seed: Any, max_steps: int
 ) -> float:
@@ -43,9 +53,6 @@ def record(
             f"{env.name} cannot render. Give it a `render` method (in Gymnasium, also the render "
             "mode rgb_array), or leave out --video."
         )
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # pygame looks for a sound card and a screen.
-    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     hosted = dataclasses.replace(hosted, open=lambda seeds, _: open_one(seeds[0]))
     actor = HostActor(agent, hosted, StepPolicy(agent, greedy), np.array([seed]), cores=1)
     with contextlib.closing(actor):

@@ -42,10 +42,17 @@ class Layout(NamedTuple):
     def program(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
         return training_jit(self.mapped(function, in_axes, out_axes), self.platform)
 
-    def mapped(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
-        """The function for every shard of every run, before it is jitted."""
+    def mapped(
+        self, function: Callable[..., Any], in_axes: Any, out_axes: Any, block: float | None = None
+    ) -> Any:
+        """The function for every shard of every run, before it is jitted.
+
+        With `block`, a device takes about so many of its runs at a time, and not all at once.
+        """
         if self.population is not None:
             function = jax.vmap(function, axis_name=RUNS_AXIS)
+            if block:
+                function = _in_blocks(function, self.population // self.mesh.size, block)
         # Unchecked, because users' environments do not say which of their values vary by shard.
         specs = {"in_specs": self._specs(in_axes), "out_specs": self._specs(out_axes)}
         return jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs)
@@ -92,6 +99,21 @@ class Layout(NamedTuple):
 
     def _shardings(self, axes: Any) -> Any:
         return jax.tree.map(functools.partial(NamedSharding, self.mesh), self._specs(axes))
+
+
+def _in_blocks(function: Callable[..., Any], runs: int, wanted: float) -> Callable[..., Any]:
+    """Loop a vmapped function over equal blocks of runs, whose size is nearest to `wanted`."""
+    divisors = (size for size in range(1, runs + 1) if runs % size == 0)
+    size = min(divisors, key=lambda size: max(size / wanted, wanted / size))
+    if size == runs:
+        return function
+
+    def looped(*arguments: Any) -> Any:
+        blocks = jax.tree.map(lambda a: a.reshape(runs // size, size, *a.shape[1:]), arguments)
+        results = jax.lax.map(lambda block: function(*block), blocks)
+        return jax.tree.map(lambda a: a.reshape(runs, *a.shape[2:]), results)
+
+    return looped
 
 
 def _stack(*leaves: Any) -> Any:

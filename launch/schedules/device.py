@@ -34,6 +34,8 @@ from .placed_runs import PlacedRuns, read_progress
 from .setup import Setup
 
 _MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
+# A CPU trains a few runs at a time, whose batches have about so many rows and stay in its cache.
+_ROWS_IN_A_CPU_BLOCK = 2**13
 _MEMORY_SHARE = 0.5  # For a population's program. The host needs room to save the runs too.
 
 
@@ -176,7 +178,10 @@ class DeviceSchedule:
                 axis_name=layout.axis_name,
                 runs_axis=layout.runs_axis,
             )
-            mapped, about = layout.mapped(span, (axes, None), (axes, None)), self._setup.description
+            batch = self._setup.num_envs * self._first_length
+            block = _ROWS_IN_A_CPU_BLOCK / batch if layout.platform == "cpu" else None
+            mapped = layout.mapped(span, (axes, None), (axes, None), block)
+            about = self._setup.description
             about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
             traced = with_cached_trace(mapped, about)
             program = training_jit(traced, layout.platform, donate_argnums=0)

@@ -45,6 +45,7 @@ def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
     shared |= {"env": "CartPole-v1", "steps": 250, "quiet": True} | settings
     key = "agent.clip" if "agent" in settings else "agent.max_kl"
     value, widths, seen = shared.pop(key), count_compilations(monkeypatch), []
+    monkeypatch.setattr(device, "_ROWS_IN_A_CPU_BLOCK", 64)  # So each device loops over its runs.
     result = sweep(
         **shared,
         out=tmp_path / "s",
