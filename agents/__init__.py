@@ -14,6 +14,7 @@ from .agent import (
     Roles,
     hyperparameters,
 )
+from .other_names import OTHER_NAMES
 from .parts import (
     NetworkConfig,
     conjugate_gradient,
@@ -22,6 +23,8 @@ from .parts import (
     kronecker_preconditioner,
 )
 from .parts.gradients.noise import NOISE_SCALE
+from .parts.networks.torsos import describe_network
+from .parts.platforms import portable_forms
 
 _LAGGING = ("sync", "pipelined")
 
@@ -57,6 +60,7 @@ RUNNING_RATIOS = (NOISE_SCALE,)
 __all__ = [
     "ALGORITHMS",
     "NOISE_SCALE",
+    "OTHER_NAMES",
     "RUNNING_RATIOS",
     "Agent",
     "AgentState",
@@ -70,12 +74,14 @@ __all__ = [
     "a2c",
     "a3c",
     "conjugate_gradient",
+    "describe_network",
     "dqn",
     "fisher_vector_product",
     "hyperparameters",
     "impala",
     "kronecker_factors",
     "kronecker_preconditioner",
+    "portable_forms",
     "ppo",
     "q_learning",
     "trpo",

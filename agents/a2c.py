@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from ..envs import Observations, Space, Trajectory
+from ..envs import Actions, Observations, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import settings
 from .parts.gradients import descent
@@ -38,7 +38,7 @@ def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

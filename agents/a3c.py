@@ -5,7 +5,7 @@ The loss is A2C's or, with `vtrace`, IMPALA's. The asynchrony is the `hogwild` s
 
 from typing import Annotated
 
-from ..envs import Observations, Setting, Space
+from ..envs import Actions, Observations, Setting
 from . import impala
 from .agent import Agent, hyperparameters
 from .parts import settings
@@ -29,7 +29,7 @@ class Hyperparameters(impala.Hyperparameters):
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from ..envs import InputError, Observations, Setting, Space, Trajectory
+from ..envs import Actions, InputError, Observations, Setting, Trajectory
 from . import q_learning
 from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
 from .parts import settings
@@ -34,7 +34,7 @@ class Hyperparameters(q_learning.Hyperparameters):
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

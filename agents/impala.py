@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from ..envs import Observations, Setting, Space, Trajectory
+from ..envs import Actions, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import settings
 from .parts.gradients import descent
@@ -56,7 +56,7 @@ def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Observations, Setting, Space, Trajectory
+from ..envs import Actions, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
@@ -250,7 +250,7 @@ def adapt_kl_weight(weight: jax.Array, kl: jax.Array, target_kl: float) -> jax.A
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

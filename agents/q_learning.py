@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Discrete, InputError, Observations, Setting, Space, Trajectory
+from ..envs import Actions, Discrete, InputError, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import exploration, settings
 from .parts.distributions import MASKED, is_allowed
@@ -41,7 +41,11 @@ class Hyperparameters(descent.Hyperparameters):
         bool, Setting("Use double Q-learning: the online network chooses the target's action.")
     ] = False
     dueling: Annotated[
-        bool, Setting("Use a dueling network: Q is the state's value plus the action's advantage.")
+        bool,
+        Setting(
+            "Use a dueling network: Q is the state's value plus the action's advantage.",
+            shapes_networks=True,
+        ),
     ] = False
     huber: settings.Huber = 0.0
     explore_final: Annotated[
@@ -133,7 +137,7 @@ def copy_to_target(state: AgentState) -> AgentState:
 def make(
     targets: Targets,
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

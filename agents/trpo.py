@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Observations, Setting, Space, Trajectory
+from ..envs import Actions, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, Diagnostics, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
@@ -309,7 +309,7 @@ def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
 
 def make(
     observation_space: Observations,
-    action_space: Space,
+    action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
 ) -> Agent:

@@ -1,7 +1,7 @@
 """Shoal: parallel reinforcement learning in JAX.
 
-Each command is a function here: `train`, `evaluate`, `sweep`, `report` and `scale`. `load` gives a
-trained policy. JAX is imported when the first of them is used.
+Each command is a function here: `train`, `evaluate`, `export`, `sweep`, `report` and `scale`.
+`load` gives a trained policy. JAX is imported when the first of them is used.
 """
 
 import importlib
@@ -12,11 +12,32 @@ from typing import TYPE_CHECKING, Any
 # pyright: reportMissingImports=false
 if TYPE_CHECKING:
     from shoal import agents, configs, envs, experiments, launch  # noqa: F401
-    from shoal.experiments import evaluate, load, read_metrics, report, scale, sweep, train
+    from shoal.experiments import (
+        STOP,
+        evaluate,
+        export,
+        load,
+        read_metrics,
+        report,
+        scale,
+        sweep,
+        train,
+    )
 
     __version__: str
 
-__all__ = ["__version__", "evaluate", "load", "read_metrics", "report", "scale", "sweep", "train"]
+__all__ = [
+    "STOP",
+    "__version__",
+    "evaluate",
+    "export",
+    "load",
+    "read_metrics",
+    "report",
+    "scale",
+    "sweep",
+    "train",
+]
 _LAYERS = ("agents", "configs", "envs", "experiments", "launch")
 
 

@@ -1,8 +1,10 @@
 from . import keywords
 from .files import SHORT_FOR, flatten, naming, read_document, read_flag, read_layer, user_path
 from .imports import PASSED, find_algorithm, is_importable, with_module
+from .inheritance import inherited_settings
+from .measure_names import in_evaluation, info_key, require_episode_metric
 from .parsing import from_settings, parse_settings
-from .preset_files import describe_presets
+from .preset_files import choose_preset, describe_presets, preset_layer
 from .resolution import (
     amend,
     can_change_on_resume,
@@ -13,27 +15,43 @@ from .resolution import (
     read_settings,
     resolve,
 )
-from .run_config import DEFAULT_AGENT, AdaptConfig, EvalConfig, RunConfig, schema, to_settings
+from .run_config import (
+    DEFAULT_AGENT,
+    NO_PARENT,
+    AdaptConfig,
+    EvalConfig,
+    RunConfig,
+    schema,
+    to_settings,
+)
 from .units import parse_bandwidth, parse_seconds
-from .values import Field, parse_value
+from .unknown_names import unknown_settings
+from .values import Field, WhichPolicy, parse_value
+from .wrappers import parse_wrappers
 from .writing import to_yaml
 
 __all__ = [
     "DEFAULT_AGENT",
+    "NO_PARENT",
     "PASSED",
     "SHORT_FOR",
     "AdaptConfig",
     "EvalConfig",
     "Field",
     "RunConfig",
+    "WhichPolicy",
     "amend",
     "can_change_on_resume",
+    "choose_preset",
     "completed",
     "describe_presets",
     "find_algorithm",
     "flatten",
     "from_settings",
     "given_settings",
+    "in_evaluation",
+    "info_key",
+    "inherited_settings",
     "is_importable",
     "keywords",
     "naming",
@@ -42,15 +60,19 @@ __all__ = [
     "parse_seconds",
     "parse_settings",
     "parse_value",
+    "parse_wrappers",
+    "preset_layer",
     "read_document",
     "read_flag",
     "read_layer",
     "read_saved",
     "read_settings",
+    "require_episode_metric",
     "resolve",
     "schema",
     "to_settings",
     "to_yaml",
+    "unknown_settings",
     "user_path",
     "with_module",
 ]

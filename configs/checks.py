@@ -7,7 +7,8 @@ from typing import Any
 from ..agents import ALGORITHMS
 from ..envs import DEVICE_BACKENDS, InputError
 from ..launch.cluster import ONLY_FOR
-from .run_config import RunConfig
+from .measure_names import require_episode_metric
+from .run_config import NO_PARENT, RunConfig
 
 
 def check_combination(config: RunConfig) -> None:
@@ -15,6 +16,7 @@ def check_combination(config: RunConfig) -> None:
     _check_cluster(config)
     _check_placement(config)
     _check_adaptation(config)
+    _check_stopping(config)
 
 
 def _changed(config: RunConfig, section: str) -> list[str]:
@@ -99,6 +101,16 @@ def _check_adaptation(config: RunConfig) -> None:
         raise InputError("--adapt=noise compares environments. Use --env.num_envs=2 or more.")
 
 
+def _check_stopping(config: RunConfig) -> None:
+    require_episode_metric("stop.metric", config.stop.metric)
+    if config.stop.goal and config.stop.metric.startswith("eval_") and not config.eval.every:
+        raise InputError(
+            f"stop.metric={config.stop.metric} needs evaluations. Set --eval.every above 0."
+        )
+    if config.start_policy != "best" and config.start_from == NO_PARENT:
+        raise InputError("start_policy needs --start_from=RUN_FOLDER. Add that, or drop it.")
+
+
 def _check_placement(config: RunConfig) -> None:
     num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
     for name, each in (("processes", 1), ("devices", devices), ("actors.count", count or devices)):
@@ -116,6 +128,6 @@ def _check_placement(config: RunConfig) -> None:
     keys = [key for key in _changed(config, "actors") if key != "actors.lag"]
     if keys and config.env.backend in DEVICE_BACKENDS:
         raise InputError(
-            f"{keys[0]} does not apply to {config.env.name}, which runs on the learner's "
-            "devices. Leave it out, or choose another --env.backend."
+            f"{keys[0]} does not apply to {config.env.backend}, whose environments run on the "
+            "learner's devices. Leave it out, or choose another --env.backend."
         )

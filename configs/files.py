@@ -21,7 +21,7 @@ SHORT_FOR = {
     "cluster": "cluster.name",
     "adapt": "adapt.rule",
 }
-_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "adapt", "eval")
+_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "adapt", "stop", "eval")
 
 
 class _TextLoader(yaml.BaseLoader):

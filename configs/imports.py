@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-import importlib
 from typing import Any
 
 import flax.linen as nn
 
 from ..agents import ALGORITHMS, Algorithm, NetworkConfig
-from ..envs import InputError, describe
+from ..envs import InputError, describe, imported, is_local
 from .keywords import parse_keyword
 
 PASSED = "python"
@@ -21,7 +20,7 @@ def find_algorithm(name: str) -> Algorithm:
         return ALGORITHMS[name]
     if ":" not in name:
         raise InputError.unknown("agent", name, ALGORITHMS, "See `shoal list agents`.")
-    if not isinstance(found := _imported("agent", name), Algorithm):
+    if not isinstance(found := imported("agent", name), Algorithm):
         raise InputError(f"the agent {name} is a {type(found).__name__}. Name an Algorithm.")
     return found
 
@@ -38,7 +37,7 @@ def with_module(network: NetworkConfig) -> NetworkConfig:
         raise InputError("network.kwargs needs --network=my_file:MyNet. Add that, or drop it.")
     if not isinstance(path, str) or path == NetworkConfig.module:
         return network
-    found = _imported("network", path)
+    found = imported("network", path)
     if isinstance(found, nn.Module):
         build = functools.partial(dataclasses.replace, found)
     elif isinstance(found, type) and issubclass(found, nn.Module):
@@ -65,7 +64,7 @@ def module_settings(module: nn.Module) -> dict[str, Any]:
                 if not _is_plain(value):
                     return {"network.module": module}
                 settings[key] = parse_keyword(key, value)
-        if _imported("network", path) is type(module):
+        if imported("network", path) is type(module):
             return settings
     except InputError:
         pass
@@ -77,21 +76,7 @@ def is_importable(name: Any) -> bool:
     if isinstance(name, str) and name in ALGORITHMS:
         make = ALGORITHMS[name].make
         return getattr(make, "func", make).__module__.startswith("shoal.")
-    return isinstance(name, str) and name != PASSED and not name.startswith("__main__:")
-
-
-def _imported(what: str, path: str) -> Any:
-    module, _, name = path.partition(":")
-    if not (module and name):
-        raise InputError(f"the {what} {path!r} must be an import path, such as my_file:Name.")
-    try:
-        found = importlib.import_module(module.removesuffix(".py"))
-        return functools.reduce(getattr, name.split("."), found)
-    except Exception as error:
-        fix = "Its module must be installed or in the current folder, and must import cleanly."
-        if module == "__main__":
-            fix = "A script or a notebook defined it. Define it here too, or pass it in Python."
-        raise InputError(f"cannot import the {what} {path} ({describe(error)}). {fix}") from error
+    return isinstance(name, str) and name != PASSED and not is_local(name)
 
 
 def _is_plain(value: Any) -> bool:

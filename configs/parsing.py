@@ -5,13 +5,16 @@ from typing import Any
 
 import flax.linen as nn
 
-from ..envs import InputError, Setting
+from ..agents import ALGORITHMS
+from ..envs import InputError, Setting, settings_of_env
 from . import keywords
 from .checks import check_combination
-from .files import MAX_BYTES
+from .files import MAX_BYTES, flatten
 from .imports import find_algorithm, module_settings
 from .run_config import DEFAULT_AGENT, RunConfig, schema, sections_of
+from .unknown_names import unknown_settings
 from .values import parse_value
+from .wrappers import parse_wrappers
 from .writing import nest, to_yaml
 
 _ROOM_TO_RESUME = 1024  # Bytes, for settings that change.
@@ -21,10 +24,12 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Check dotted keys and give their values the right types."""
     name = parse_value("agent", settings.get("agent.name", DEFAULT_AGENT), str, Setting(""))
     fields = schema(name)
-    for key in settings:
-        if key not in fields and not keywords.is_keyword(key):
-            see = f"See `shoal train --agent={name} --help`."
-            raise InputError.unknown(f"{name} setting", key, fields, see)
+    if unknown := [key for key in settings if key not in fields and not keywords.is_keyword(key)]:
+        of_all = {key: field for agent in ALGORITHMS for key, field in schema(agent).items()}
+        see = f"See `shoal train --agent={name} --help`."
+        raise unknown_settings(unknown, fields, of_all, f"{name} setting", see)
+    if not isinstance(env := settings.get("env.name", ""), str | list | int | float | None):
+        settings = _with_env_object(settings, env)
     if not isinstance(module := settings.get("network.module", ""), str):
         if not isinstance(module, nn.Module):
             raise InputError(
@@ -38,6 +43,16 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _with_env_object(settings: Mapping[str, Any], env: Any) -> dict[str, Any]:
+    """With the settings that stand for it. Any wrappers that are given go around its own."""
+    own = flatten({"env": settings_of_env(env)})
+    merged = {**own, **settings, "env.name": own["env.name"]}
+    if own.get("env.wrappers"):
+        outer = parse_wrappers("env.wrappers", settings.get("env.wrappers", ()))
+        merged["env.wrappers"] = [*own["env.wrappers"], *outer]
+    return merged
+
+
 def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     """Build a config from dotted keys. Those left out take their defaults."""
     values = parse_settings(settings)
@@ -49,7 +64,7 @@ def from_settings(settings: Mapping[str, Any]) -> RunConfig:
     sections = {name: cls(**nested.pop(name, {})) for name, cls in sections_of(agent).items()}
     config = RunConfig(agent, **sections, **nested)
     check_combination(config)
-    has_keywords = config.env.kwargs or config.network.kwargs
+    has_keywords = config.env.kwargs or config.network.kwargs or config.env.wrappers
     if has_keywords and len(to_yaml(config).encode()) > MAX_BYTES - _ROOM_TO_RESUME:
         raise InputError(
             f"the kwargs do not fit a config of {MAX_BYTES // 1024} KiB. "

@@ -28,13 +28,18 @@ def describe_presets(agent: str) -> dict[str, str]:
     }
 
 
-def preset_layer(agent: str, kind: str, task: str, chosen: str | None) -> dict[str, Any]:
-    """The settings of the `chosen` preset; by default the task's own, or else its kind's."""
+def choose_preset(agent: str, kind: str, task: str, chosen: str = "auto") -> str:
+    """`auto` is the task's own preset, or else its kind's, or else none."""
+    if chosen != "auto":
+        return chosen.removeprefix(f"{agent}/")
+    return next(
+        (name for name in (task.rpartition("-v")[0], kind) if name in _paths(agent)), "none"
+    )
+
+
+def preset_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:
+    """A preset's settings, for an environment of this kind."""
     paths = _paths(agent)
-    if chosen is None:
-        family = task.rpartition("-v")[0]
-        chosen = next((name for name in (family, kind) if name in paths), "none")
-    chosen = chosen.removeprefix(f"{agent}/")
     if chosen == "none":
         return {}
     if chosen not in paths:
@@ -42,7 +47,7 @@ def preset_layer(agent: str, kind: str, task: str, chosen: str | None) -> dict[s
     layer = dict(_read(paths[chosen]))
     if parent := layer.pop("extends", None):
         owner, _, name = parent.rpartition("/")
-        layer = preset_layer(owner or agent, kind, task, name) | layer
+        layer = preset_layer(owner or agent, kind, name) | layer
     # A game's recipe can be lent to other pixel tasks, which have no Atari settings.
     unused = () if kind == "atari" else [f"env.{name}" for name in ATARI_SETTINGS]
     return {key: value for key, value in layer.items() if key not in unused}

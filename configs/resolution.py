@@ -5,15 +5,17 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ..envs import InputError, find_env
+from ..envs import EnvConfig, InputError, Passed, find_env, was_passed
 from ..launch import configure_cpu
 from ..launch.cluster import ONLY_FOR
 from ..launch.machine import prepare_gpus
 from .files import flatten, naming, read_layer
 from .imports import PASSED
+from .inheritance import inherited_settings
 from .parsing import from_settings, parse_settings
-from .preset_files import preset_layer
+from .preset_files import choose_preset, preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, schema, to_settings
+from .writing import nest
 
 # These change where a run executes, how long, or what is recorded, and not what it learns.
 CHANGEABLE_ON_RESUME = (
@@ -34,33 +36,53 @@ CHANGEABLE_ON_RESUME = (
     "hogwild.restarts",
     "processes",
     "cluster.*",
+    "stop.*",
+    "keep_every",
 )
 # Every run folder's config has these, and a file that someone typed seldom has them all.
 _ALWAYS_STORED = {"seed", "checkpoint_seconds", "env.backend", "agent.name", "eval.max_steps"}
 
 
 def resolve(
-    settings: Mapping[str, Any], config: str | Path | None = None, preset: str | None = None
+    settings: Mapping[str, Any],
+    config: str | Path | None = None,
+    preset: str | None = None,
+    parent: Mapping[str, Any] | None = None,
 ) -> RunConfig:
-    """Later wins: defaults, the preset, the `config` file, `settings`."""
+    """Later wins: defaults, the preset, the `config` file, `settings`.
+
+    `parent` has the settings of the run that this one starts from. They win over the preset,
+    unless one is named.
+    """
     prepare_gpus()
-    given = given_settings(settings, config)
-    if "env.name" not in given:
+    given = given_settings(settings, config, parent["agent.name"] if parent else None)
+    named = parse_settings({"preset": preset or given.get("preset", "auto")})["preset"]
+    inherited = inherited_settings(parent, given) if parent else {}
+    if "env.name" not in (known := inherited | given):
         return from_settings(given)
     # Importing an environment may start JAX, after which the CPU cannot be split.
-    configure_cpu(given.get("devices", 1))
-    backend, kind = find_env(given["env.name"], given.get("env.backend", "auto"))
-    agent = given.get("agent.name", DEFAULT_AGENT)
-    tuned = preset_layer(agent, kind, given["env.name"], preset)
-    return from_settings(tuned | _implied(agent, given) | given | {"env.backend": backend})
+    configure_cpu(known.get("devices", 1))
+    env = EnvConfig(**nest(known)["env"])
+    backend, kind = find_env(env.name, env.backend, env.kwargs, env.wrappers)
+    agent = known.get("agent.name", DEFAULT_AGENT)
+    chosen = choose_preset(agent, kind, env.name, named)
+    tuned = preset_layer(agent, kind, chosen) | {"preset": chosen}
+    below = tuned | inherited if named == "auto" else inherited | tuned
+    decided = {"env.backend": backend, "preset": below["preset"]}
+    return from_settings(below | _implied(agent, given) | given | decided)
 
 
-def given_settings(settings: Mapping[str, Any], config: str | Path | None) -> dict[str, Any]:
-    """What the `config` file and `settings` say, checked one by one."""
-    given = flatten(settings)
+def given_settings(
+    settings: Mapping[str, Any], config: str | Path | None, agent: str | None = None
+) -> dict[str, Any]:
+    """What the `config` file and `settings` say, checked one by one.
+
+    `agent` is the one to assume if neither names any.
+    """
+    given, assumed = flatten(settings), {"agent.name": agent} if agent else {}
     if config is None:
-        return parse_settings(given)
-    return _over(_checked(config, given.get("agent.name")), given)
+        return parse_settings(assumed | given)
+    return _over(_checked(config, assumed, given.get("agent.name")), given)
 
 
 def read_saved(path: Path) -> RunConfig:
@@ -98,14 +120,17 @@ def can_change_on_resume(key: str) -> bool:
 
 def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
     """The config with which a saved run goes on."""
-    before = to_settings(saved)
-    after = _over(before, flatten(settings))
+    before, given = to_settings(saved), flatten(settings)
+    if not isinstance(env := given.get("env.name", ""), str) and was_passed(saved.env.name):
+        given["env.name"] = Passed.of(env)
+    after = _over(before, given)
     for key, value in after.items():
         value = value if key != "network.module" or isinstance(value, str) else PASSED
         if value != before.get(key) and not can_change_on_resume(key):
             raise InputError(
                 f"{key} is {before.get(key)} in this run, and cannot change on resume; only "
-                f"{', '.join(CHANGEABLE_ON_RESUME)} can. Start a new run with --config."
+                f"{', '.join(CHANGEABLE_ON_RESUME)} can. To go on from this run's weights with "
+                "other settings, use --start_from in place of --resume."
             )
     return from_settings(after)
 
@@ -122,6 +147,9 @@ def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Both layers. Naming another launcher drops the earlier settings that it does not have."""
+    if not isinstance(later.get("env.name", ""), str):  # An object brings settings of its own.
+        agent = {"agent.name": earlier.get("agent.name", DEFAULT_AGENT)}
+        later = parse_settings(agent | dict(later))
     merged = parse_settings({**earlier, **later})
     dropped = {
         key
@@ -131,9 +159,9 @@ def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any
     return {key: value for key, value in merged.items() if key not in dropped}
 
 
-def _checked(path: str | Path, agent: str | None = None) -> dict[str, Any]:
+def _checked(path: str | Path, assumed: dict[str, Any], agent: str | None) -> dict[str, Any]:
     """Read a file, so that a message about one of its settings names it."""
     layer = read_layer(path)
     named = {} if agent is None else parse_settings({"agent.name": agent})
     with naming(path):
-        return parse_settings(completed(layer) | named)
+        return parse_settings(assumed | completed(layer) | named)

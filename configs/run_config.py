@@ -8,16 +8,18 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import flax.linen as nn
 
-from ..agents import Algorithm, NetworkConfig
+from ..agents import OTHER_NAMES, Algorithm, NetworkConfig
 from ..envs import EnvConfig, Setting
+from ..launch import Goal
 from ..launch.cluster import ClusterConfig
 from ..launch.rollouts import ActorConfig
 from ..launch.schedules.hogwild import HogwildConfig
-from . import keywords
+from . import keywords, unknown_names
 from .imports import PASSED, find_algorithm
-from .values import Field
+from .values import Field, Seconds, WhichPolicy
 
 DEFAULT_AGENT = "trpo"
+NO_PARENT = "none"
 _MOST_STEPS = 10**15
 
 
@@ -90,6 +92,32 @@ class AdaptConfig:
 
 
 @dataclass(frozen=True)
+class StopConfig:
+    """When a run is to finish before it has taken all its steps."""
+
+    score: Annotated[
+        float | None, Setting("Finish once stop.metric has reached this score.", -1e30)
+    ] = None
+    metric: Annotated[
+        str,
+        Setting(
+            "What stop.score applies to: episode_return, episode_length or info/KEY in training, "
+            "or eval_return, eval_length or eval_info/KEY."
+        ),
+    ] = "episode_return"
+    lower_is_better: Annotated[
+        bool, Setting("Finish once stop.metric is at most stop.score, and not at least.")
+    ] = False
+    after: Annotated[
+        Seconds, Setting("Finish after this much wall time, such as 30m or 2h; 0 never does.")
+    ] = Seconds(0.0)  # noqa: RUF009
+
+    @property
+    def goal(self) -> Goal | None:
+        return None if self.score is None else Goal(self.metric, self.score, self.lower_is_better)
+
+
+@dataclass(frozen=True)
 class RunConfig:
     """A run, with nothing left to decide."""
 
@@ -150,6 +178,36 @@ class RunConfig:
         Literal["auto", "always", "never"],
         Setting("When to time the update's phases; auto does if that costs under 1% of the run."),
     ] = "auto"
+    preset: Annotated[
+        str,
+        Setting(
+            "Start from this preset, or from none; auto goes by the environment. "
+            "See `shoal list presets`."
+        ),
+    ] = "auto"
+    start_from: Annotated[
+        str,
+        Setting(
+            "Begin with the weights and normalisers of the run in this folder, and its config."
+        ),
+    ] = NO_PARENT
+    start_policy: Annotated[
+        WhichPolicy,
+        Setting(
+            "Which of that run's policies: best, last, or the steps at which one was kept.",
+            1,
+            at_most=_MOST_STEPS,
+        ),
+    ] = "best"
+    keep_every: Annotated[
+        int,
+        Setting(
+            "Keep the policy every this many steps; 0 keeps only the best and the last.",
+            0,
+            at_most=_MOST_STEPS,
+        ),
+    ] = 0
+    stop: StopConfig = dataclasses.field(default_factory=StopConfig)
 
     @property
     def needs_launcher(self) -> bool:
@@ -179,6 +237,7 @@ def sections_of(agent: str) -> dict[str, type]:
         "hogwild": HogwildConfig,
         "cluster": ClusterConfig,
         "adapt": AdaptConfig,
+        "stop": StopConfig,
         "eval": EvalConfig,
     }
 
@@ -190,8 +249,15 @@ def _fields(cls: type, prefix: str = "") -> dict[str, Field]:
         if get_origin(hints[field.name]) is Annotated:
             value_type, setting = get_args(hints[field.name])
             default = None if field.default is dataclasses.MISSING else field.default
-            fields[prefix + field.name] = Field(value_type, default, setting)
+            fields[prefix + field.name] = _field(prefix + field.name, value_type, default, setting)
     return fields
+
+
+def _field(key: str, value_type: Any, default: Any, setting: Setting) -> Field:
+    section, _, name = key.partition(".")
+    of_agent = OTHER_NAMES.get(name, ()) if section == "agent" else ()
+    names = setting.other_names or unknown_names.OTHER_NAMES.get(key, of_agent)
+    return Field(value_type, default, dataclasses.replace(setting, other_names=names))
 
 
 def schema(agent: str = DEFAULT_AGENT) -> dict[str, Field]:
@@ -200,7 +266,7 @@ def schema(agent: str = DEFAULT_AGENT) -> dict[str, Field]:
     for section, cls in sections_of(agent).items():
         if section == "agent":
             about = Setting("The algorithm; see `shoal list agents`. Or my_file:NAME.")
-            fields["agent.name"] = Field(str, DEFAULT_AGENT, about)
+            fields["agent.name"] = _field("agent.name", str, DEFAULT_AGENT, about)
         fields |= _fields(cls, f"{section}.")
     fields["schedule"] = fields["schedule"]._replace(default=find_algorithm(agent).schedules[0])
     return fields

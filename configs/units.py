@@ -6,7 +6,8 @@ from typing import Any
 from ..envs import InputError
 
 _QUANTITY = re.compile(r"(\d{1,15}\.?\d{0,20}|\.\d{1,20})(e[+-]?\d{1,2})? ?([^\d\s]*)", re.ASCII)
-_SECONDS = {"us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "h": 3600}
+_SECONDS = {"us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "d": 86_400}
+_SECONDS |= dict.fromkeys(("h", "hour", "hours"), 3600)
 _SECONDS |= dict.fromkeys(("", "s", "sec", "seconds"), 1)
 _SECONDS |= dict.fromkeys(("m", "min", "minutes"), 60)
 _PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}

@@ -3,15 +3,24 @@
 import operator
 import re
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, NewType, Union, get_args, get_origin
 
-from ..envs import InputError, Setting
+from ..envs import InputError, Passed, Setting, Wrappers
+from .units import parse_seconds
+from .wrappers import parse_wrappers
+
+Seconds = NewType("Seconds", float)
+"""A time, which may be given with its unit."""
+WhichPolicy = Literal["best", "last"] | int
+"""One of a run's policies. A number is the count of steps at which it was kept."""
 
 # Commas may only group thousands, and "1,500" alone could be 1.5: floats take none.
 _NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?) ?([kmgb]?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+")
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_NONE = ("null", "none", "~")
 _LARGEST = {int: 2**31 - 1, float: 1e30}
 _LONGEST_LIST = 64
 
@@ -34,6 +43,10 @@ def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
     """Convert `value` to `value_type`, within the setting's limits."""
     if value_type is Any:  # Text, or from Python an object that its user checks.
         return parse_value(key, value, str, setting) if isinstance(value, str) else value
+    if value_type == Wrappers:
+        return parse_wrappers(key, value)
+    if get_origin(value_type) in (Union, UnionType):
+        return _word_or_number(key, value, get_args(value_type), setting)
     if get_origin(value_type) is tuple:
         if isinstance(value, str) and (not value.strip() or re.search(r",0\d", value)):
             raise InputError(
@@ -51,7 +64,9 @@ def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
     if not text:
         raise InputError(f"{key} has no value. Give it one, or leave it out.")
     if value_type is str:
-        return str(text)
+        return value if isinstance(value, Passed) else str(text)
+    if value_type is Seconds:
+        return 0.0 if text in ("0", "0.0", *_NONE) else parse_seconds(key, text, "90s, 30m or 2h")
     if value_type is bool:
         if text.lower() not in _TRUE + _FALSE:
             raise InputError(f"{key} must be true or false, not {text[:40]!r}.")
@@ -61,6 +76,18 @@ def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
             raise InputError.unknown(key, text, choices, f"Choose from {', '.join(choices)}.")
         return text.lower()
     return _number(key, text, value_type, setting)
+
+
+def _word_or_number(key: str, value: Any, options: tuple[Any, ...], setting: Setting) -> Any:
+    """For a type such as `float | None`, or `Literal["best", "last"] | int`."""
+    words = {word: word for option in options for word in get_args(option)}
+    words |= dict.fromkeys(_NONE) if NoneType in options else {}
+    if (text := str(value).strip().lower()) in words:
+        return words[text]
+    if text.isalpha() or not text:
+        choices = ", ".join(word for word in words if word not in ("null", "~"))
+        raise InputError(f"{key} must be {choices} or a number, not {text[:40]!r}.")
+    return parse_value(key, value, float if float in options else int, setting)
 
 
 def _number(key: str, text: str, value_type: type, setting: Setting) -> int | float:

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from ..envs import Passed
 from . import keywords
 from .run_config import RunConfig, to_settings
 
@@ -18,7 +19,7 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         plain = keywords.stays_text(data)
-        return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else "'")
+        return self.represent_scalar("tag:yaml.org,2002:str", str(data), None if plain else "'")
 
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
@@ -27,6 +28,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(tuple, _Dumper.represent_list)
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Passed, _Dumper.represent_str)
 
 
 def to_yaml(config: RunConfig) -> str:

@@ -17,14 +17,7 @@ class InputError(ValueError):
     @classmethod
     def unknown(cls, what: str, name: str, known: Iterable[str], see: str) -> "InputError":
         """Say that `name` is not among `known`, and offer the nearest that is."""
-        by_lower = {option.lower(): option for option in known}
-        wanted = name.lower()
-        # A missing section or version ("max_kl", "Hopper") is likelier than a typo.
-        nearest = sorted(
-            (o for o in by_lower if wanted in (o, o.rpartition(".")[2], o.rpartition("-v")[0])),
-            reverse=True,
-        ) or difflib.get_close_matches(wanted, by_lower, n=1, cutoff=0.5)
-        hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+        hint = f" Did you mean {meant!r}?" if (meant := nearest(name, known)) else ""
         return cls(f"unknown {what} {name!r}.{hint} {see}")
 
 
@@ -34,9 +27,23 @@ class UnknownKeyword(Exception):
     def __init__(self, keyword: str, known: Iterable[str]) -> None:
         self.keyword, self.known = keyword, sorted(known)
 
+    def explained(self, name: str, where: str = "It") -> InputError:
+        see = f"{where} takes {', '.join(self.known) or 'none'}."
+        return InputError.unknown(f"{name} keyword", self.keyword, self.known, see)
+
 
 class RunError(RuntimeError):
     """A run that had started cannot go on. The message gives the cause."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """A missing section or version ("max_kl", "Hopper") is likelier than a typo."""
+    by_lower, wanted = {option.lower(): option for option in known}, name.lower()
+    found = sorted(
+        (o for o in by_lower if wanted in (o, o.rpartition(".")[2], o.rpartition("-v")[0])),
+        reverse=True,
+    ) or difflib.get_close_matches(wanted, by_lower, n=1, cutoff=0.5)
+    return by_lower[found[0]] if found else None
 
 
 def require_finite(env_name: str, what: str, values: np.ndarray) -> None:

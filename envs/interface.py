@@ -1,21 +1,26 @@
 """What every back end is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
+from .errors import InputError
 from .hangs import HangDetector
 from .settings import Setting
-from .spaces import Observations, Space
+from .spaces import Actions, Observations
 
 Backend = Literal["auto", "gymnax", "envpool", "gymnasium", "brax", "jax"]
+Wrappers = tuple[str | Mapping[str, Mapping[str, Any]], ...]
+"""Innermost first. Each is an import path, or a mapping from one to its keyword arguments."""
 
 
 @dataclass(frozen=True)
 class EnvConfig:
     """An environment and its settings."""
 
-    name: Annotated[str, Setting("The environment; see `shoal list envs`.")]
+    name: Annotated[str, Setting("The environment; see `shoal list envs`. Or my_file:MyEnv.")]
     backend: Annotated[
         Backend,
         Setting(
@@ -81,16 +86,17 @@ class EnvConfig:
             in_older_runs=1,
         ),
     ] = 2
+    wrappers: Annotated[
+        Wrappers,
+        Setting("Wrap the environment in these, innermost first: 'my_file:A, my_file:B: {n: 4}'."),
+    ] = field(default=(), hash=False)
+    sum_info: Annotated[
+        tuple[str, ...],
+        Setting("Log these keys of `info` as their sum over an episode, not as their last value."),
+    ] = ()
 
 
-class TimeStep(NamedTuple):
-    """The outcome of one step.
-
-    The step that ends an episode gives its last observation. The next one ignores its action,
-    gives the new episode's first observation with no reward, and is not `valid`. If the episode
-    was one life of a game, that step may still add to the `score`, and may finish the game.
-    """
-
+class _TimeStepFields(NamedTuple):
     observation: Any
     reward: Any
     terminated: Any
@@ -102,19 +108,55 @@ class TimeStep(NamedTuple):
     """The episode as it is reported ended: a whole game, not a life."""
 
 
+class TimeStep(_TimeStepFields):
+    """The outcome of one step.
+
+    The step that ends an episode gives its last observation. The next one ignores its action,
+    gives the new episode's first observation with no reward, and is not `valid`. If the episode
+    was one life of a game, that step may still add to the `score`, and may finish the game.
+    """
+
+    info: Mapping[str, Any] = MappingProxyType({})
+    """Where `finished` is set, the episode's numbers by their keys, or NaN for one that it lacks.
+
+    The keys can differ from step to step, so this is no field of the tuple, and steps can be
+    stacked as pytrees. It is lost through `jit` and `vmap`; see `DeviceEnv.step_with_info`.
+    """
+
+    def with_info(self, info: Mapping[str, Any]) -> "TimeStep":
+        step = TimeStep(*self)
+        step.info = info
+        return step
+
+    def _replace(self, **changes: Any) -> "TimeStep":  # pyright: ignore[reportIncompatibleMethodOverride]
+        return super()._replace(**changes).with_info(self.info)
+
+
 @dataclass(frozen=True)
 class DeviceEnv:
     """One environment as pure functions, to be batched by `vmap` and compiled."""
 
     name: str
     observation_space: Observations
-    action_space: Space
+    action_space: Actions
     reset: Callable[[Any], tuple[Any, Any]]
     """key -> (state, observation)"""
     step: Callable[[Any, Any, Any], tuple[Any, TimeStep]]
     """(state, action, key) -> (state, time step)"""
     render: Callable[[Any], Any] | None = None
     """state -> a picture, on the host"""
+    info_keys: tuple[str, ...] = ()
+    """Those of the time step's `info` that are logged."""
+
+    def step_with_info(self, state: Any, action: Any, key: Any) -> tuple[Any, TimeStep, Any]:
+        """`step`, and the time step's `info` as a dict that has just the `info_keys`."""
+        state, outcome = self.step(state, action, key)
+        return state, outcome, {name: outcome.info.get(name, math.nan) for name in self.info_keys}
+
+    def require_info_key(self, setting: str, key: str) -> None:
+        if key not in self.info_keys:
+            see = f"{self.name}'s has the numbers {', '.join(self.info_keys) or '(none)'}."
+            raise InputError.unknown(f"key of info in {setting}", key, self.info_keys, see)
 
 
 class EnvBatch(Protocol):
@@ -137,7 +179,7 @@ class HostEnv:
 
     name: str
     observation_space: Observations
-    action_space: Space
+    action_space: Actions
     open: Callable[[Sequence[int], int], EnvBatch]
     """(a seed for each environment, cores to use) -> a batch"""
     open_to_render: Callable[[int], EnvBatch] | None = None

@@ -1,7 +1,7 @@
 """Giving an environment that is written in JAX the episode boundaries of Shoal's back ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +10,13 @@ import numpy as np
 
 from .checking import Checker
 from .errors import InputError, RunError
+from .info import numbers_in
 from .interface import DeviceEnv, TimeStep
 from .random_keys import as_typed_key, is_key
 from .spaces import (
+    Actions,
     Box,
+    Composite,
     Discrete,
     MultiDiscrete,
     Observations,
@@ -33,11 +36,12 @@ class JaxEnv:
     """One environment as two pure functions. It has no batch axis, and never resets itself."""
 
     observation_space: Observations
-    action_space: Space
+    action_space: Actions | Observations
     reset: Callable[[jax.Array], tuple[Any, Any]]
     """key -> (state, observation)"""
-    step: Callable[[Any, jax.Array, jax.Array], tuple[Any, Any, Any, Any, Any]]
-    """(state, action, key) -> (state, observation, reward, terminated, truncated)"""
+    step: Callable[[Any, jax.Array, jax.Array], tuple[Any, ...]]
+    """(state, action, key) -> (state, observation, reward, terminated, truncated), and `info` too
+    if it has numbers to log"""
     max_episode_steps: int = 0
     """Episodes are also truncated after this many steps, unless it is 0."""
     render: Callable[[Any], Any] | None = None
@@ -72,11 +76,14 @@ def with_episode_boundaries(env: JaxEnv, name: str = "the environment") -> Devic
     [2.] True True
     [0.] False False
     """
-    for space in (*parts(env.observation_space), env.action_space):
+    actions = env.action_space
+    actions = Composite(actions) if isinstance(actions, dict | tuple) else actions
+    form = actions.form if isinstance(actions, Composite) else actions
+    for space in parts((env.observation_space, form)):
         if not isinstance(space, Box | Discrete | MultiDiscrete):
             raise InputError(
                 f"{name} has the space {space!r:.60}. Use shoal.envs' Box, Discrete or "
-                "MultiDiscrete or, for observations, a dict or a tuple of them."
+                "MultiDiscrete, or a dict or a tuple of them."
             )
     checker = Checker(name)
 
@@ -87,7 +94,9 @@ def with_episode_boundaries(env: JaxEnv, name: str = "the environment") -> Devic
 
     def step(state: _State, action: jax.Array, key: jax.Array) -> tuple[_State, TimeStep]:
         step_key, reset_key = jax.random.split(as_typed_key(key))
-        result = env.step(state.inner, as_env_action(env.action_space, action), step_key)
+        result = env.step(state.inner, as_env_action(actions, action), step_key)
+        has_info = isinstance(result, tuple) and len(result) == len(_STEP) + 1
+        result, info = (result[:-1], traced_info(result[-1], name)) if has_info else (result, {})
         inner, observation, *numbers = _unpacked(result, name, "step", _STEP)
         if any(jnp.size(number) != 1 for number in numbers):
             raise RunError(
@@ -108,13 +117,12 @@ def with_episode_boundaries(env: JaxEnv, name: str = "the environment") -> Devic
         state, observation = jax.tree.map(
             lambda going_on, new: jnp.where(valid, going_on, new), stepped, reset(reset_key)
         )
-        return state, TimeStep(observation, reward, terminated, truncated, valid, reward, ended)
+        outcome = TimeStep(observation, reward, terminated, truncated, valid, reward, ended)
+        return state, outcome.with_info(info)
 
     paint = env.render
     render = paint and (lambda state: paint(state.inner))
-    wrapped = DeviceEnv(name, env.observation_space, env.action_space, reset, step, render)
-    trace_once(wrapped)
-    return wrapped
+    return traced_once(DeviceEnv(name, env.observation_space, actions, reset, step, render))
 
 
 def traced_observation(checker: Checker, call: str, space: Observations, observation: Any) -> Any:
@@ -128,15 +136,20 @@ def traced_observation(checker: Checker, call: str, space: Observations, observa
     return map_parts(conform, space, observation)
 
 
+def traced_info(info: Any, name: str) -> dict[str, jax.Array]:
+    return {key: jnp.asarray(value, jnp.float32) for key, value in numbers_in(info, name).items()}
+
+
 def strongly_typed(state: Any) -> Any:
     """JAX's weak types would change at the first step, and the program would compile twice."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
-def trace_once(env: DeviceEnv) -> None:
-    """Makes a faulty environment fail now, before a run starts."""
+def traced_once(env: DeviceEnv) -> DeviceEnv:
+    """The environment with its `info_keys`. A faulty one fails here, before a run starts."""
     key, action = np.zeros(2, np.uint32), np.zeros(env.action_space.shape, env.action_space.dtype)
-    jax.eval_shape(lambda key, action: env.step(env.reset(key)[0], action, key), key, action)
+    info = jax.eval_shape(lambda k, a: dict(env.step(env.reset(k)[0], a, k)[1].info), key, action)
+    return replace(env, info_keys=tuple(info))
 
 
 def _unpacked(result: Any, name: str, call: str, expected: tuple[str, ...]) -> tuple[Any, ...]:

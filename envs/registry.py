@@ -6,13 +6,18 @@ import functools
 import importlib
 import logging
 import warnings
+from collections.abc import Mapping
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
+from .backends import objects
 from .backends.atari import matching_flags
+from .backends.wrapping import entries
 from .errors import InputError, RunError, UnknownKeyword, describe, warn_once
-from .interface import Backend, Env, EnvConfig
+from .imports import Passed, as_recorded, imported, is_local, was_passed
+from .interface import Backend, DeviceEnv, Env, EnvConfig, Wrappers
 from .spaces import Box, parts
 
 BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium", "brax")
@@ -42,15 +47,30 @@ def runnable_env_names(backend: Backend) -> list[str]:
     return runnable
 
 
-def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
+def find_env(
+    name: str,
+    backend: Backend = "auto",
+    kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers = (),
+) -> tuple[Backend, str]:
     """The back end that has an environment, and its kind: atari, mujoco, minatar, brax or classic.
 
-    `my_module:MyEnv-v0` first imports `my_module`, which registers the environment or
-    has a `JaxEnv` of that name.
+    `my_module:MyEnv-v0` first imports `my_module`, which registers the environment, or has a
+    class, a function or a `JaxEnv` of that name. `kwargs` and `wrappers` help `auto` to choose.
     """
+    backend, kind, _ = _located(name, backend, kwargs or {}, wrappers)
+    return backend, kind
+
+
+def _located(
+    name: str, backend: Backend, kwargs: Mapping[str, Any], wrappers: Wrappers
+) -> tuple[Backend, str, str]:
+    """As `find_env`, and the name by which the back end's adapter knows the environment."""
     module, _, task = name.rpartition(":")
     backends = BACKENDS if backend == "auto" else () if backend == "jax" else (backend,)
-    if module:
+    if was_passed(name):
+        backends = ()
+    elif module:
         try:
             importlib.import_module(module)
         except Exception as error:
@@ -59,12 +79,12 @@ def find_env(name: str, backend: Backend = "auto") -> tuple[Backend, str]:
                 "The module must be installed or in the current folder, and must import cleanly."
             ) from error
         backends = _backends_of_users_task(task) if backend == "auto" else backends
-    is_own = backend in ("auto", "jax") and _adapter("jax").has(name)
-    for candidate in backends:
+    is_own = backend not in ("envpool", "brax") and objects.find_object(name) is not None
+    for candidate in _suited_first(backends, wrappers):
         if task in env_names(candidate) and not (is_own and _adapter(candidate).is_built_in(task)):
-            return candidate, _adapter(candidate).kind(task)
+            return candidate, _adapter(candidate).kind(task), task
     if is_own:
-        return "jax", "classic"
+        return objects.backend_of(name, kwargs) if backend == "auto" else backend, "classic", name
     if backend == "jax":
         raise InputError(
             f"--env.backend=jax needs the import path of a JaxEnv, such as my_file:my_env, and "
@@ -90,16 +110,43 @@ def _backends_of_users_task(task: str) -> tuple[Backend, ...]:
     return ("gymnasium", "gymnax", "brax")
 
 
+def _suited_first(backends: tuple[Backend, ...], wrappers: Wrappers) -> list[Backend]:
+    """envpool takes no wrappers, and Gymnasium's wrappers fit only its own environments."""
+    if not wrappers:
+        return list(backends)
+    libraries = {objects.library_of(imported("wrapper", name)) for name, _ in entries(wrappers)}
+    return sorted(backends, key=lambda each: (each not in libraries, each == "envpool"))
+
+
 def other_processes_find(config: EnvConfig) -> bool:
-    """Whether the name is enough, as it is not for what a script or a notebook has registered."""
-    if module := config.name.rpartition(":")[0]:
-        return module != "__main__"
+    """Whether the config is enough, as it is not for what a script or a notebook has defined."""
+    if any(map(is_local, [config.name, *(name for name, _ in entries(config.wrappers))])):
+        return False
+    if ":" in config.name:
+        return True
     return _adapter(find_env(config.name, config.backend)[0]).is_built_in(config.name)
+
+
+def settings_of_env(env: Any) -> dict[str, Any]:
+    """For a class, a function or an instance, the fields of an `EnvConfig` that give it.
+
+    If no config can build it again, its `name` is `Passed`.
+    """
+    if callable(env):
+        name, kwargs = as_recorded(env)
+        return {"name": name, "kwargs": kwargs}
+    if (backend := objects.library_of(env)) is None:
+        raise InputError(
+            "env must be a name, a class, a function, or one Gymnasium, gymnax or JaxEnv "
+            f"environment, not {env!r:.60}. Shoal makes the batch of environments itself."
+        )
+    settings = _adapter(backend).settings_of(env) or {"name": Passed.of(env)}
+    return settings | {"backend": backend}
 
 
 def make_env(config: EnvConfig) -> Env:
     """Build the environment that `config` names."""
-    backend, kind = find_env(config.name, config.backend)
+    backend, kind, task = _located(config.name, config.backend, config.kwargs, config.wrappers)
     for setting in ATARI_SETTINGS:
         if kind != "atari" and getattr(config, setting) != getattr(EnvConfig, setting):
             raise InputError(
@@ -111,7 +158,6 @@ def make_env(config: EnvConfig) -> Env:
             f"env.action_mask applies only to Gymnasium, and {config.name} is {backend}'s. Use "
             '--env.backend=gymnasium, or put the mask in a dict observation as "action_mask".'
         )
-    task = config.name if backend == "jax" else config.name.rpartition(":")[2]
     try:
         env = _adapter(backend).make(dataclasses.replace(config, name=task))
     except UnknownKeyword as unknown:
@@ -125,12 +171,15 @@ def make_env(config: EnvConfig) -> Env:
             f"{backend} cannot build {config.name} ({describe(error)}). "
             "Mend that, or choose another environment or --env.backend."
         ) from error
+    if config.sum_info and isinstance(env, DeviceEnv):
+        from .backends.summed_info import with_summed_info  # Which imports JAX.
+
+        env = with_summed_info(env, config.sum_info)
     _report_guesses(env, config, known_layout=kind in ("atari", "minatar"))
     return env
 
 
 def _unknown_keyword(unknown: UnknownKeyword, task: str, chosen: Backend) -> InputError:
-    see = f"It was looked up in {chosen}, where it takes {', '.join(unknown.known)}."
     for other in BACKENDS:
         has_task = other != chosen and task in env_names(other)
         if has_task and unknown.keyword in _adapter(other).keywords(task):
@@ -138,7 +187,7 @@ def _unknown_keyword(unknown: UnknownKeyword, task: str, chosen: Backend) -> Inp
                 f"{task} was looked up in {chosen}, where it has no keyword {unknown.keyword!r}. "
                 f"{other}'s has: add --env.backend={other}."
             )
-    return InputError.unknown(f"{task} keyword", unknown.keyword, unknown.known, see)
+    return unknown.explained(task, f"It was looked up in {chosen}, where it")
 
 
 def _report_guesses(env: Env, config: EnvConfig, known_layout: bool) -> None:

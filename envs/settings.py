@@ -19,3 +19,8 @@ class Setting:
     implies: tuple[str, Any] | None = None
     """Another setting of the same section, and the value without which this one cannot work.
     A user who gives this setting, and not the other, gets that value whatever the preset says."""
+    shapes_networks: bool = False
+    """Whether it decides what the networks' inputs or outputs mean. A run that starts from another
+    agent's weights keeps such a setting, and takes the others from its own preset."""
+    other_names: tuple[str, ...] = ()
+    """What other libraries call it. These are not accepted, but are answered with its own."""

@@ -1,5 +1,6 @@
 """The observation and action spaces that agents understand."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -60,6 +61,8 @@ class Box:
     """How the last three axes of an image are ordered. `flat` says that this is no image."""
     infinite_from: float = 1e30
     """A bound of this size or more stands for infinity."""
+    whole: bool = False
+    """As actions, they are rounded to whole numbers for the environment."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -96,6 +99,53 @@ class Box:
 Space = Discrete | MultiDiscrete | Box
 Observations = Space | dict[str, "Observations"] | tuple["Observations", ...]
 """A space, or a dict or tuple of them. An observation is a pytree of the same form."""
+
+
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """Actions that are a dict or a tuple of spaces.
+
+    To an agent, an action is one flat array: the discrete parts' choices, and then the continuous
+    parts' numbers. `as_env_action` gives it the form of `form`.
+    """
+
+    form: Observations
+
+    @functools.cached_property
+    def choices(self) -> MultiDiscrete | None:
+        sizes = [option_counts(part) for part in parts(self.form) if not isinstance(part, Box)]
+        return MultiDiscrete(np.concatenate(sizes)) if sizes else None
+
+    @functools.cached_property
+    def numbers(self) -> Box | None:
+        if not (boxes := [part for part in parts(self.form) if isinstance(part, Box)]):
+            return None
+        low = np.concatenate([np.broadcast_to(box.low, box.shape).ravel() for box in boxes])
+        high = np.concatenate([np.broadcast_to(box.high, box.shape).ravel() for box in boxes])
+        return Box(low.shape, low, high)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(math.prod(part.shape) for part in parts(self.form)),)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float32 if self.numbers else np.int32)
+
+    def split(self, action: Any) -> Any:
+        """From [..., size] to a dict or a tuple of [..., size of the part] arrays."""
+        next_column = {"choices": 0, "numbers": self.choices.shape[0] if self.choices else 0}
+
+        def take(part: Space) -> Any:
+            kind = "numbers" if isinstance(part, Box) else "choices"
+            first = next_column[kind]
+            next_column[kind] += math.prod(part.shape)
+            return action[..., first : next_column[kind]].astype(part.dtype)
+
+        return map_parts(take, self.form)
+
+
+Actions = Space | Composite
 
 ACTION_MASK = "action_mask"
 """The key of a dict observation that is nonzero for the actions which are allowed."""
@@ -134,17 +184,28 @@ def from_zero(space: Space, observation: Any) -> Any:
     return observation - np.broadcast_to(space.start, observation.shape)
 
 
-def as_env_action(space: Space, action: Any) -> Any:
-    """One action of an agent's, in the environment's own shape and range."""
+def as_env_action(space: Actions, action: Any) -> Any:
+    """One action of an agent's, in the environment's own form, shape and range."""
+    if isinstance(space, Composite):
+        return map_parts(as_env_action, space.form, space.split(action))
     action = action.reshape(space.shape)
-    return action.clip(space.low, space.high) if isinstance(space, Box) else action + space.start
+    if not isinstance(space, Box):
+        return action + space.start
+    action = action.clip(space.low, space.high)
+    return action.round().astype(np.int32) if space.whole else action
 
 
-def mask_size(actions: Space, env_name: str) -> int:
+def option_counts(space: Discrete | MultiDiscrete) -> np.ndarray:
+    """[choice]: how many options each has."""
+    return np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+
+
+def mask_size(actions: Actions, env_name: str) -> int:
     """A mask has an entry for each option of each choice."""
-    if isinstance(actions, Box):
+    choices = actions.choices if isinstance(actions, Composite) else actions
+    if choices is None or isinstance(choices, Box):
         raise InputError(f"{env_name} has continuous actions, which take no mask. Leave it out.")
-    return actions.n if isinstance(actions, Discrete) else int(np.sum(actions.nvec))
+    return int(option_counts(choices).sum())
 
 
 def _entry(value: Any, key: str) -> Any:

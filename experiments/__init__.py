@@ -3,8 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .callbacks import STOP
+
 if TYPE_CHECKING:
     from .evaluation import evaluate
+    from .exporting.command import export
     from .listing import list_names
     from .loading import load, read_metrics
     from .reporting.command import report
@@ -12,11 +15,23 @@ if TYPE_CHECKING:
     from .sweeping.command import sweep
     from .training.command import train
 
-__all__ = ["evaluate", "list_names", "load", "read_metrics", "report", "scale", "sweep", "train"]
+__all__ = [
+    "STOP",
+    "evaluate",
+    "export",
+    "list_names",
+    "load",
+    "read_metrics",
+    "report",
+    "scale",
+    "sweep",
+    "train",
+]
 
 # Loaded on first use: a spawned environment worker imports this package, and needs no JAX.
 _MODULES = {
     "evaluate": "evaluation",
+    "export": "exporting.command",
     "list_names": "listing",
     "load": "loading",
     "read_metrics": "loading",

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from ..agents import Agent, AgentState
-from ..configs import RunConfig, is_importable, to_settings, with_module
+from ..configs import RunConfig, info_key, is_importable, to_settings, with_module
 from ..envs import DeviceEnv, Env, InputError, describe, find_env, make_env, other_processes_find
-from ..launch import Layout, Stop, root_key, unoptimised_jit, use_compilation_cache
+from ..launch import Layout, Stop, root_key, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.machine import require_batch_fits
@@ -19,6 +19,7 @@ from ..launch.rollouts import acting_devices, first_carry
 from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
 from .runs.folder import RunFolder
+from .runs.stored_spaces import Spaces
 from .runs.writer import RunWriter
 
 
@@ -31,10 +32,10 @@ class Experiment(NamedTuple):
     def build(config: RunConfig) -> "Experiment":
         use_compilation_cache()
         env = make_env(config.env)
-        make, network = config.algorithm.make, with_module(config.network)
-        agent = make(env.observation_space, env.action_space, config.agent, network)
-        if not isinstance(network.module, str):
-            _try_network(agent, env, type(network.module).__name__)
+        agent = make_agent(config, Spaces.of(env))
+        key = config.stop.goal and info_key(config.stop.metric)
+        if key and isinstance(env, DeviceEnv):
+            env.require_info_key("stop.metric", key)
         if agent.replay is not None and config.processes > 1:
             raise InputError(
                 f"{config.agent_name} keeps its replay buffer in one process. "
@@ -84,7 +85,9 @@ class Experiment(NamedTuple):
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
         validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
         sizes = config.env.num_envs, self.window
-        return Setup(agent, env, *sizes, validation, group, stop, _description(config))
+        return Setup(
+            agent, env, *sizes, validation, group, stop, _description(config), config.stop.goal
+        )
 
     def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
         """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""
@@ -100,9 +103,13 @@ class Experiment(NamedTuple):
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
 
-    def example_state(self) -> AgentState:
-        """A state with the config's hyperparameters, into which a checkpoint can be read."""
-        return unoptimised_jit(self.agent.init)(root_key(0))
+
+def make_agent(config: RunConfig, spaces: Spaces) -> Agent:
+    network = with_module(config.network)
+    agent = config.algorithm.make(*spaces, config.agent, network)
+    if not isinstance(network.module, str):
+        _try_network(agent, spaces, type(network.module).__name__, config.env.name)
+    return agent
 
 
 def known_only_here(config: RunConfig) -> str | None:
@@ -124,16 +131,17 @@ def require_other_processes_can_build(config: RunConfig) -> None:
 def _description(config: RunConfig) -> str | None:
     """The settings that shape the training program, unless a user's code has a part in it."""
     names = config.agent_name, config.env.name, str(config.network.module)
-    if known_only_here(config) or any(":" in name for name in names) or config.processes > 1:
+    has_own_code = known_only_here(config) or config.env.wrappers or any(":" in n for n in names)
+    if has_own_code or config.processes > 1:
         return None
-    return repr(to_settings(config) | {"seed": None, "steps": None})
+    return repr(to_settings(config) | dict.fromkeys(("seed", "steps", "start_from")))
 
 
-def _try_network(agent: Agent, env: Env, name: str) -> None:
+def _try_network(agent: Agent, spaces: Spaces, name: str, env_name: str) -> None:
     """Trace a user's module, so that a fault in it is found before a run starts."""
 
     def act(key: jax.Array) -> object:
-        rows = jax.tree.map(lambda s: jnp.zeros((2, *s.shape), s.dtype), env.observation_space)
+        rows = jax.tree.map(lambda s: jnp.zeros((2, *s.shape), s.dtype), spaces.observation_space)
         return agent.act(agent.init(key), first_carry(agent, 2), rows, jax.random.split(key))
 
     try:
@@ -142,6 +150,6 @@ def _try_network(agent: Agent, env: Env, name: str) -> None:
         raise
     except Exception as error:
         raise InputError(
-            f"the network {name} fails on {env.name}'s observations ({describe(error)[:400]}). It "
+            f"the network {name} fails on {env_name}'s observations ({describe(error)[:400]}). It "
             "must map [row, ...] inputs to [row, feature], with no batch statistics or dropout."
         ) from error

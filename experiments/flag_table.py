@@ -15,7 +15,8 @@ from ..envs import Setting
 from ..launch.machine import cache_folder, source_fingerprint
 
 Table = dict[str, dict[str, list[Any]]]
-"""By agent and by key: the choices or whether it is a switch, the default, and the help."""
+"""By agent and by key: the choices or whether it is a switch, the default, the help, and
+other libraries' names."""
 
 
 def agents() -> list[str]:
@@ -56,10 +57,16 @@ def _generated() -> Table:
 
 
 def _row(kind: Any, default: Any, setting: Setting) -> list[Any]:
-    return [get_args(kind) if get_origin(kind) is Literal else kind is bool, default, setting.help]
+    return [
+        get_args(kind) if get_origin(kind) is Literal else kind is bool,
+        default,
+        setting.help,
+        setting.other_names,
+    ]
 
 
-def _field(kind: Any, default: Any, about: str) -> Field:
+def _field(kind: Any, default: Any, about: str, other_names: list[str]) -> Field:
     choices: Any = Literal
     kind = choices[*kind] if isinstance(kind, list) else bool if kind else str
-    return Field(kind, tuple(default) if isinstance(default, list) else default, Setting(about))
+    default = tuple(default) if isinstance(default, list) else default
+    return Field(kind, default, Setting(about, other_names=tuple(other_names)))

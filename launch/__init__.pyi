@@ -4,11 +4,12 @@ from .learning import RunState
 from .mesh import configure_cpu, make_mesh
 from .rollouts.collector import Collector, make_collector
 from .seeds import Stream, env_seeds, root_key
-from .stopping import Stop, Stopped
+from .stopping import Goal, Stop, Stopped
 from .trainer import Trainer, make_trainer
 
 __all__ = [
     "Collector",
+    "Goal",
     "Layout",
     "RunState",
     "Stop",

@@ -4,7 +4,7 @@ Both the trainer for device environments and the schedule for host environments 
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,11 +12,11 @@ import jax.numpy as jnp
 
 from ..agents import Agent, AgentState, Diagnostics
 from ..agents.parts import after, all_sum, varying
-from ..envs import DeviceEnv, Env, InputError, Trajectory
+from ..envs import INFO_PREFIX, DeviceEnv, Env, InputError, Trajectory
 from .counters import Count
 from .faults import Cause, Fault, all_finite, with_faults_of_env
 from .profiling.traffic import with_traffic
-from .rollouts.episodes import Finished, RecentReturns
+from .rollouts.episodes import LENGTH, Finished, RecentReturns
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key
 
@@ -24,7 +24,7 @@ Metrics = dict[str, jax.Array]
 Learn = Callable[[AgentState, Trajectory, jax.Array], tuple[AgentState, Diagnostics]]
 """(state, the trajectory just collected, key) -> (new state, diagnostics)"""
 COUNTS = ("updated", "step", "update", "new_steps", "new_episodes", "new_returns", "episode_return")
-"""The metrics that are not an agent's diagnostics; see `Trainer.advance`."""
+"""With the episodes' measures, the metrics that are not an agent's; see `Trainer.advance`."""
 
 
 class RunState(NamedTuple):
@@ -37,6 +37,8 @@ class RunState(NamedTuple):
     """With a lag on the device, the policies that have yet to act, stacked oldest first."""
     running_returns: Any
     """[env]: the score so far of each unfinished episode."""
+    running_lengths: Any
+    """[env]: its steps so far."""
     discounted_returns: Any
     """[env]: the next trajectory's `first_return`."""
     recent: RecentReturns
@@ -52,11 +54,17 @@ class RunState(NamedTuple):
     def env_axes() -> "RunState":
         """For each field, the axis along which it is split among shards, or None."""
         whole: Any = None
-        return RunState(whole, 0, whole, 0, 0, *[whole] * 6)
+        return RunState(whole, 0, whole, 0, 0, 0, *[whole] * 6)
 
     @staticmethod
     def first(
-        agent: Agent, key: jax.Array, num_envs: int, steps: int, window: int, axis_name: str | None
+        agent: Agent,
+        key: jax.Array,
+        num_envs: int,
+        steps: int,
+        window: int,
+        axis_name: str | None,
+        info_keys: Sequence[str] = (),
     ) -> "RunState":
         """A new run, without environments. `num_envs` is this shard's."""
         zeros = varying(jnp.zeros(num_envs), axis_name)
@@ -65,8 +73,11 @@ class RunState(NamedTuple):
             actors=(),
             waiting_policies=(),
             running_returns=zeros,
+            running_lengths=zeros,
             discounted_returns=zeros,
-            recent=RecentReturns.of((), window),
+            recent=RecentReturns.of(
+                (), window, [LENGTH, *(INFO_PREFIX + k for k in info_keys)], {}
+            ),
             steps=Count.of(0),
             total_steps=Count.of(steps),
             updates=jnp.zeros((), jnp.int32),
@@ -142,7 +153,8 @@ def learn_and_count(
     if isinstance(env, DeviceEnv):
         fault = with_faults_of_env(fault, env, trajectory)
     shards = jax.lax.axis_size(axis_name) if axis_name else 1
-    running, finished = Finished.of(run.running_returns, scores, run.recent.slots(shards))
+    running = jnp.stack([run.running_returns, run.running_lengths])
+    running, finished = Finished.of(running, scores, run.recent.slots(shards))
     lag = jnp.mean(run.agent.version - trajectory.version, dtype=float)
     own = _ShardReport(scores.valid.sum(dtype=jnp.int32), lag, finished, fault)
     every, size = _from_every_shard(own, axis_name)
@@ -150,7 +162,8 @@ def learn_and_count(
     steps, finished = every.steps.sum(dtype=jnp.int32), every.finished.merged()
     run = run._replace(
         agent=state,
-        running_returns=running,
+        running_returns=running[0],
+        running_lengths=running[1],
         discounted_returns=discounted,
         recent=run.recent.adding(finished),
         steps=run.steps.plus(steps),
@@ -170,6 +183,7 @@ def learn_and_count(
         "new_episodes": finished.episodes,
         "new_returns": finished.return_sum,
         "episode_return": run.recent.mean(),
+        **run.recent.mean_measures(),
     }
 
 

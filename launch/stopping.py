@@ -1,6 +1,9 @@
 """Asking a long computation, such as an evaluation, to stop early."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 Stop = Callable[[], bool]
 """Says whether work is to be abandoned."""
@@ -12,3 +15,16 @@ class Stopped(Exception):
 
 def never() -> bool:
     return False
+
+
+class Goal(NamedTuple):
+    """A run finishes once a logged metric reaches a score."""
+
+    metric: str
+    score: float
+    lower_is_better: bool = False
+
+    def is_met_by(self, value: Any) -> Any:
+        """For an array of NumPy's or JAX's. Both compare in float32, so that they agree."""
+        value, score = value.astype("float32"), np.float32(self.score)
+        return value <= score if self.lower_is_better else value >= score

@@ -18,6 +18,7 @@ from .mesh import partition_specs
 from .rollouts import device
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key, root_key
+from .stopping import Goal
 
 
 class SpanLimits(NamedTuple):
@@ -28,6 +29,15 @@ class SpanLimits(NamedTuple):
     """A run waits once it has taken this many steps."""
     rollout_length: Any = None
     """The real steps of a rollout that is padded to more rows."""
+
+
+class _Loop(NamedTuple):
+    """What a span carries from one update to the next."""
+
+    updates: jax.Array
+    run: RunState
+    tables: Metrics
+    at_goal: jax.Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +68,8 @@ class Trainer:
                 "Change num_envs."
             )
         key, count = root_key(seed), self.num_envs // shards
-        run = RunState.first(self.agent, key, count, self.steps, self.window, axis_name)
+        sizes = count, self.steps, self.window
+        run = RunState.first(self.agent, key, *sizes, axis_name, self.env.info_keys)
         run = run.with_hyperparameters(hyperparameters)
         keys = env_keys(device_key(key, Stream.ENVIRONMENTS), count, axis_name)
         actors = varying(device.reset(self.agent, self.env, keys), axis_name)
@@ -80,6 +91,7 @@ class Trainer:
             - `updated`: whether the update was made. Once a run has stopped, floats are NaN.
             - `step` and `update`: the counts so far. Steps that only reset are not counted.
             - `episode_return`: the mean of the latest episodes, or NaN before the first.
+            - `episode_length`, and `info/KEY` for each number in `info`: averaged in the same way.
             - `new_steps`, `new_episodes` and `new_returns`: this rollout's steps, the episodes
               that ended in it, and the sum of their returns.
         """
@@ -113,10 +125,12 @@ class Trainer:
         axis_name: str | None = None,
         runs_axis: str | None = None,
         end_early: bool = True,
+        goal: Goal | None = None,
     ) -> tuple[RunState, Metrics]:
         """`advance` as the host loop needs it, with metrics that have room for `capacity` updates.
 
         It ends early once the run, or every run along the vmapped `runs_axis`, has to wait.
+        A run also waits after the update in which it meets its `goal`.
         """
         # Jitted, so that finding the shapes of the metrics and running it share one trace.
         step = jax.jit(functools.partial(self._step, rows=rows, axis_name=axis_name))
@@ -128,23 +142,28 @@ class Trainer:
         def as_rows(metrics: Metrics) -> Metrics:
             return {kind: jnp.stack([metrics[name] for name in columns[kind]]) for kind in columns}
 
-        def goes_on(loop: tuple[jax.Array, RunState, Metrics]) -> jax.Array:
-            index, run, _ = loop
+        def goes_on(loop: _Loop) -> jax.Array:
+            index, run, _, at_goal = loop
             wanted = index < limits.updates
             if end_early:
-                wanted &= _may_step(run, limits)
+                wanted &= _may_step(run, limits) & ~at_goal
             return jax.lax.pmax(wanted.astype(jnp.int32), runs_axis) > 0 if runs_axis else wanted
 
-        def advance_one(loop: tuple[jax.Array, RunState, Metrics]) -> tuple[Any, ...]:
-            index, before, tables = loop
-            (after, metrics), may_step = step(before, limits), _may_step(before, limits)
+        def advance_one(loop: _Loop) -> _Loop:
+            index, before, tables, at_goal = loop
+            (after, metrics), may_step = step(before, limits), _may_step(before, limits) & ~at_goal
+            if goal and goal.metric in metrics:
+                is_full = after.recent.filled == self.window
+                at_goal |= may_step & is_full & goal.is_met_by(metrics[goal.metric])
             fault = _select(may_step, after.fault, before.fault)
             run = _select(may_step & metrics["updated"], after, before)._replace(fault=fault)
             row = _select(may_step, as_rows(metrics), as_rows(blank))
-            return index + 1, run, {kind: tables[kind].at[index].set(row[kind]) for kind in row}
+            tables = {kind: tables[kind].at[index].set(row[kind]) for kind in row}
+            return _Loop(index + 1, run, tables, at_goal)
 
         tables = {kind: jnp.tile(row, (capacity, 1)) for kind, row in as_rows(blank).items()}
-        _, run, tables = jax.lax.while_loop(goes_on, advance_one, (jnp.int32(0), run, tables))
+        first = _Loop(jnp.int32(0), run, tables, jnp.array(False))
+        _, run, tables, _ = jax.lax.while_loop(goes_on, advance_one, first)
         return run, {
             name: tables[kind][:, columns[kind].index(name)] for name, kind in types.items()
         }

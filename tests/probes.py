@@ -125,7 +125,7 @@ class Nested(Constant):
 
 
 class Buttons(Constant):
-    action_space = spaces.Dict({"a": spaces.Discrete(2)})
+    action_space = spaces.Dict({"a": spaces.Text(2)})
 
 
 class Locks(Constant):

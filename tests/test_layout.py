@@ -43,7 +43,9 @@ def test_agents_do_no_io_and_take_only_types_from_envs():
     assert not {name.split(".")[0] for name in names} & impure
     from_envs = {name.split(".")[-1] for name in names if name.startswith("envs")}
     spaces = {
+        "Actions",
         "Box",
+        "Composite",
         "Discrete",
         "MultiDiscrete",
         "Space",
@@ -65,7 +67,7 @@ def test_back_ends_and_jax_are_imported_only_when_used():
 
 def test_importing_shoal_imports_no_jax_until_a_function_is_used():
     code = "import sys, shoal; assert shoal.__version__ and 'jax' not in sys.modules\n"
-    code += "assert all(callable(getattr(shoal, name)) for name in shoal.__all__[1:])\n"
+    code += "assert all(callable(getattr(shoal, name)) for name in shoal.__all__[2:])\n"
     code += "assert shoal.launch.make_trainer"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -113,6 +113,39 @@ class Gaussian(NamedTuple):
         return Gaussian(tangent.mean * inverse_std * inverse_std, 2 * tangent.log_std)
 
 
+class Hybrid(NamedTuple):
+    """Independent choices and numbers. An action is one array of floats, with the choices first."""
+
+    choices: MultiCategorical
+    numbers: Gaussian
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        for_choices, for_numbers = jax.random.split(key)
+        return _joined(self.choices.sample(for_choices), self.numbers.sample(for_numbers))
+
+    def mode(self) -> jax.Array:
+        return _joined(self.choices.mode(), self.numbers.mode())
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        chosen, numbers = jnp.split(action, [self.choices.logits.shape[-2]], axis=-1)
+        return self.choices.log_prob(chosen.astype(jnp.int32)) + self.numbers.log_prob(numbers)
+
+    def entropy(self) -> jax.Array:
+        return self.choices.entropy() + self.numbers.entropy()
+
+    def kl(self, other: "Hybrid") -> jax.Array:
+        """KL(self || other)."""
+        return self.choices.kl(other.choices) + self.numbers.kl(other.numbers)
+
+    def fisher_product(self, tangent: "Hybrid") -> "Hybrid":
+        choices = self.choices.fisher_product(tangent.choices)
+        return Hybrid(choices, self.numbers.fisher_product(tangent.numbers))
+
+
+def _joined(chosen: jax.Array, numbers: jax.Array) -> jax.Array:
+    return jnp.concatenate([chosen.astype(numbers.dtype), numbers], axis=-1)
+
+
 def masked(logits: jax.Array, allowed: jax.Array) -> jax.Array:
     """Logits with only the `allowed` ones left. Where none is, as at a game's end, all are."""
     return jnp.where(allowed | ~allowed.any(-1, keepdims=True), logits, MASKED)

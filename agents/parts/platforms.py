@@ -1,9 +1,23 @@
 """Choosing a computation's form by the kind of device that it is compiled for."""
 
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+
+_portable = contextvars.ContextVar("portable", default=False)
+
+
+@contextlib.contextmanager
+def portable_forms() -> Iterator[None]:
+    """What is traced within takes every computation's usual form, as another runtime needs."""
+    token = _portable.set(True)
+    try:
+        yield
+    finally:
+        _portable.reset(token)
 
 
 def traced_platform() -> str | None:
@@ -17,6 +31,8 @@ def by_platform(*arguments: Any, cpu: Callable[..., Any], default: Callable[...,
 
     Differentiating both forms makes a CNN's gradient take twice as long to trace.
     """
+    if _portable.get():
+        return default(*arguments)
     if platform := traced_platform():
         return (cpu if platform == "cpu" else default)(*arguments)
     return jax.lax.platform_dependent(*arguments, cpu=cpu, default=default)

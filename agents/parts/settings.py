@@ -7,7 +7,7 @@ from ...envs import Setting
 RolloutLength = Annotated[
     int, Setting("The number of steps that each environment takes for one update.", 1)
 ]
-Gamma = Annotated[float, Setting("The discount factor.", 0, at_most=1)]
+Gamma = Annotated[float, Setting("The discount factor.", 0, at_most=1, shapes_networks=True)]
 Lambda = Annotated[
     float,
     Setting(
@@ -18,10 +18,18 @@ Lambda = Annotated[
 ]
 EntropyBonus = Annotated[float, Setting("The weight of the policy's entropy in the objective.", 0)]
 NormalizeObservations = Annotated[
-    bool, Setting("Normalise each element of an observation by its running mean and variance.")
+    bool,
+    Setting(
+        "Normalise each element of an observation by its running mean and variance.",
+        shapes_networks=True,
+    ),
 ]
 ScaleRewards = Annotated[
-    bool, Setting("Divide rewards by a running estimate of the size of the discounted return.")
+    bool,
+    Setting(
+        "Divide rewards by a running estimate of the size of the discounted return.",
+        shapes_networks=True,
+    ),
 ]
 CarryReturns = Annotated[
     bool,
@@ -41,7 +49,9 @@ ChunkSize = Annotated[
 ValueWeight = Annotated[
     float, Setting("The weight in the loss of half the critic's squared error.", 0)
 ]
-SharedTorso = Annotated[bool, Setting("Make the policy and the critic two heads on one torso.")]
+SharedTorso = Annotated[
+    bool, Setting("Make the policy and the critic two heads on one torso.", shapes_networks=True)
+]
 Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
 LearningRate = Annotated[float, Setting("The learning rate at the start of the run.", above=0)]
 RateDecay = Annotated[

@@ -46,8 +46,8 @@ class AtariBatch:
         self._lives = lives
         terminated, truncated = valid & step.terminated | self._lost_life, valid & step.truncated
         reward = step.reward * valid
-        return TimeStep(
-            step.observation, reward, terminated, truncated, valid, score, step.finished
+        return step._replace(
+            reward=reward, terminated=terminated, truncated=truncated, valid=valid, score=score
         )
 
     def render(self) -> Any:

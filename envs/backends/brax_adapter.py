@@ -20,6 +20,7 @@ from ..errors import InputError, UnknownKeyword, warn_once
 from ..interface import DeviceEnv, EnvConfig
 from ..jax_env import JaxEnv, with_episode_boundaries
 from ..spaces import Box
+from .wrapping import wrapped
 
 # Listed here, as Brax takes seconds to import and may not be installed.
 _TASKS = ("ant", "halfcheetah", "hopper", "humanoid", "humanoidstandup", "inverted_double_pendulum")
@@ -64,6 +65,7 @@ def make(config: EnvConfig) -> DeviceEnv:
         for keyword in config.kwargs.keys() - keywords(config.name):
             raise UnknownKeyword(keyword, keywords(config.name))
     env = _brax().get_environment(config.name, **config.kwargs)
+    env = wrapped(env, config, "brax")
 
     def reset(key: jax.Array) -> tuple[Any, Any]:
         state = env.reset(jax.random.key_data(key))
@@ -71,7 +73,7 @@ def make(config: EnvConfig) -> DeviceEnv:
 
     def step(state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
         state = env.step(state, action)
-        return state, state.obs, state.reward, state.done, False
+        return state, state.obs, state.reward, state.done, False, state.metrics
 
     # Jitted, so that the physics is traced once, however many programs use it.
     reset, step = jax.jit(reset), jax.jit(step)

@@ -26,11 +26,13 @@ from ..spaces import Box
 from .atari import AtariBatch
 from .space_conversion import convert_spaces
 from .vector_batch import VectorBatch
+from .vector_info import VectorInfo
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
 _SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
 _SET_FOR_ATARI = {"img_height", "img_width", "repeat_action_probability", "reward_clip"}
+_BOOKKEEPING, _ATARI_BOOKKEEPING = {"env_id", "elapsed_step"}, {"lives", "reward", "terminated"}
 
 
 def names() -> list[str]:
@@ -82,7 +84,8 @@ def make(config: EnvConfig) -> HostEnv:
             # that both try to can deadlock. So one game is started alone beforehand.
             make_pool(seeds[:1], 1).close()
         pool = make_pool(seeds, min(config.threads or cores, len(seeds)), **more)
-        batch = VectorBatch(env, pool)
+        ignored = _BOOKKEEPING | (_ATARI_BOOKKEEPING if atari else set())
+        batch = VectorBatch(env, pool, VectorInfo(config, len(seeds), ignored))
         return AtariBatch(batch, spec.config, config.episodic_life) if atari else batch
 
     def open_to_render(seed: int) -> EnvBatch:
@@ -133,6 +136,11 @@ def _options(config: EnvConfig) -> dict[str, Any]:
 
 def _require_supported(spec: Any, config: EnvConfig) -> None:
     name = config.name
+    if config.wrappers:
+        raise InputError(
+            f"envpool steps {name} in C++, where no wrapper can go. Leave out env.wrappers, or "
+            "take the environment from Gymnasium, with --env.backend=gymnasium."
+        )
     if spec.config.max_num_players > 1:
         raise _several_players(name)
     if getattr(spec.config, "auto_reset", False):

@@ -1,4 +1,4 @@
-"""Gymnasium: any registered environment, in this process or in spawned ones."""
+"""Gymnasium: any environment, in this process or in spawned ones."""
 
 import contextlib
 import copy
@@ -19,13 +19,17 @@ from gymnasium.vector import SyncVectorEnv
 from ..errors import warn_once
 from ..hangs import HangDetector
 from ..interface import EnvConfig, HostEnv
-from ..spaces import ACTION_MASK, Box, Discrete, Space
+from ..spaces import ACTION_MASK, Actions, Box, Composite, option_counts
+from . import gymnasium_objects
 from .action_masks import MaskInObservation, offers_mask
 from .global_generators import WithOwnGenerators, seed_global_generators, watching_global_generators
 from .gymnasium_workers import Build, spawn_workers
-from .gymnasium_wrappers import CheckedObservations, with_checked_interface
+from .gymnasium_wrappers import CheckedInterface, CheckedObservations, with_checked_interface
+from .objects import find_object
 from .space_conversion import convert_spaces
 from .vector_batch import VectorBatch
+from .vector_info import VectorInfo
+from .wrapping import wrapped
 
 # A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
 _SLOW_STEP_SECONDS = 1e-3
@@ -61,6 +65,14 @@ def require_can_run(name: str) -> None:
     _build(gymnasium.spec(name), EnvConfig(name)).close()
 
 
+def settings_of(env: gymnasium.Env) -> dict[str, Any] | None:
+    """Those that build an instance again. One of Gymnasium's own keeps its name, for its preset."""
+    settings, spec = gymnasium_objects.instance_settings(env), env.unwrapped.spec
+    if settings and spec and is_built_in(spec.id) and settings["max_episode_steps"]:
+        return settings | {"name": spec.id}
+    return settings
+
+
 def make(config: EnvConfig) -> HostEnv:
     """Try one instance for a few steps, which shows most mistakes and how it is best run."""
     hangs = HangDetector(config.name, config.timeout)
@@ -68,7 +80,13 @@ def make(config: EnvConfig) -> HostEnv:
 
 
 def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
-    build = functools.partial(_build, gymnasium.spec(config.name), config)
+    source = find_object(config.name)
+    build = functools.partial(
+        _build, gymnasium.spec(config.name) if source is None else source, config
+    )
+
+    def as_batch(vector: Any, seeds: Sequence[int]) -> VectorBatch:
+        return VectorBatch(env, vector, VectorInfo(config, len(seeds)), seeds)
 
     def open_here(builds: Sequence[Build]) -> SyncVectorEnv:
         return hangs.call("the constructor", _in_this_process, builds)
@@ -81,8 +99,8 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         else:  # In case it draws from them only now and then.
             seed_global_generators(int(seeds[0]))
         if apart:
-            return VectorBatch(env, hangs.call("spawning", spawn_workers, builds, spaces), seeds)
-        return VectorBatch(env, open_here(builds), seeds)
+            return as_batch(hangs.call("spawning", spawn_workers, builds, spaces), seeds)
+        return as_batch(open_here(builds), seeds)
 
     with watching_global_generators() as were_used, contextlib.ExitStack() as opened:
         sample = open_here([build])
@@ -91,7 +109,8 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         env = HostEnv(config.name, *convert_spaces(*spaces, config), open_batch, hangs=hangs)
         if not (isinstance(env.observation_space, dict) and ACTION_MASK in env.observation_space):
             hangs.call("reset()", _warn_of_unused_mask, sample.envs[0], config.name)
-        seconds = _seconds_per_step(VectorBatch(env, sample, [0]), env.action_space)
+        unlogged = VectorInfo(EnvConfig(config.name), 1)
+        seconds = _seconds_per_step(VectorBatch(env, sample, unlogged, [0]), env.action_space)
         metadata, draws_globally = sample.envs[0].metadata, were_used()
     slow = config.subprocesses == "auto" and seconds > _SLOW_STEP_SECONDS
     spawn = slow or config.subprocesses == "always"
@@ -107,17 +126,23 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
     )
 
 
-def _build(spec: EnvSpec, config: EnvConfig, **more: Any) -> gymnasium.Env:
+def _build(source: Any, config: EnvConfig, **more: Any) -> gymnasium.Env:
+    """`source` is the spec of a registered environment, or a user's object."""
     kwargs = copy.deepcopy(dict(config.kwargs)) | more  # An environment may change a list.
     limit = config.max_episode_steps or kwargs.pop("max_episode_steps", None)
     with contextlib.ExitStack() as on_failure:
-        env = gymnasium.make(spec, limit, disable_env_checker=True, **kwargs)
+        if isinstance(source, EnvSpec):
+            env = gymnasium.make(source, limit, disable_env_checker=True, **kwargs)
+        else:
+            env = gymnasium_objects.build(source, limit, **kwargs)
         on_failure.callback(env.close)
         env = with_checked_interface(env, config.name)
+        if config.wrappers:
+            env = CheckedInterface(wrapped(env, config, "gymnasium", gymnasium.Env), config.name)
         env = MaskInObservation(env, config) if config.action_mask else env
         observations, _ = convert_spaces(env.observation_space, env.action_space, config)
         on_failure.pop_all()
-    return CheckedObservations(env, config.name, observations)
+    return CheckedObservations(env, config, observations)
 
 
 def _in_this_process(builds: Sequence[Build]) -> SyncVectorEnv:
@@ -135,7 +160,7 @@ def _warn_of_unused_mask(env: Any, name: str) -> None:
             warn_once(f"{name} has an action mask, which is ignored without --env.action_mask")
 
 
-def _seconds_per_step(batch: VectorBatch, actions: Space) -> float:
+def _seconds_per_step(batch: VectorBatch, actions: Actions) -> float:
     observation, seconds = batch.reset(), []
     for _ in range(_TRIAL_STEPS):
         action, start = _mild_action(actions, observation), time.perf_counter()
@@ -146,12 +171,15 @@ def _seconds_per_step(batch: VectorBatch, actions: Space) -> float:
     return statistics.median(seconds)
 
 
-def _mild_action(space: Space, observation: Any) -> np.ndarray:
+def _mild_action(space: Actions, observation: Any) -> np.ndarray:
     """For a batch of one: the middle of a box, or each choice's first option that is allowed."""
+    if isinstance(space, Composite):
+        halves = (half for half in (space.choices, space.numbers) if half is not None)
+        return np.hstack([_mild_action(half, observation) for half in halves])
     if isinstance(space, Box):
         low, high = (np.where(space.bounded, bound, 0) for bound in (space.low, space.high))
         return (low + high)[None] / 2
-    sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+    sizes = option_counts(space)
     mask = observation.get(ACTION_MASK) if isinstance(observation, dict) else None
     allowed = np.ones(sizes.sum()) if mask is None else mask.ravel() != 0
     return np.array([[choice.argmax() for choice in np.split(allowed, sizes.cumsum()[:-1])]])

@@ -8,6 +8,8 @@ from gymnasium.wrappers import TimeLimit
 
 from ..checking import Checker
 from ..errors import RunError
+from ..info import numbers_in
+from ..interface import EnvConfig
 from ..spaces import Observations
 
 
@@ -42,19 +44,26 @@ class CheckedInterface(gymnasium.Wrapper):
 
 
 class CheckedObservations(gymnasium.Wrapper):
-    """Checks each observation, and drops `info`, which Gymnasium cannot batch if it is ragged."""
+    """Checks each observation, and keeps of `info` only the numbers that will be logged.
 
-    def __init__(self, env: gymnasium.Env, name: str, space: Observations) -> None:
+    Gymnasium cannot batch an `info` that is ragged, and is slow to batch any.
+    """
+
+    def __init__(self, env: gymnasium.Env, config: EnvConfig, space: Observations) -> None:
         super().__init__(env)
-        self._space, self._checker = space, Checker(name)
+        self._config, self._space, self._checker = config, space, Checker(config.name)
 
     def reset(self, **options: Any) -> Any:
         observation, _ = self.env.reset(**options)
         return self._checker.observation("reset", self._space, observation), {}
 
     def step(self, action: Any) -> Any:
-        observation, *outcome, _ = self.env.step(action)
-        return self._checker.observation("step", self._space, observation), *outcome, {}
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation = self._checker.observation("step", self._space, observation)
+        ended, summed = terminated or truncated, self._config.sum_info
+        numbers = numbers_in(info, self._config.name) if ended or summed else {}
+        kept = {key: float(value) for key, value in numbers.items() if ended or key in summed}
+        return observation, reward, terminated, truncated, kept
 
 
 def with_checked_interface(env: gymnasium.Env, name: str) -> gymnasium.Env:

@@ -1,6 +1,8 @@
 """gymnax: environments that compile into the training program."""
 
+import contextlib
 import dataclasses
+import functools
 import inspect
 from typing import Any, NamedTuple
 
@@ -10,16 +12,21 @@ import numpy as np
 
 from ..checking import Checker
 from ..errors import UnknownKeyword
+from ..imports import as_json_holds, import_path
 from ..interface import DeviceEnv, EnvConfig, TimeStep
-from ..jax_env import strongly_typed, trace_once, traced_observation
+from ..jax_env import strongly_typed, traced_info, traced_observation, traced_once
 from ..random_keys import as_typed_key
 from ..spaces import as_env_action, map_parts, parts
 from .deferred_import import deferring
 from .gymnax_frames import painter
+from .objects import find_object, likely_arguments, same_contents, same_state
 from .space_conversion import convert_spaces
+from .wrapping import wrapped
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax
+
+_BOOKKEEPING = ("discount", "terminated", "truncated", "final_observation")
 
 
 class _State(NamedTuple):
@@ -52,6 +59,7 @@ def require_can_run(name: str) -> None:
 
 def make(config: EnvConfig) -> DeviceEnv:
     env, params = _construct(config.name, dict(config.kwargs))
+    env = wrapped(env, config, "gymnax")
     if config.max_episode_steps:
         params = params.replace(max_steps_in_episode=config.max_episode_steps)
     observations, actions = convert_spaces(
@@ -83,15 +91,15 @@ def make(config: EnvConfig) -> DeviceEnv:
             (observe(info["final_observation"]), inner),
             (state.observation, state.inner),
         )
+        numbers = traced_info({k: v for k, v in info.items() if k not in _BOOKKEEPING}, config.name)
         return (
             _State(inner, observe(observation), done),
-            TimeStep(seen, reward, terminated, truncated, valid, reward, done),
+            TimeStep(seen, reward, terminated, truncated, valid, reward, done).with_info(numbers),
         )
 
     paint = painter(env, params)
     render = paint and (lambda state: paint(state.inner, state.observation))
-    built = DeviceEnv(config.name, observations, actions, reset, step, render)
-    trace_once(built)
+    built = traced_once(DeviceEnv(config.name, observations, actions, reset, step, render))
     if any(part.dtype.kind in "iu" for part in parts(observations)):
         first_observation = jax.jit(lambda key: env.reset(as_typed_key(key), params)[0])
         first = jax.device_get(first_observation(np.zeros(2, np.uint32)))
@@ -100,13 +108,45 @@ def make(config: EnvConfig) -> DeviceEnv:
     return built
 
 
+def settings_of(given: Any) -> dict[str, Any] | None:
+    """Those that build an instance again, if what they build is the same in every attribute."""
+    env, params = _with_params(given)
+    with contextlib.suppress(Exception):
+        changed = {
+            name: value
+            for name, value in vars(params).items()
+            if not same_contents(value, getattr(env.default_params, name))
+        }
+        kwargs = as_json_holds(likely_arguments(env) | changed)
+        for name in filter(
+            None, [env.name if env.name in names() else None, import_path(type(env))]
+        ):
+            twin, twins_params = _construct(name, kwargs or {})
+            if same_state(env, twin) and same_state(params, twins_params):
+                return {"name": name, "kwargs": kwargs or {}}
+    return None
+
+
+def _with_params(built: Any) -> tuple[Any, Any]:
+    return built if isinstance(built, tuple) else (built, built.default_params)
+
+
+def _maker(name: str) -> tuple[Any, Any]:
+    """A function from keywords to (environment, parameters), and one that has its signature."""
+    if (found := find_object(name)) is None:
+        return functools.partial(gymnax.make, name), gymnax.registration._registry[name]
+    factory = found if callable(found) else lambda: found
+    return lambda **kwargs: _with_params(factory(**kwargs)), factory
+
+
 def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """Each keyword goes to the constructor, to the parameters, or to both if both have it."""
-    factory = inspect.signature(gymnax.registration._registry[name]).parameters
+    make, signed = _maker(name)
+    factory = inspect.signature(signed).parameters
     try:
-        env, params = gymnax.make(name, **{key: kwargs[key] for key in kwargs if key in factory})
+        env, params = make(**{key: kwargs[key] for key in kwargs if key in factory})
     except TypeError:  # A factory may pass on arguments that its own signature does not name.
-        env, params = gymnax.make(name, **kwargs)
+        env, params = make(**kwargs)
     if not kwargs:
         return env, params
     fields = {field.name for field in dataclasses.fields(params)}
@@ -116,9 +156,7 @@ def _construct(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
         known = sorted(fields | arguments)
         for key in kwargs.keys() - known:
             raise UnknownKeyword(key, known)
-    built: Any = gymnax.make(
-        name, **{key: kwargs[key] for key in kwargs if key in arguments or key not in fields}
-    )
+    built = make(**{key: kwargs[key] for key in kwargs if key in arguments or key not in fields})
     changes = {key: kwargs[key] for key in kwargs.keys() & fields}
     changes = {key: jnp.asarray(v) if isinstance(v, list) else v for key, v in changes.items()}
     return built[0], built[1].replace(**changes)

@@ -14,10 +14,24 @@ import numpy as np
 
 from ..errors import InputError
 from ..interface import EnvConfig
-from ..spaces import ACTION_MASK, Box, Discrete, MultiDiscrete, Observations, Space, mask_size
+from ..spaces import (
+    ACTION_MASK,
+    Actions,
+    Box,
+    Composite,
+    Discrete,
+    MultiDiscrete,
+    Observations,
+    Space,
+    mask_size,
+)
+
+_MOST_OPTIONS = 64
 
 
-def convert_spaces(observation: Any, action: Any, config: EnvConfig) -> tuple[Observations, Space]:
+def convert_spaces(
+    observation: Any, action: Any, config: EnvConfig
+) -> tuple[Observations, Actions]:
     """Translate an environment's pair of spaces, or refuse them."""
     observations, actions = _observations(observation, config), convert_actions(action, config)
     if isinstance(observations, dict) and ACTION_MASK in observations:
@@ -25,19 +39,33 @@ def convert_spaces(observation: Any, action: Any, config: EnvConfig) -> tuple[Ob
     return observations, actions
 
 
-def convert_actions(space: Any, config: EnvConfig) -> Space:
+def convert_actions(space: Any, config: EnvConfig) -> Actions:
+    form = _actions(space, config)
+    return Composite(form) if isinstance(form, dict | tuple) else form
+
+
+def _actions(space: Any, config: EnvConfig) -> Observations:
+    if _is_a(space, "Dict") and space.spaces:
+        return {key: _actions(part, config) for key, part in space.spaces.items()}
+    if _is_a(space, "Tuple") and space.spaces:
+        return tuple(_actions(part, config) for part in space.spaces)
     if _is_a(space, "Box") and not np.issubdtype(space.dtype, np.floating):
-        raise InputError(
-            f"{config.name} has a Box action space of {np.dtype(space.dtype)}, which is not "
-            "supported. Wrap the environment so that its actions are Discrete, MultiDiscrete or "
-            "a Box of floats."
-        )
+        return _integer_actions(space)
     if _is_a(space, "MultiBinary"):
         return MultiDiscrete(np.full(space.shape, 2))
-    actions = _convert(space, "action", "", config.name)
+    actions = _convert(space, "action", config.name)
     if isinstance(actions, Box) and config.space_rules == 1:
         return dataclasses.replace(actions, infinite_from=1e6)
     return actions
+
+
+def _integer_actions(box: Any) -> Space:
+    """A choice for each element or, if there would be many options, a number that is rounded."""
+    shape = tuple(int(size) for size in np.atleast_1d(box.shape))
+    low, high = (np.broadcast_to(np.float64(bound), shape) for bound in (box.low, box.high))
+    if np.all(high - low < _MOST_OPTIONS):
+        return MultiDiscrete(np.asarray(high - low + 1, np.int32), low.astype(np.int32))
+    return Box(shape, low.astype(np.float32), high.astype(np.float32), whole=True)
 
 
 def _is_a(space: Any, class_name: str) -> bool:
@@ -52,7 +80,7 @@ def _observations(space: Any, config: EnvConfig) -> Observations:
         return tuple(_observations(part, config) for part in space.spaces)
     if _is_a(space, "MultiBinary"):
         return _with_layout(Box(tuple(space.shape), 0.0, 1.0), config)
-    part = _convert(space, "observation", ", or a Dict or Tuple of them", config.name)
+    part = _convert(space, "observation", config.name)
     return _with_layout(part, config) if isinstance(part, Box) else part
 
 
@@ -71,7 +99,7 @@ def _with_layout(box: Box, config: EnvConfig) -> Box:
     return dataclasses.replace(box, layout="channels_first" if first else "channels_last")
 
 
-def _convert(space: Any, role: str, also: str, env_name: str) -> Space:
+def _convert(space: Any, role: str, env_name: str) -> Space:
     if _is_a(space, "Discrete"):
         return Discrete(int(space.n), int(getattr(space, "start", 0)))
     if _is_a(space, "MultiDiscrete"):
@@ -84,11 +112,12 @@ def _convert(space: Any, role: str, also: str, env_name: str) -> Space:
         return Box(shape, low, high, frames)
     raise InputError(
         f"{env_name} has a {type(space).__name__} {role} space, which is not supported. Wrap the "
-        f"environment so that its {role}s are Discrete, MultiDiscrete, MultiBinary or a Box{also}."
+        f"environment so that its {role}s are Discrete, MultiDiscrete, MultiBinary or a Box, or "
+        "a Dict or Tuple of them."
     )
 
 
-def _check_mask(mask: Observations, actions: Space, env_name: str) -> None:
+def _check_mask(mask: Observations, actions: Actions, env_name: str) -> None:
     size = mask_size(actions, env_name)
     if isinstance(mask, dict | tuple | Discrete) or math.prod(mask.shape) != size:
         raise InputError(

@@ -8,7 +8,8 @@ import numpy as np
 from ..checking import Checker
 from ..errors import InputError, RunError, describe, require_finite
 from ..interface import HostEnv, TimeStep
-from ..spaces import Box, Space, from_zero, map_parts
+from ..spaces import Box, Composite, Space, from_zero, map_parts
+from .vector_info import VectorInfo
 
 
 class VectorBatch:
@@ -17,7 +18,10 @@ class VectorBatch:
     `seeds` are for environments that take them at reset.
     """
 
-    def __init__(self, env: HostEnv, vector: Any, seeds: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, env: HostEnv, vector: Any, numbers: VectorInfo, seeds: Sequence[int] | None = None
+    ) -> None:
+        self._numbers = numbers
         self._env, self._vector, self._seeds = env, vector, seeds
         self._own_actions, self._checker = vector.single_action_space, Checker(env.name)
         self._resetting = np.zeros(vector.num_envs, bool)
@@ -32,19 +36,18 @@ class VectorBatch:
 
     def step(self, action: np.ndarray) -> TimeStep:
         own, space = self._own_actions, self._env.action_space
-        action = action.reshape(-1, *own.shape)
-        if isinstance(space, Box):
-            # By the environment's own bounds: rounded to float32, they can lie outside them.
-            action = action.astype(own.dtype).clip(own.low, own.high)
+        if isinstance(space, Composite):
+            action = map_parts(_as_own, space.form, space.split(action), own.spaces)
         else:
-            action = (action + space.start).astype(own.dtype)
+            action = _as_own(space, action, own)
         result = self._call("step()", self._vector.step, action)
         observation, score, terminated, truncated, self.info = result
         require_finite(self._env.name, "reward", score)
         valid, self._resetting = ~self._resetting, terminated | truncated
         observation, reward = self._observe("step", observation), score.astype(np.float32)
         finished = self._resetting & valid
-        return TimeStep(observation, reward, terminated, truncated, valid, score, finished)
+        step = TimeStep(observation, reward, terminated, truncated, valid, score, finished)
+        return step.with_info(self._numbers.after_step(self.info, valid, finished))
 
     def render(self) -> Any:
         return self._call("render()", self._vector.render)[0]
@@ -75,3 +78,14 @@ class VectorBatch:
             return part
 
         return map_parts(conform, self._env.observation_space, observation)
+
+
+def _as_own(space: Space, actions: np.ndarray, own: Any) -> np.ndarray:
+    """A batch of an agent's actions, in the shape and type of Gymnasium's space `own`."""
+    actions = actions.reshape(-1, *own.shape)
+    if not isinstance(space, Box):
+        return (actions + space.start).astype(own.dtype)
+    # By the environment's own bounds: rounded to float32, they can lie outside them.
+    if space.whole:
+        return actions.astype(np.float64).round().clip(own.low, own.high).astype(own.dtype)
+    return actions.astype(own.dtype).clip(own.low, own.high)

@@ -4,21 +4,43 @@ JAX is imported only once the flags have been read, so that help and mistakes ar
 """
 
 import json
+import re
 import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...configs import SHORT_FOR, Field
+from ...configs import SHORT_FOR, Field, parse_wrappers
 from ...envs import InputError, Setting
 from .. import flag_table
 from ..evaluation_options import FIELDS as EVALUATE_FIELDS
+from ..evaluation_options import can_change
+from ..exporting.options import FIELDS as EXPORT_FIELDS
 from ..reporting.options import FIELDS as REPORT_FIELDS
 from ..scaling.options import FIELDS as SCALE_FIELDS
 from ..sweeping.options import FIELDS as SWEEP_FIELDS
 from ..training.interruption import StopRequest
 from .flags import format_help, parse_flags
+from .settings_help import settings_help
 
-_HELP = {"help": Field(bool, None, Setting("Show this text."))}
+_HELP: dict[str, Field] = dict.fromkeys(
+    ("help", "helpfull"), Field(bool, None, Setting("Show this text."))
+)
+
+
+def _wants_help(given: dict[str, Any]) -> bool:
+    return given.pop("help", False) | given.pop("helpfull", False)
+
+
+def _repeatable(fields: dict[str, Field]) -> dict[str, Field]:
+    """Of any other flag the last wins, which here would drop a wrapper without a word."""
+    return fields | {"env.wrappers": fields["env.wrappers"]._replace(type=list)}
+
+
+def _with_one_list_of_wrappers(given: dict[str, Any]) -> dict[str, Any]:
+    if "env.wrappers" not in given:
+        return given
+    lists = (parse_wrappers("env.wrappers", text) for text in given["env.wrappers"])
+    return given | {"env.wrappers": [wrapper for each in lists for wrapper in each]}
 
 
 def _settings_command(
@@ -27,26 +49,23 @@ def _settings_command(
     """The flags of a command that takes a run's settings, or None once help has been printed."""
     agents = flag_table.agents()
     settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
-    fields = {
-        **{short: settings[key] for short, key in SHORT_FOR.items()},
+    own = {
         "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
         "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
-        "preset": Field(
-            str, None, Setting("Start from this preset, or from none; see `shoal list presets`.")
-        ),
         "quiet": Field(bool, None, Setting("Show no progress.")),
         **own,
     }
-    given, positional = parse_flags(command, fields | settings | _HELP, arguments)
-    if given.pop("help", False):
-        agent = given.get("agent", given.get("agent.name", agents[0]))
-        about += f" The agent settings are {agent}'s; --agent=NAME --help shows another's."
-        shown = {
-            key: field
-            for key, field in flag_table.fields_of(agent).items()
-            if key not in SHORT_FOR.values()
-        }
-        print(format_help(usage, about, fields | shown))
+    fields = {short: settings[key] for short, key in SHORT_FOR.items()} | own | settings
+    named = re.findall(r"--agent(?:\.name)?[= ](\S+)", " ".join(arguments)) or agents[:1]
+    is_known = named[-1] in agents and not re.search(
+        "--(config|resume|start_from)", " ".join(arguments)
+    )
+    of_others = settings.keys() - flag_table.fields_of(named[-1]).keys() if is_known else ()
+    given, positional = parse_flags(command, _repeatable(fields) | _HELP, arguments, of_others)
+    given = _with_one_list_of_wrappers(given)
+    if (full := given.pop("helpfull", False)) | given.pop("help", False):
+        shown = settings_help(given, own, full)
+        print(format_help(usage, f"{about} {shown.about}", shown.fields))
         return None
     if positional:
         raise InputError(f"unexpected argument {positional[0]!r}. Settings are --name=value.")
@@ -59,7 +78,9 @@ def _settings_command(
 def train(arguments: Sequence[str]) -> int:
     own = {
         "resume": Field(str, None, Setting("Go on with the run in this folder.")),
-        "dry_run": Field(bool, None, Setting("Print the Slurm job, and submit nothing.")),
+        "dry_run": Field(
+            bool, None, Setting("Print the resolved config and any Slurm job, and train nothing.")
+        ),
         "coordinator": Field(
             str, None, Setting("Run as one rank of a job whose rank 0 listens at HOST:PORT.")
         ),
@@ -70,10 +91,7 @@ def train(arguments: Sequence[str]) -> int:
         ),
     }
     usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
-    about = (
-        "Train an agent. The values shown are the defaults. The environment's preset overrides "
-        "them, then --config, then flags. The run's config.yaml records the final values."
-    )
+    about = "Train an agent. Flags win over --config, and that over the preset."
     if (given := _settings_command("train", usage, about, own, arguments)) is None:
         return 0
     import jax
@@ -85,7 +103,7 @@ def train(arguments: Sequence[str]) -> int:
     if given.pop("dry_run", False):
         given.pop("quiet", None)
         where = {name: given.pop(name, None) for name in request.Request._fields[1:]}
-        print(supervisor.job_script(request.Request(given, **where)))
+        print(supervisor.dry_run(request.Request(given, **where)))
         return 0
     with StopRequest(pass_on=False) as stop:
         folder, summary = command.train(**given)
@@ -96,10 +114,20 @@ def train(arguments: Sequence[str]) -> int:
 
 def evaluate(arguments: Sequence[str]) -> int:
     fields = EVALUATE_FIELDS | {"json": Field(bool, None, Setting("Print one JSON object."))}
-    given, positional = parse_flags("evaluate", fields | _HELP, arguments)
-    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--video=play.mp4] [--json]"
-    if given.pop("help", False):
-        print(format_help(usage, "Score a run's policy on fresh episodes.", fields))
+    of_a_run = flag_table.fields_of(flag_table.agents()[0])
+    fields["env"] = Field(
+        str, None, Setting("Play in this environment, which has the same spaces.")
+    )
+    settings = {
+        key: field._replace(default=None) for key, field in of_a_run.items() if can_change(key)
+    }
+    given, positional = parse_flags("evaluate", _repeatable(fields | settings) | _HELP, arguments)
+    given = _with_one_list_of_wrappers(given)
+    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--env.kwargs.size=5] [--video=play.mp4]"
+    if _wants_help(given):
+        about = "Score a run's policy on fresh episodes. A setting that is not given is the run's."
+        del settings["env.name"]
+        print(format_help(usage, about, fields | settings))
         return 0
     if len(positional) != 1:
         raise InputError(f"give one run folder: {usage}")
@@ -111,6 +139,22 @@ def evaluate(arguments: Sequence[str]) -> int:
     print(
         json.dumps(result, allow_nan=False) if as_json else final_messages.after_evaluation(result)
     )
+    return 0
+
+
+def export(arguments: Sequence[str]) -> int:
+    given, positional = parse_flags("export", EXPORT_FIELDS | _HELP, arguments)
+    usage = "shoal export RUN_FOLDER [--out=policy.onnx] [--policy=best]"
+    if _wants_help(given):
+        about = "Write a run's policy, with its normaliser and action bounds, to run without Shoal."
+        print(format_help(usage, about, EXPORT_FIELDS))
+        return 0
+    if len(positional) != 1:
+        raise InputError(f"give one run folder: {usage}")
+    from ..exporting import command
+    from . import final_messages
+
+    print(final_messages.after_export(*command.export(positional[0], **given)))
     return 0
 
 
@@ -140,7 +184,7 @@ def sweep(arguments: Sequence[str]) -> int:
 def report(arguments: Sequence[str]) -> int:
     given, positional = parse_flags("report", REPORT_FIELDS | _HELP, arguments)
     usage = "shoal report FOLDER... [--out=report.html] [--threshold=475]"
-    if given.pop("help", False):
+    if _wants_help(given):
         about = "Compare runs, sweeps, or folders of them on one page, with the figures as files."
         print(format_help(usage, about, REPORT_FIELDS))
         return 0
@@ -171,7 +215,7 @@ def scale(arguments: Sequence[str]) -> int:
 def list_names(arguments: Sequence[str]) -> int:
     given, positional = parse_flags("list", _HELP, arguments)
     usage = "shoal list agents|envs|presets"
-    if given.pop("help", False):
+    if _wants_help(given):
         print(format_help(usage, "Show what there is to choose from.", {}))
         return 0
     if len(positional) != 1:
@@ -187,6 +231,7 @@ def list_names(arguments: Sequence[str]) -> int:
 COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "train": train,
     "evaluate": evaluate,
+    "export": export,
     "sweep": sweep,
     "report": report,
     "scale": scale,

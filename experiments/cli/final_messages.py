@@ -1,10 +1,17 @@
-"""What `train` and `evaluate` print as they end."""
+"""What `train`, `evaluate` and `export` print as they end."""
 
 from pathlib import Path
 from typing import Any
 
+from ...envs import INFO_PREFIX, SUCCESS
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
 from ..runs.location import Location
+
+_EARLY = {
+    "score": ", as it reached stop.score",
+    "time": ", as stop.after had passed",
+    "request": ", as it was asked to",
+}
 
 
 def after_training(path: Path, summary: dict[str, Any]) -> str:
@@ -12,23 +19,42 @@ def after_training(path: Path, summary: dict[str, Any]) -> str:
     if summary["status"] == "stopped":
         return f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={folder}"
     score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
+    success = "" if summary.get(SUCCESS) is None else f", success rate {summary[SUCCESS]:.0%}"
     return (
-        f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s; return {score}.\n"
+        f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s"
+        f"{_EARLY.get(summary.get('finished_by', ''), '')}; return {score}{success}.\n"
         f"{_where_time_went(summary.get('phase_seconds', {}))}"
         f"Score the policy with: shoal evaluate {folder}"
     )
 
 
 def after_evaluation(result: dict[str, Any]) -> str:
+    which = _policy_name(result["policy"])
     text = (
         f"Mean return {result['mean_return']:,.1f} (deviation {result['std_return']:,.1f}) "
-        f"over {len(result['returns'])} episodes: the {result['policy']} policy, from step "
+        f"over {len(result['returns'])} episodes: the {which} policy, from step "
         f"{result['step']:,}, with {'greedy' if result['greedy'] else 'sampled'} actions."
     )
+    means = [f"length {result['mean_length']:,.1f}"]
+    means += [f"{name} {result[name]:,.4g}" for name in result if name.startswith(INFO_PREFIX)]
+    text += f"\nSuccess rate {result[SUCCESS]:.0%}. " if SUCCESS in result else "\n"
+    text += f"Mean {', '.join(means)}."
     if "video" in result:
         film, score = result["video"], result["video_return"]
         text += f"\n{film} shows another, with a return of {score:,.1f}."
     return text
+
+
+def after_export(
+    path: Path, policy: str | int, step: int, inputs: dict[str, str], outputs: dict[str, str]
+) -> str:
+    lines = [f"{path} holds the {_policy_name(policy)} policy, from step {step:,}."]
+    lines += [f"  in:  {name} {shape}" for name, shape in inputs.items()]
+    return "\n".join(lines + [f"  out: {name} {shape}" for name, shape in outputs.items()])
+
+
+def _policy_name(which: str | int) -> str:
+    return which if isinstance(which, str) else "kept"
 
 
 def _where_time_went(profile: Profile) -> str:

@@ -21,6 +21,7 @@ Parallel reinforcement learning in JAX.
 
   train     Train an agent:        shoal train --agent=trpo --env=CartPole-v1 --out=runs/a
   evaluate  Score a run's policy:  shoal evaluate runs/a --episodes=10
+  export    Deploy a policy:       shoal export runs/a --out=policy.onnx
   sweep     Try many settings:     shoal sweep --env=CartPole-v1 --vary=agent.max_kl=0.01,0.03
   report    Compare runs:          shoal report runs/a runs/b --out=report.html
   scale     See how it scales:     shoal scale --agent=trpo --env=Hopper-v5 --budget=60s

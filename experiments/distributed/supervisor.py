@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ...configs import RunConfig
-from ...envs import InputError, RunError
+import jax
+
+from ...configs import RunConfig, to_yaml
+from ...envs import SUCCESS, InputError, RunError
 from ...launch import Stop
 from ...launch.cluster import Job, JobRequest, RankExit, log_path
 from ...launch.machine import describe_status, gpus_of_ranks, usable_gpus
@@ -17,6 +19,8 @@ from ..runs.files import stage, write_atomically
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, Follower, Row
 from ..runs.writer import CANNOT_WRITE, explaining_failed_run_writes
+from ..training.announcement import announcement
+from ..training.parent import Parent
 from ..training.progress import ProgressDisplay
 from ..training.request import Request, resumed_from, summary_if_finished
 from .delegation import Output, job_request, launcher, slurm_script
@@ -29,7 +33,9 @@ def supervise(
     request: Request, config: RunConfig, quiet: bool, callback: Callback, stop: Stop
 ) -> tuple[RunFolder, dict[str, Any]]:
     """Set the folder up, and have every rank resume the run in it. Returns its summary too."""
-    Experiment.build(config)  # Mistakes are better found before any wait in a queue.
+    experiment = Experiment.build(config)  # Mistakes are better found before any wait in a queue.
+    if request.resume is None:
+        Parent.of(experiment)
     require_other_processes_can_build(config)
     if config.cluster.name == "local":
         gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
@@ -47,11 +53,15 @@ def supervise(
         launches = folder.manifest.read_bytes()
 
     display = ProgressDisplay(config.steps, quiet)
+    is_local = config.cluster.name == "local"
+    display.note(announcement(experiment, jax.local_devices()[0].device_kind if is_local else None))
     with folder.followed(), explaining_failed_run_writes(folder), display:
 
-        def see(row: Row) -> None:
-            display.show(row["step"], row["episode_return"], row["steps_per_second"])
-            callback(row)
+        def see(row: Row) -> object:
+            display.show(
+                row["step"], row["episode_return"], row["steps_per_second"], row.get(SUCCESS)
+            )
+            return callback(row)
 
         rows = Follower(folder, see)
         restarts = 0
@@ -78,14 +88,17 @@ def supervise(
             _log.warning(note, cause, restarts, config.cluster.restarts)
 
 
-def job_script(request: Request) -> str:
-    """The Slurm job that a request would submit. Nothing is written."""
+def dry_run(request: Request) -> str:
+    """The config that a request would train with, after its Slurm job if it has one."""
     config = request.resolve()
     if config.cluster.name != "slurm":
-        raise InputError("--dry_run prints a Slurm job. Add --cluster=slurm, or leave it out.")
+        return to_yaml(config).rstrip()
     named = request.resume or request.out
     folder = RunFolder.first_free(config) if named is None else RunFolder(named)
-    return slurm_script(_job_request(folder, config.processes), config.cluster)
+    script = slurm_script(_job_request(folder, config.processes), config.cluster)
+    return "\n".join(
+        [script, "# config.yaml:", *(f"#   {line}" for line in to_yaml(config).splitlines())]
+    )
 
 
 def _job_request(folder: RunFolder, size: int) -> JobRequest:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 
@@ -10,13 +10,17 @@ from ...configs import user_path
 from ...envs import InputError
 from ..runs.files import write_atomically, write_json
 from . import plots
+from .across_tasks import across_tasks
+from .labels import by_environment
 from .measures import measure
-from .options import FIELDS
+from .options import Options
 from .page import render
 from .populations import with_winners
-from .runs import by_environment, read_runs
+from .runs import read_runs
+from .style import Style
 
 _NUMBERS, _FORMATS = "report.json", ("pdf", "png")
+_ACROSS = "across tasks"
 
 
 class ReportResult(NamedTuple):
@@ -27,30 +31,26 @@ class ReportResult(NamedTuple):
     """What report.json holds."""
 
 
-def report(
-    *folders: str | Path,
-    out: str | Path = "report.html",
-    metric: Literal["episode_return", "eval_return"] = "episode_return",
-    threshold: float | None = None,
-) -> ReportResult:
+def report(*folders: str | Path, **given: Any) -> ReportResult:
     """Compare runs, sweeps, or folders of them, as `shoal report` does. They are only read.
+
+    It takes the command's flags by their names, with a dict for one that is repeated:
+    `report("runs/a", "runs/b", metric="info/is_success", label={"runs/a": "Fine-tuned"})`.
 
     Raises:
         InputError: A folder holds no run, or `out` is a file that is not a report.
     """
     if not folders:
         raise InputError("give the folders to compare, as in: shoal report runs/a runs/b")
-    page = user_path(FIELDS["out"].parse("out", out))
-    metric = FIELDS["metric"].parse("metric", metric)
-    threshold = None if threshold is None else FIELDS["threshold"].parse("threshold", threshold)
-    _require_replaceable(page)
-    runs, populations = with_winners(read_runs(folders, metric))
-    measured = {name: measure(configs, threshold) for name, configs in by_environment(runs).items()}
+    options = Options.parse(given)
+    _require_replaceable(page := user_path(options.out))
+    runs, populations = with_winners(read_runs(folders, options.metric))
+    groups = by_environment(runs, options.label)
+    measured = {name: measure(configs, options) for name, configs in groups.items()}
     for population in populations:
         measured[population["environment"]].setdefault("populations", []).append(population)
-    if not any("threshold" in each for each in measured.values()):
-        raise InputError(f"none of these runs has logged an {metric}. Train them further.")
-    numbers = {"metric": metric, "environments": measured}
+    numbers = {"metric": options.metric, "lower_is_better": options.lower_is_better}
+    numbers |= {"environments": measured, "across_tasks": across_tasks(groups, options)}
     beside = page.with_name(f"{page.stem}-figures")
     try:
         beside.mkdir(parents=True, exist_ok=True)
@@ -59,16 +59,17 @@ def report(
             f"cannot make {beside}: {error.strerror}. Choose another --out."
         ) from error
 
-    with matplotlib.rc_context(plots.STYLE):
-        y_label = "evaluation return" if metric == "eval_return" else "return"
-        figures = {name: plots.figures(each, y_label) for name, each in measured.items()}
-        write_atomically(page, render(numbers, figures))
+    style = Style.of(numbers, options)
+    with matplotlib.rc_context(style.rc):
+        figures = {name: plots.figures(name, each, style) for name, each in measured.items()}
+        figures[_ACROSS] = plots.figures_across_tasks(numbers["across_tasks"], style)
+        write_atomically(page, render(numbers, figures, figures[_ACROSS], options))
         stems = [re.sub(r"[^\w-]+", "_", name)[:100] for name in figures]
         for index, (stem, drawn) in enumerate(zip(stems, figures.values(), strict=True)):
             stem += f"-{index}" * (stems.count(stem) > 1)
             for name, figure in drawn.items():
                 for suffix in _FORMATS:
-                    figure.savefig(beside / f"{stem}-{name}.{suffix}", dpi=200)
+                    figure.savefig(beside / f"{stem}-{name}.{suffix}", dpi=style.dots_per_inch)
     write_json(beside / _NUMBERS, numbers)
     return ReportResult(page, beside, numbers)
 

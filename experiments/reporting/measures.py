@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .estimates import estimate, interquartile_mean
+from .options import Options
 from .runs import Group, Run, differing, of_agent, show
 
 CURVES = 10
@@ -15,23 +16,24 @@ CURVES = 10
 _GRID, _LEVELS, _BINS, _GAIN = 120, 8, 4, 0.9
 
 
-def measure(groups: Sequence[Group], threshold: float | None) -> dict[str, Any]:
+def measure(groups: Sequence[Group], options: Options) -> dict[str, Any]:
     """Configs come best first. Those with no return at all are only counted."""
     if not (scored := [group for group in groups if group.scored]):
         return {"configs": [_counts(group) for group in groups]}
     budget = min(group.settings["steps"] for group in scored)
-    scored.sort(key=lambda group: _merit(group, budget), reverse=True)
+    sign, threshold = options.sign, options.threshold
+    scored.sort(key=lambda group: [sign * each for each in _merit(group, budget)], reverse=True)
     runs = [run for group in scored for run in group.scored]
-    chosen = threshold is not None
-    if threshold is None:
+    if isinstance(threshold, str):
         first = float(np.median([run.returns[0] for run in runs]))
         threshold = float(f"{first + _GAIN * (_merit(scored[0], budget)[0] - first):.3g}")
-    configs = [_counts(group) | _scores(group.scored, threshold, budget) for group in scored]
+    configs = [_counts(group) | _scores(group.scored, threshold, budget, sign) for group in scored]
     for config, group in zip(configs[:CURVES], scored, strict=False):
-        config["curves"] = {axis: _curve(group.scored, axis) for axis in ("steps", "seconds")}
+        axes = ("steps", "seconds")
+        config["curves"] = {axis: _curve(group.scored, axis, options.smooth) for axis in axes}
     return {
         "threshold": threshold,
-        "threshold_given": chosen,
+        "threshold_given": not isinstance(options.threshold, str),
         "budget": budget,
         "configs": configs + [_counts(group) for group in groups if not group.scored],
         "differing": differing(groups),
@@ -39,9 +41,9 @@ def measure(groups: Sequence[Group], threshold: float | None) -> dict[str, Any]:
     }
 
 
-def time_to(run: Run, threshold: float, axis: str) -> float:
+def time_to(run: Run, threshold: float, axis: str, sign: int) -> float:
     """When the return was first at the threshold, in `steps` or `seconds`; infinite if never."""
-    reached = np.flatnonzero(run.returns >= threshold)
+    reached = np.flatnonzero(sign * run.returns.astype(np.float32) >= sign * np.float32(threshold))
     return float(getattr(run, axis)[reached[0]]) if len(reached) else math.inf
 
 
@@ -51,9 +53,20 @@ def average_return(run: Run, budget: float) -> float:
     return float(np.trapezoid(np.interp(steps, run.steps, run.returns), steps) / budget)
 
 
-def largest_fall(run: Run) -> float:
-    """From the highest return so far to any later one."""
-    return float((np.maximum.accumulate(run.returns) - run.returns).max())
+def largest_fall(run: Run, sign: int) -> float:
+    """From the best value so far to any later one."""
+    return float((np.maximum.accumulate(sign * run.returns) - sign * run.returns).max())
+
+
+def smoothed(at: np.ndarray, values: np.ndarray, span: float) -> np.ndarray:
+    """The mean of the values within `span / 2` of each point.
+
+    Towards the ends the window narrows, and stays centred, so that a trend is not bent.
+    """
+    reach = np.minimum(span / 2, np.minimum(at - at[0], at[-1] - at))
+    first, last = np.searchsorted(at, at - reach), np.searchsorted(at, at + reach, "right")
+    sums = np.concatenate([[0], values.cumsum()])
+    return (sums[last] - sums[first]) / (last - first)
 
 
 def _merit(group: Group, budget: int) -> list[float]:
@@ -76,9 +89,11 @@ def _counts(group: Group) -> dict[str, Any]:
     }
 
 
-def _scores(runs: list[Run], threshold: float, budget: int) -> dict[str, Any]:
+def _scores(runs: list[Run], threshold: float, budget: int, sign: int) -> dict[str, Any]:
     finals = [float(run.returns[-1]) for run in runs]
-    times = {axis: [time_to(run, threshold, axis) for run in runs] for axis in ("steps", "seconds")}
+    times = {
+        axis: [time_to(run, threshold, axis, sign) for run in runs] for axis in ("steps", "seconds")
+    }
     medians = {axis: float(np.median(values)) for axis, values in times.items()}
     return {
         "finals": finals,
@@ -86,16 +101,19 @@ def _scores(runs: list[Run], threshold: float, budget: int) -> dict[str, Any]:
         "reached": sum(map(math.isfinite, times["steps"])),
         **{f"{axis}_to": value if value < math.inf else None for axis, value in medians.items()},
         "average": estimate([average_return(run, budget) for run in runs])._asdict(),
-        "largest_fall": float(interquartile_mean([largest_fall(run) for run in runs])),
+        "largest_fall": float(interquartile_mean([largest_fall(run, sign) for run in runs])),
         "seed_spread": float(np.ptp(np.percentile(finals, [25, 75]))) if len(runs) > 1 else None,
     }
 
 
-def _curve(runs: list[Run], axis: str) -> dict[str, Any]:
+def _curve(runs: list[Run], axis: str, smooth: float) -> dict[str, Any]:
     """From where every run has a return. One that ends early keeps its last."""
     times = [getattr(run, axis) for run in runs]
     grid = np.unique(np.linspace(max(t[0] for t in times), max(t[-1] for t in times), _GRID))
-    returns = [np.interp(grid, at, run.returns) for at, run in zip(times, runs, strict=True)]
+    returns = [
+        np.interp(grid, at, smoothed(at, run.returns, smooth * grid[-1]) if smooth else run.returns)
+        for at, run in zip(times, runs, strict=True)
+    ]
     return {"at": grid.tolist(), **estimate(returns)._asdict()}
 
 

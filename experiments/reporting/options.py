@@ -1,26 +1,138 @@
 """The settings of `report`."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
-from ...configs import Field
-from ...envs import Setting
+from ...configs import Field, parse_value
+from ...envs import InputError, Setting
 
+INCHES = {"column": 3.25, "page": 6.75, "screen": 9.5}
+"""The first two are those of a two-column paper."""
 FIELDS = {
     "out": Field(
         str, "report.html", Setting("The HTML file to write. Figures go to a folder beside it.")
     ),
     "metric": Field(
-        Literal["episode_return", "eval_return"],
+        str,
         "episode_return",
-        Setting("Plot the returns of training episodes, or those of the evaluations."),
+        Setting("The logged key to compare, such as eval_return, info/is_success or entropy."),
     ),
+    "lower_is_better": Field(bool, False, Setting("Take a lower value of the metric as better.")),
     "threshold": Field(
-        float,
-        None,
+        Literal["auto", "none"] | float,
+        "auto",
         Setting(
-            "Report the steps and time to reach this return; by default, 90% of the "
-            "best improvement.",
+            "Report the steps and time to reach this value; auto is 90% of the best improvement. "
+            "With none, no line is drawn.",
             -1e30,
         ),
     ),
+    "width": Field(
+        Literal["column", "page", "screen"] | float,
+        "screen",
+        Setting(
+            "The figures' width in inches, or column (3.25), page (6.75) or screen (9.5).",
+            2,
+            at_most=30,
+        ),
+    ),
+    "smooth": Field(
+        float,
+        0.0,
+        Setting(
+            "Average each curve over this share of its length, such as 0.05. "
+            "Tables stay as they are.",
+            0,
+            at_most=1,
+        ),
+    ),
+    "label": Field(
+        list,
+        None,
+        Setting("Name a config, as FOLDER=NAME or ITS_LABEL=NAME. Repeat the flag for each."),
+    ),
+    "title": Field(
+        str, None, Setting("The figures' title in place of their task; none gives no title.")
+    ),
+    "x_label": Field(str, None, Setting("The label of the axis of steps.")),
+    "y_label": Field(str, None, Setting("The label of the metric's axis.")),
+    "normalize": Field(
+        list,
+        None,
+        Setting(
+            "Across tasks, scale one's scores from LOW to HIGH to 0 to 1, as TASK=LOW:HIGH. "
+            "Repeat the flag for each."
+        ),
+    ),
 }
+_NAMES = {
+    "episode_return": "return",
+    "eval_return": "evaluation return",
+    "episode_length": "episode length",
+    "eval_length": "evaluation episode length",
+    "info/is_success": "success rate",
+    "eval_info/is_success": "evaluation success rate",
+}
+
+
+class Options(NamedTuple):
+    """`FIELDS`, checked."""
+
+    out: str
+    metric: str
+    lower_is_better: bool
+    threshold: Literal["auto", "none"] | float
+    width: float
+    smooth: float
+    label: dict[str, str]
+    title: str | None
+    x_label: str
+    y_label: str
+    normalize: dict[str, tuple[float, float]]
+
+    @staticmethod
+    def parse(given: Mapping[str, Any]) -> "Options":
+        for name in given.keys() - FIELDS.keys():
+            raise InputError.unknown("setting", name, FIELDS, "See `shoal report --help`.")
+        values: dict[str, Any] = {
+            name: field.default if given.get(name) is None else field.parse(name, given[name])
+            for name, field in FIELDS.items()
+            if field.type is not list
+        }
+        if (lowered := values["metric"].lower()) in _NAMES:
+            values["metric"] = lowered
+        values["width"] = INCHES.get(values["width"], values["width"])
+        values["x_label"] = values["x_label"] or "agent steps"
+        values["y_label"] = values["y_label"] or _NAMES.get(values["metric"], values["metric"])
+        labels = {key: str(name) for key, name in _pairs("label", given.get("label")).items()}
+        ranges = _pairs("normalize", given.get("normalize"))
+        return Options(
+            **values, label=labels, normalize={k: _range(k, v) for k, v in ranges.items()}
+        )
+
+    @property
+    def sign(self) -> int:
+        """By which to multiply the metric so that more is better."""
+        return -1 if self.lower_is_better else 1
+
+
+def _pairs(flag: str, given: Any) -> dict[str, Any]:
+    """From a mapping, or from flags. A label has = in it, so the last one counts."""
+    if isinstance(given, Mapping):
+        return {str(key): value for key, value in given.items()}
+    pairs = [
+        str(text).rpartition("=") for text in ([given] if isinstance(given, str) else given or ())
+    ]
+    if not all(key.strip() and value.strip() for key, _, value in pairs):
+        raise InputError(
+            f"--{flag} needs two parts with = between them. {FIELDS[flag].setting.help}"
+        )
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _range(task: str, given: Any) -> tuple[float, float]:
+    ends = given if isinstance(given, list | tuple) else str(given).split(":")
+    numbers = [parse_value(f"normalize for {task}", end, float, Setting("", -1e30)) for end in ends]
+    if len(numbers) != 2 or numbers[0] == numbers[1]:
+        raise InputError(f"normalize for {task} needs two different scores, as in {task}=0:500.")
+    return numbers[0], numbers[1]

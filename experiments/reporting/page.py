@@ -8,6 +8,7 @@ from . import html
 from .estimates import RESAMPLES
 from .html import Table, tagged
 from .measures import CURVES
+from .options import Options
 from .runs import show
 
 _MOST_ROWS, _FEW_SEEDS = 100, 5
@@ -15,7 +16,7 @@ _METHOD = (
     "Runs that differ only in the seed are one config. Each estimate is the interquartile mean "
     "(IQM) over its seeds, which drops the best and the worst quarter, with a 95% interval from "
     f"{RESAMPLES:,} bootstrap resamples of the seeds. A run that failed or is unfinished counts "
-    "with the last return that it logged."
+    "with the last value that it logged."
 )
 _METRICS = {
     "episode_return": "The return is the mean of the last 100 training episodes (20 on Atari).",
@@ -23,34 +24,83 @@ _METRICS = {
 }
 
 
-def render(report: dict[str, Any], figures: dict[str, dict[str, Figure]]) -> str:
-    parts = [tagged("p", f"{_METHOD} {_METRICS[report['metric']]}")]
+def render(
+    report: dict[str, Any],
+    figures: dict[str, dict[str, Figure]],
+    figures_across: dict[str, Figure],
+    options: Options,
+) -> str:
+    about = _METRICS.get(
+        options.metric, f"The {options.y_label} is what the runs logged as {options.metric}."
+    )
+    about += " Lower is better." * options.lower_is_better
+    about += f" Curves are averaged over {options.smooth:.0%} of their length." * bool(
+        options.smooth
+    )
+    parts = [tagged("p", f"{_METHOD} {about}")]
+    if across := report["across_tasks"]:
+        parts += [tagged("h2", "Across tasks"), *_across_tasks(across, figures_across)]
     for name, measured in report["environments"].items():
-        parts += [tagged("h2", name), *_section(measured, figures[name])]
+        parts += [tagged("h2", name), *_section(measured, figures[name], options)]
     return html.page("Shoal report", parts)
 
 
-def _section(measured: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
-    configs = measured["configs"]
+def _across_tasks(across: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
+    if not figures:
+        return [
+            tagged("p", "No config has a score on every task. --label can give configs one name.")
+        ]
+    about = (
+        "Final scores are scaled so that each task's range runs from 0 to 1. Unless --normalize "
+        "gives a range, it is from the worst value that any run logged to the best final one, and "
+        "so depends on which runs are here. Every task weighs the same. Intervals resample the "
+        "seeds within each task, and need two on every task."
+    )
+    if left_out := across["left_out"]:
+        about += f" Left out, as they lack some task: {'; '.join(left_out[:_MOST_ROWS])}."
+    ranges = [[task, *map(_number, ends)] for task, ends in across["ranges"].items()]
+    scores = [[config["label"], _interval(config["normalized"])] for config in across["configs"]]
+    parts = [
+        tagged("p", about),
+        html.table(Table("Ranges", ["Task", "0 is", "1 is"], ranges), "h3"),
+    ]
+    parts += [
+        html.table(Table("Normalised IQM", ["Config", "IQM"], scores), "h3"),
+        html.svg(figures["iqm"]),
+    ]
+    if pairs := [[p["of"], p["over"], _interval(p["probability"])] for p in across["improvements"]]:
+        table = Table("Probability of improvement", ["Of", "Over", "Probability"], pairs)
+        about = "The chance that a run of one beats a run of the other, on a task chosen at random."
+        parts += [html.table(table, "h3"), tagged("p", about), html.svg(figures["improvement"])]
+    return parts
+
+
+def _section(measured: dict[str, Any], figures: dict[str, Figure], options: Options) -> list[str]:
+    configs, name = measured["configs"], options.y_label
+    heading = name if "/" in name else name[:1].upper() + name[1:]
     runs = sum(len(config["folders"]) for config in configs)
     parts = [tagged("p", f"{runs:,} run(s) of {len(configs):,} config(s). {_cautions(configs)}")]
     if not figures:
-        return [*parts, tagged("p", "None has logged a return.")]
+        return [*parts, tagged("p", f"None has logged the {name}.")]
     best = f" The best {CURVES} configs are drawn." if len(configs) > CURVES else ""
     clock = "Without start-up and compilation. Trials that were vmapped together share one clock."
-    parts += [tagged("h3", "Return against steps"), tagged("p", best), html.svg(figures["steps"])]
-    parts += [tagged("h3", "Return against wall time"), tagged("p", clock)]
-    parts += [html.svg(figures["seconds"]), tagged("h3", "Final return")]
+    parts += [
+        tagged("h3", f"{heading} against steps"),
+        tagged("p", best),
+        html.svg(figures["steps"]),
+    ]
+    parts += [tagged("h3", f"{heading} against wall time"), tagged("p", clock)]
+    parts += [html.svg(figures["seconds"]), tagged("h3", f"Final {name}")]
     parts += [
         tagged("p", "The IQM, its interval, and a dot for each seed."),
         html.svg(figures["final"]),
     ]
-    parts += [html.table(_scores(measured), "h3"), tagged("p", _legend(measured))]
+    parts += [html.table(_scores(measured), "h3"), tagged("p", _legend(measured, name))]
     if "sensitivity" in figures:
         about = "Each setting alone, over all values of the others. Dots are runs. An effect is "
         about += "the gap between the best value's IQM and the worst's. "
         about += "Settings that change together cannot be told apart here."
-        parts += [html.table(_sensitivity(measured), "h3"), tagged("p", about)]
+        parts += [html.table(_sensitivity(measured, options.sign), "h3"), tagged("p", about)]
         parts.append(html.svg(figures["sensitivity"]))
     for number, population in enumerate(measured.get("populations", []), 1):
         parts += _population(population, figures[f"schedule-{number}"])
@@ -113,19 +163,19 @@ def _scores(measured: dict[str, Any]) -> Table:
     return Table("Time to a threshold, sample efficiency and stability", header, rows)
 
 
-def _legend(measured: dict[str, Any]) -> str:
+def _legend(measured: dict[str, Any], name: str) -> str:
     origin = " (90% of the best config's gain; --threshold sets another)"
     return (
-        f"Reached: the seeds whose return came to {measured['threshold']:,g}"
+        f"Reached: the seeds whose {name} came to {measured['threshold']:,g}"
         f"{'' if measured['threshold_given'] else origin}. Steps and Seconds: the median time to "
-        "that, given only if over half did. Average: the mean return over the first "
-        f"{measured['budget']:,} steps, which is higher for what learns from fewer. Largest fall: "
-        "from a run's highest return so far to a later one. Spread: the interquartile range of "
-        "the seeds' final returns."
+        f"that, given only if over half did. Average: the mean {name} over the first "
+        f"{measured['budget']:,} steps, which is better for what learns from fewer. Largest fall: "
+        "from a run's best value so far to a later one. Spread: the interquartile range of "
+        "the seeds' final values."
     )
 
 
-def _sensitivity(measured: dict[str, Any]) -> Table:
+def _sensitivity(measured: dict[str, Any], sign: int) -> Table:
     def span(level: dict[str, Any]) -> str:
         return " to ".join(dict.fromkeys(show(level[end]) for end in ("from", "to")))
 
@@ -133,9 +183,9 @@ def _sensitivity(measured: dict[str, Any]) -> Table:
     for setting in measured["sensitivity"]:
         rows.append([setting["title"]])
         for name, effect in setting["effect"].items():
-            best = max(setting["levels"], key=lambda level, name=name: level[name]["value"])
+            best = max(setting["levels"], key=lambda level, name=name: sign * level[name]["value"])
             rows[-1] += [_number(effect), span(best) if effect else "-"]
-    header = ["Setting", "Effect on the final return", "Best at", "On the average", "Best at"]
+    header = ["Setting", "Effect on the final value", "Best at", "On the average", "Best at"]
     return Table("Sensitivity, the largest first", header, rows)
 
 

@@ -1,7 +1,6 @@
 """A report's figures. Lines and marks are interquartile means; bands and bars, their intervals."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -9,102 +8,125 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-STYLE: Any = {
-    "text.parse_math": False,  # Labels are users' text.
-    "axes.formatter.use_mathtext": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.3,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
-    "svg.hashsalt": "shoal",
-}
-_SCORES = {"final": ("black", "final"), "average": ("C0", "average over training")}
-_MOST_ROWS, _MOST_PANELS, _COLUMNS = 20, 12, 3
+from .style import Style, wrapped
+
+_SCORES = {"final": ("black", "final"), "average": ("0.55", "average over training")}
+_MOST_ROWS, _MOST_PANELS, _PANEL_INCHES = 20, 12, 3.1
 
 
-def figures(measured: dict[str, Any], y_label: str) -> dict[str, Figure]:
-    """By name. To be made and saved within `STYLE`."""
+def figures(task: str, measured: dict[str, Any], style: Style) -> dict[str, Figure]:
+    """By name. To be made and saved within the style's `rc`."""
     if not (configs := [config for config in measured["configs"] if "final" in config]):
         return {}
-    drawn = {
-        axis: _curves(configs, axis, label, y_label, measured["threshold"])
-        for axis, label in (("steps", "agent steps"), ("seconds", "wall time, seconds"))
-    }
-    drawn["final"] = _finals(configs[:_MOST_ROWS], y_label)
+    threshold = None if style.options.threshold == "none" else measured["threshold"]
+    drawn = {axis: _curves(task, configs, axis, threshold, style) for axis in ("steps", "seconds")}
+    rows = [(c["label"], c["label"], c["final"], c["finals"]) for c in configs[:_MOST_ROWS]]
+    drawn["final"] = _intervals(task, rows, f"final {style.options.y_label}", style)
     if measured["sensitivity"]:
-        drawn["sensitivity"] = _sensitivity(measured["sensitivity"][:_MOST_PANELS], y_label)
+        drawn["sensitivity"] = _sensitivity(task, measured["sensitivity"][:_MOST_PANELS], style)
     for number, population in enumerate(measured.get("populations", []), 1):
-        drawn[f"schedule-{number}"] = _schedule(population)
+        drawn[f"schedule-{number}"] = _schedule(task, population, style)
     return drawn
 
 
-def _curves(configs: list[Any], axis: str, x_label: str, y_label: str, threshold: float) -> Figure:
-    figure = Figure(figsize=(9.5, 3.8), layout="constrained")
-    axes, lines = figure.subplots(), {}
-    for index, config in enumerate(config for config in configs if "curves" in config):
-        curve, colour = config["curves"][axis], f"C{index}"
-        style = "o" if len(curve["at"]) == 1 else "-"
-        (line,) = axes.plot(curve["at"], curve["value"], style, color=colour, zorder=30 - index)
-        lines[line] = _wrapped(config["label"])
+def figures_across_tasks(across: dict[str, Any] | None, style: Style) -> dict[str, Figure]:
+    if not (across and across["configs"]):
+        return {}
+    tasks = (
+        ", ".join(across["ranges"])
+        if len(across["ranges"]) <= 3
+        else f"{len(across['ranges'])} tasks"
+    )
+    rows = [(c["label"], c["label"], c["normalized"], []) for c in across["configs"]]
+    drawn = {"iqm": _intervals(tasks, rows, f"normalised {style.options.y_label}, IQM", style)}
+    if pairs := across["improvements"]:
+        rows = [(f"{p['of']} over {p['over']}", p["of"], p["probability"], []) for p in pairs]
+        drawn["improvement"] = _intervals(tasks, rows, "probability of improvement", style)
+        (axes,) = drawn["improvement"].axes
+        axes.axvline(0.5, color="0.4", linestyle=":", linewidth=1)
+        axes.set_xlim(-0.02, 1.02)
+    return drawn
+
+
+def _curves(
+    task: str, configs: list[Any], axis: str, threshold: float | None, style: Style
+) -> Figure:
+    configs, width = [config for config in configs if "curves" in config], style.options.width
+    labels = [
+        wrapped(config["label"], int(15 * width) if style.is_narrow else 38) for config in configs
+    ]
+    labels += ["threshold"] * (threshold is not None)
+    columns = max(int(15 * width) // (max(map(len, labels)) + 7), 1)
+    legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
+    height = 0.58 * width + 0.15 * legend_lines if style.is_narrow else 0.4 * width
+    figure = style.figure(task, height)
+    axes, lines = figure.subplots(), []
+    for rank, config in enumerate(configs):
+        curve, colour = config["curves"][axis], style.colour(config["label"])
+        marks = "o" if len(curve["at"]) == 1 else "-"
+        lines += axes.plot(curve["at"], curve["value"], marks, color=colour, zorder=30 - rank)
         if curve["low"] is not None:
             axes.fill_between(
                 curve["at"], curve["low"], curve["high"], color=colour, alpha=0.15, lw=0
             )
-    lines[axes.axhline(threshold, color="0.4", linestyle=":", linewidth=1)] = "threshold"
-    axes.set(xlabel=x_label, ylabel=y_label, xlim=(0, None))
+    if threshold is not None:
+        lines.append(axes.axhline(threshold, color="0.4", linestyle=":", linewidth=1))
+    x_label = style.options.x_label if axis == "steps" else "wall time, seconds"
+    axes.set(xlabel=x_label, ylabel=style.options.y_label, xlim=(0, None))
     if axis == "steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.legend(lines, lines.values(), loc="outside right upper", frameon=False, fontsize="small")
+    if style.is_narrow:
+        figure.legend(lines, labels, loc="outside lower center", ncols=columns)
+    else:
+        figure.legend(lines, labels, loc="outside right center")
     return figure
 
 
-def _finals(configs: list[Any], y_label: str) -> Figure:
-    labels = [_wrapped(config["label"]) for config in configs]
-    height = 0.9 + len(configs) * (0.14 + 0.16 * max(label.count("\n") + 1 for label in labels))
-    figure = Figure(figsize=(9.5, height), layout="constrained")
+def _intervals(task: str, rows: list[Any], x_label: str, style: Style) -> Figure:
+    """Each row is its text, the label whose colour it takes, an estimate, and any seeds' scores."""
+    texts = [wrapped(text, 22 if style.is_narrow else 38) for text, *_ in rows]
+    height = 0.7 + len(rows) * (0.14 + 0.16 * max(text.count("\n") + 1 for text in texts))
+    figure = style.figure(task, height)
     axes = figure.subplots()
-    for row, config in enumerate(configs):
-        final, colour = config["final"], f"C{row}" if "curves" in config else "0.5"
-        if final["low"] is not None:
-            axes.barh(
-                row, final["high"] - final["low"], 0.6, final["low"], color=colour, alpha=0.35
-            )
-        axes.plot(config["finals"], [row] * len(config["finals"]), ".", color=colour, markersize=5)
-        axes.vlines(final["value"], row - 0.3, row + 0.3, color="black")
+    for row, (_, label, estimate, seeds) in enumerate(rows):
+        colour, low, high = style.colour(label), estimate["low"], estimate["high"]
+        if low is not None:
+            axes.barh(row, high - low, 0.6, low, color=colour, alpha=0.35)
+        axes.plot(seeds, [row] * len(seeds), ".", color=colour, markersize=5)
+        axes.vlines(estimate["value"], row - 0.3, row + 0.3, color="black")
     axes.use_sticky_edges = False
-    axes.set_yticks(range(len(configs)), labels, fontsize="small")
-    axes.set(xlabel=f"final {y_label}", ylim=(len(configs) - 0.5, -0.5))
+    axes.set_yticks(range(len(rows)), texts, fontsize="medium" if style.for_print else "small")
+    axes.set(xlabel=x_label, ylim=(len(rows) - 0.5, -0.5))
     axes.grid(False, axis="y")
     return figure
 
 
-def _sensitivity(settings: list[Any], y_label: str) -> Figure:
-    columns = min(len(settings), _COLUMNS)
+def _sensitivity(task: str, settings: list[Any], style: Style) -> Figure:
+    columns = min(len(settings), max(int(style.options.width / _PANEL_INCHES), 1))
     rows = math.ceil(len(settings) / columns)
-    figure = Figure(figsize=(min(1 + 3.8 * columns, 9.5), 0.3 + 3 * rows), layout="constrained")
+    figure = style.figure(task, 0.3 + (2 if style.for_print else 3) * rows, 1 + 3.8 * columns)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, setting in zip(grid.flat, settings, strict=False):
         _one_setting(axes, setting)
     for axes in grid.flat[len(settings) :]:
         axes.remove()
     for axes in grid[:, 0]:
-        axes.set_ylabel(y_label)
+        axes.set_ylabel(style.options.y_label)
     handles = grid[0, 0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False, fontsize="small")
+    figure.legend(*handles, loc="outside lower center", ncols=2)
     return figure
 
 
-def _schedule(population: dict[str, Any]) -> Figure:
+def _schedule(task: str, population: dict[str, Any], style: Style) -> Figure:
     """A panel for each setting that population-based training mutated."""
     keys, members = list(population["lineage"][-1]["settings"]), population["members"].values()
-    figure = Figure(figsize=(9.5, 0.9 + 2 * len(keys)), layout="constrained")
+    figure = style.figure(task, 0.9 + (1.3 if style.for_print else 2) * len(keys))
     panels = figure.subplots(len(keys), sharex=True, squeeze=False)[:, 0]
 
-    def draw(axes: Axes, key: str, stages: list[Any], **style: Any) -> Any:
+    def draw(axes: Axes, key: str, stages: list[Any], **line: Any) -> Any:
         steps = [*(stage["step"] for stage in stages), population["steps"]]
         values = [stage["settings"][key] for stage in (*stages, stages[-1])]
-        return axes.step(steps, values, where="post", **style)[0]
+        return axes.step(steps, values, where="post", **line)[0]
 
     legend = {}
     for axes, key in zip(panels, keys, strict=True):
@@ -114,12 +136,12 @@ def _schedule(population: dict[str, Any]) -> Figure:
         first = [member["first_settings"][key] for member in members]
         (legend["first draws"],) = axes.plot([0] * len(first), first, ".", color="black")
         low, high = axes.dataLim.intervaly
-        axes.set(ylabel=_wrapped(key, 24), yscale="log" if 0 < 8 * low <= high else "linear")
+        axes.set(ylabel=wrapped(key, 24), yscale="log" if 0 < 8 * low <= high else "linear")
         axes.minorticks_off()
         axes.yaxis.set_major_formatter("{x:.4g}")
-    panels[-1].set_xlabel("agent steps")
+    panels[-1].set_xlabel(style.options.x_label)
     panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
     return figure
 
 
@@ -127,7 +149,7 @@ def _one_setting(axes: Axes, setting: dict[str, Any]) -> None:
     levels, values = setting["levels"], setting["values"]
     at, numeric = [level["at"] for level in levels], not isinstance(values[0], str)
     if not numeric:
-        axes.set_xticks(range(len(at)), [_wrapped(name, 14) for name in at], fontsize="small")
+        axes.set_xticks(range(len(at)), [wrapped(name, 14) for name in at], fontsize="small")
         values, at = [at.index(value) for value in values], list(range(len(at)))
         axes.set_xlim(-0.5, len(at) - 0.5)
     elif min(values) > 0 and max(values) >= 8 * min(values):
@@ -142,8 +164,4 @@ def _one_setting(axes: Axes, setting: dict[str, Any]) -> None:
         for x, each in zip(at, estimates, strict=True):
             if each["low"] is not None:
                 axes.vlines(x, each["low"], each["high"], color=colour)
-    axes.set_xlabel(_wrapped(setting["title"]))
-
-
-def _wrapped(text: str, width: int = 38) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="...")
+    axes.set_xlabel(wrapped(setting["title"]))

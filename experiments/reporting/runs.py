@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -15,14 +14,11 @@ from ...configs import DEFAULT_AGENT, keywords, read_layer, schema, user_path
 from ...envs import InputError
 from ..runs import checkpoints
 from ..runs.folder import PBT_ROUNDS, RunFolder
-from ..runs.metrics import Row, read_rows
+from ..runs.metrics import PHASE_PREFIX, Row, read_rows
 from ..runs.stored_config import as_trained
 from ..training.lineage import InheritedSettings, Stage
 
 _DEPTH, _POINTS = 3, 20_000
-# These change neither what a run learns nor its speed, to speak of.
-_INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")
-_INCIDENTAL += ("time_phases",)
 
 
 class Run(NamedTuple):
@@ -32,9 +28,11 @@ class Run(NamedTuple):
     steps: np.ndarray
     seconds: np.ndarray
     returns: np.ndarray
-    """With `steps` and `seconds`, at each logged row that has one. They may be empty."""
+    """The report's metric, with `steps` and `seconds`, at each logged row that has it, if any."""
     outcome: Mapping[str, Any] = MappingProxyType({})
     """Its summary, if it has one."""
+    parent: Mapping[str, Any] = MappingProxyType({})
+    """What it recorded of the run that it started from."""
 
     @property
     def lineage(self) -> list[Stage]:
@@ -62,16 +60,23 @@ def read_runs(folders: Sequence[str | Path], metric: str) -> list[Run]:
             why = f"holds no run, to {_DEPTH} levels down" if folder.is_dir() else "is not a folder"
             raise InputError(f"{folder} {why}. Give folders that `shoal train` or `sweep` wrote.")
         found |= {path.resolve(): path for path in paths}
-    return [_read(RunFolder(path), metric) for path in found.values()]
+    runs = [_read(RunFolder(path), metric) for path in found.values()]
+    if not any(len(run.returns) for run in runs):
+        raise _nothing_logged(metric, runs)
+    return runs
 
 
-def by_environment(runs: Sequence[Run]) -> dict[str, list[Group]]:
-    """Each environment's configs, labelled by their agent and by what differs within it."""
-    nested: dict[str, dict[str, list[Run]]] = {}
-    for run in runs:
-        configs = nested.setdefault(run.settings["env.name"], {})
-        configs.setdefault(json.dumps(_essential(run), sort_keys=True), []).append(run)
-    return {name: _labelled(list(configs.values())) for name, configs in nested.items()}
+def _nothing_logged(metric: str, runs: Sequence[Run]) -> InputError:
+    keys = {
+        key: None
+        for run in runs[:10]
+        for row in read_rows(RunFolder(run.path).metrics)
+        for key in row
+    }
+    if metric in keys or metric in ("episode_return", "eval_return") or not keys:
+        return InputError(f"none of these runs has logged an {metric}. Train them further.")
+    listed = ", ".join(key for key in keys if not key.startswith(PHASE_PREFIX))
+    return InputError.unknown("metric", metric, keys, f"These runs have logged {listed}.")
 
 
 def differing(groups: Sequence[Group]) -> list[str]:
@@ -88,30 +93,6 @@ def show(value: Any) -> str:
     if value is None:
         return "-"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _essential(run: Run) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in run.settings.items()
-        if keywords.is_keyword(key) or not any(fnmatch(key, pattern) for pattern in _INCIDENTAL)
-    }
-
-
-def _labelled(configs: list[list[Run]]) -> list[Group]:
-    groups, labelled = [Group("", _essential(runs[0]), runs) for runs in configs], []
-    agents = dict.fromkeys(group.settings["agent.name"] for group in groups)
-    for agent in agents:
-        keys = differing(own := of_agent(groups, agent))
-        short = [key.rpartition(".")[2] for key in keys]
-        names = short if len(set(short)) == len(short) else keys
-        for group in own:
-            words = [agent] if len(agents) > 1 or not keys else []
-            words += [
-                f"{n}={show(group.settings.get(k))}" for n, k in zip(names, keys, strict=True)
-            ]
-            labelled.append(group._replace(label=", ".join(words)))
-    return labelled
 
 
 def _run_folders(folder: Path, depth: int) -> Iterator[Path]:
@@ -132,7 +113,7 @@ def _read(folder: RunFolder, metric: str) -> Run:
         outcome |= summary | {"lineage": lineage.get("stages", [])}
     if (status := outcome["status"]) not in ("finished", "failed"):
         status = "unfinished"
-    step = "eval_step" if metric == "eval_return" else "step"
+    step = "eval_step" if metric.startswith("eval_") else "step"
     try:
         rows = (
             row
@@ -147,7 +128,9 @@ def _read(folder: RunFolder, metric: str) -> Run:
     points = points.reshape(-1, 3)
     points = points[np.isfinite(points).all(axis=1)]
     steps, seconds, returns = points[:: -max(len(points) // _POINTS, 1)][::-1].T
-    return Run(folder.path, _settings(folder), status, steps, seconds, returns, outcome)
+    return Run(
+        folder.path, _settings(folder), status, steps, seconds, returns, outcome, folder.parent()
+    )
 
 
 def _without_start_up(rows: Iterator[Row]) -> Iterator[Row]:

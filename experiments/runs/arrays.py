@@ -21,6 +21,12 @@ def named_arrays(tree: Any) -> dict[str, np.ndarray]:
     }
 
 
+def named_shapes(tree: Any) -> dict[str, str]:
+    """The types and shapes of what `named_arrays` gives, as in float32[4, 64]."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {_name(path): f"{leaf.dtype}{list(leaf.shape)}" for path, leaf in leaves if leaf.size}
+
+
 def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The inverse of `named_arrays`. Raises `ValueError` where an array does not fit."""
 

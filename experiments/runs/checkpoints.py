@@ -7,8 +7,9 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,13 +33,16 @@ class Checkpoint(NamedTuple):
     path: Path
     arrays: dict[str, np.ndarray]
     record: Record
-    recent_returns: tuple[float, ...]
+    recent_returns: tuple[float, ...] = ()
+    recent_measures: Mapping[str, Any] = MappingProxyType({})
 
     def restore(self, name: str, template: Any) -> Any:
         """One field of the saved `Snapshot`, as a pytree like `template`."""
         arrays = self.arrays
         if name.endswith("_returns") and name in arrays:  # Format 1 has them as float64.
             arrays = {name: arrays[name].astype(template.dtype)}
+        if name == "running_lengths" and name not in arrays:  # Nor does it know these.
+            return np.full_like(template, np.nan)
         try:
             tree = fill({name: _saved_part(template)}, arrays)[name]
         except ValueError as error:
@@ -123,11 +127,12 @@ def _completed(folder: Path) -> list[Path]:
 
 def _write_files(path: Path, snapshot: Snapshot, record: Record) -> list[Path]:
     """Write a checkpoint's two files, and read them back."""
-    fields = snapshot._replace(recent_returns=None)._asdict()
+    fields = snapshot._asdict()
+    recent = {name: fields.pop(name) for name in ("recent_returns", "recent_measures")}
     arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
     archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.
     np.savez(archive, allow_pickle=False, **arrays)
-    described = vars(record) | {"recent_returns": snapshot.recent_returns}
+    described = vars(record) | recent
     checksum = _checksum(described, [archive.getvalue()])
     text = json_text({"record": described, "files": [_ARRAYS], "sha256": checksum})
     files = {path / _ARRAYS: archive.getvalue(), path / _RECORD: text.encode()}
@@ -150,8 +155,8 @@ def _read(path: Path) -> Checkpoint:
             arrays = dict(archive)
     else:
         arrays, record = format_1.read_arrays(path), format_1.migrated_record(record)
-    recent_returns = tuple(record.pop("recent_returns"))
-    return Checkpoint(path, arrays, Record(**record), recent_returns)
+    recent = tuple(record.pop("recent_returns")), record.pop("recent_measures", {})
+    return Checkpoint(path, arrays, Record(**record), *recent)
 
 
 def _checksum(record: dict[str, Any], contents: Iterable[bytes]) -> str:

@@ -21,6 +21,7 @@ from ...launch.machine import available_cores
 from . import stored_config
 from .files import staged_path, write_json
 from .location import Location, inside
+from .stored_spaces import Spaces
 
 FORMAT = 2
 SWEEP_MANIFEST, PBT_ROUNDS = "sweep.json", "pbt.json"
@@ -51,6 +52,9 @@ class RunFolder(Location):
     tensorboard: Path = inside("tensorboard")
     logs: Path = inside("logs")
     trace: Path = inside("trace")
+    policies: Path = inside("policies")
+    finish_request: Path = inside("finish")
+    """If this file appears, the run finishes as it would at its last step."""
 
     @staticmethod
     def first_free(config: RunConfig, prefix: str = "") -> "RunFolder":
@@ -74,7 +78,8 @@ class RunFolder(Location):
                 f"Go on with --resume={self.quoted}, or choose another --out."
             )
         taken = [self.config, self.metrics, self.summary, self.curve, self.error]
-        taken += [self.checkpoints, self.tensorboard, self.path / SWEEP_MANIFEST, *self._logs()]
+        taken += [self.checkpoints, self.tensorboard, self.policies, self.finish_request]
+        taken += [self.path / SWEEP_MANIFEST, *self._logs()]
         try:
             self._read_manifest()  # Alone, it is left by a run that was killed as it began.
         except InputError:
@@ -94,6 +99,20 @@ class RunFolder(Location):
             )
         self._read_manifest()
 
+    def spaces(self) -> Spaces | None:
+        """Those that it was trained in. A folder of format 1 does not have them."""
+        try:
+            stored = self._read_manifest().get("spaces")
+            return None if stored is None else Spaces.from_json(stored)
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(
+                f'{self.manifest} is damaged. Restore it, or delete its "spaces".'
+            ) from error
+
+    def parent(self) -> dict[str, Any]:
+        """What it has recorded of the run that it started from; empty if there was none."""
+        return self._read_manifest().get("parent") or {}
+
     def outcome(self) -> dict[str, Any]:
         """Its summary, if it has one, with a `status` in any case, and any `error`."""
         summary: dict[str, Any] = {"status": "waiting"}
@@ -106,7 +125,7 @@ class RunFolder(Location):
 
     def create(self, config: RunConfig) -> None:
         """Write a new run that has yet to be launched."""
-        self._write_manifest([])
+        self._write_manifest({"launches": []})
         stored_config.write_config(self.config, to_yaml(config))
 
     def reconfigure(self, config: RunConfig) -> Callable[[], None]:
@@ -124,12 +143,18 @@ class RunFolder(Location):
 
         return undo
 
-    def record_launch(self, config: RunConfig, step: int | None, vmapped: int = 1) -> None:
-        """Note what it runs on. A new run gets its config too, and one resumed at `step` has it."""
+    def record_launch(
+        self, config: RunConfig, step: int | None, facts: dict[str, Any], vmapped: int = 1
+    ) -> None:
+        """Note what it runs on. A new run gets its config too, and one resumed at `step` has it.
+
+        `facts` are further entries of run.json: the `spaces`, and any `parent`.
+        """
         self.summary.unlink(missing_ok=True)  # How the last launch ended no longer holds.
         self.error.unlink(missing_ok=True)
         self.curve.unlink(missing_ok=True)
-        launches = [] if step is None else self._read_manifest()["launches"]
+        self.finish_request.unlink(missing_ok=True)
+        before = {"launches": []} if step is None else self._read_manifest()
         launch = {
             "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "from_step": step or 0,
@@ -142,7 +167,7 @@ class RunFolder(Location):
             "versions": versions(),
             "xla_flags": os.environ.get("XLA_FLAGS", ""),
         }
-        self._write_manifest([*launches, launch])
+        self._write_manifest(before | {"launches": [*before["launches"], launch]} | facts)
         if step is None:
             stored_config.write_config(self.config, to_yaml(config))
 
@@ -165,8 +190,10 @@ class RunFolder(Location):
     def _logs(self) -> list[Path]:
         return [*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")]
 
-    def _write_manifest(self, launches: list[dict[str, Any]]) -> None:
-        write_json(self.manifest, {"format": FORMAT, "launches": launches})
+    def _write_manifest(self, entries: dict[str, Any]) -> None:
+        write_json(
+            self.manifest, {"format": FORMAT} | {k: v for k, v in entries.items() if k != "format"}
+        )
 
     def _read_manifest(self) -> dict[str, Any]:
         try:

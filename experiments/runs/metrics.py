@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from ..callbacks import STOP
 from .folder import RunFolder
 from .record import Row
 
@@ -49,7 +50,8 @@ class Follower:
         for row in _whole_rows(lines):
             if row["update"] > self._update:
                 self._update = row["update"]
-                self._callback(row)
+                if self._callback(row) is STOP and not self._folder.summary.exists():
+                    self._folder.finish_request.touch()
 
 
 def _whole_rows(lines: Iterable[bytes]) -> Iterator[Row]:

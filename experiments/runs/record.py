@@ -20,6 +20,12 @@ class Record:
     episodes: int = 0
     episode_return: float | None = None
     """The mean of the latest episodes."""
+    measures: dict[str, float | None] = field(default_factory=dict)
+    """The same for their length and their `info`, by the logged names."""
+    last_evaluation: dict[str, float] = field(default_factory=dict)
+    """Its means, by the logged names."""
+    early_finish: dict[str, Any] | None = None
+    """If it is to take no more steps: the `reason`, and the settings under which that holds."""
     area: float = 0.0
     """The area under the curve of `episode_return` against steps."""
     area_steps: int = 0
@@ -58,7 +64,7 @@ class Record:
         self.steps += update.steps
         self.updates += update.updates
         self.episodes += update.episodes
-        self.episode_return = latest
+        self.episode_return, self.measures = latest, dict(update.measures)
         for name, *parts, decay in RUNNING_RATIOS:
             if parts[0] in update.diagnostics:
                 sums = zip(self.ratio_sums.get(name, (0, 0)), parts, strict=True)
@@ -87,6 +93,8 @@ class Record:
             "average_return": self.average_return,
             "best_eval_return": self.best_return,
             "best_step": self.best_step,
+            **self.measures,
+            **self.last_evaluation,
             **{ratio.name: self.ratio(ratio.name) for ratio in RUNNING_RATIOS},
         }
 

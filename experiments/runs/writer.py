@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...envs import RunError
 from ...launch.schedules import Snapshot
-from . import checkpoints
+from . import checkpoints, kept_policies
 from .curve import draw_curve
 from .files import Write, json_text, replacing, writing
 from .folder import RunFolder
@@ -45,6 +45,7 @@ class RunWriter:
     def begin(self, record: Record) -> None:
         """A checkpoint must be there first, as a folder with only metrics is taken for damaged."""
         self._metrics = self.folder.despite_moves(lambda: MetricsWriter(self.folder, record))
+        kept_policies.drop_beyond(self.folder.policies, record.steps)
         if self._extras or self.folder.tensorboard.exists():  # Events must have no gap.
             self._events = self.folder.despite_moves(lambda: self._open_events(record))
 
@@ -63,6 +64,11 @@ class RunWriter:
 
         return self.folder.following(write)
 
+    def keeping(self, snapshot: Snapshot, multiple: int, step: int) -> Write:
+        return self.folder.following(
+            lambda: kept_policies.saving(self.folder.policies, multiple, step, snapshot.state)
+        )
+
     def concluding(self, summary: dict[str, Any], failure: Exception | None) -> Write:
         def write() -> Write:
             if failure:
@@ -70,6 +76,7 @@ class RunWriter:
                     self.folder.error, "".join(traceback.format_exception(failure))
                 )
             yield from replacing(self.folder.summary, json_text(summary))
+            self.folder.finish_request.unlink(missing_ok=True)
 
         return self.folder.following(write)
 

@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...configs import resolve
 from ...envs import InputError, RunError
 from ...launch import Stopped
 from ..experiment import Experiment
 from ..runs.files import write_atomically, write_json
 from ..runs.folder import RunFolder
 from ..training.interruption import StopRequest
+from ..training.parent import resolve_run
 from .measuring.campaign import Campaign
 from .measuring.machine import Machine
 from .options import FIELDS, Options
@@ -51,7 +51,7 @@ def scale(
     """
     began = time.monotonic()
     options = Options.parse({name: settings.pop(name, None) for name in FIELDS})
-    experiment = Experiment.build(resolve(settings, config, preset))
+    experiment = Experiment.build(resolve_run(settings, config, preset))
     machine, deadline = Machine.detect(), began + options.budget - _RESERVED_SECONDS
     folder = RunFolder.first_free(experiment.config, "scale-") if out is None else RunFolder(out)
     with StopRequest(pass_on=True) as stop, folder.locked(), contextlib.ExitStack() as after:

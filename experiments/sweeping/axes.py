@@ -17,6 +17,7 @@ Point = dict[str, Any]
 _RANGE = re.compile(
     r"(log[-_]?)?(uniform|randint) *[(:] *([^:,]+?) *[:,] *([^:,]+?) *\)?", re.IGNORECASE
 )
+_LIST_SETTINGS = ("network.hidden", "env.wrappers", "env.sum_info")
 _EXAMPLE = "--vary=agent.max_kl=0.01,0.03 or --vary=agent.max_kl=loguniform:1e-3:1e-1"
 
 
@@ -42,9 +43,7 @@ class Range(NamedTuple):
         return min(max(value, self.low), self.high)
 
     def __str__(self) -> str:
-        return (
-            f"{'log' * self.log}{'randint' if self.whole else 'uniform'}:{self.low!r}:{self.high!r}"
-        )
+        return f"{'log' * self.log}{'randint' if self.whole else 'uniform'}:{self.low}:{self.high}"
 
     def _relative_span(self) -> float:
         return (self.high - self.low) / max(abs(self.low), abs(self.high))
@@ -146,6 +145,6 @@ def _axis(key: str, values: Any) -> Axis:
 def _listed(key: str, text: str) -> list[Any]:
     """`[1,2],[3]` is two values. So is `[1,2]`, for a setting that cannot take a list."""
     values = read_flag(f"vary={key}", f"[{text}]")
-    takes_lists = keywords.is_keyword(key) or key == "network.hidden"
+    takes_lists = keywords.is_keyword(key) or key in _LIST_SETTINGS
     bracketed = len(values) == 1 and isinstance(values[0], list)
     return values[0] if bracketed and not takes_lists else values

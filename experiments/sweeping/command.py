@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from ...configs import RunConfig, amend, parse_value
-from ...envs import InputError, Setting
+from ...configs import RunConfig, amend, info_key, parse_value
+from ...envs import DeviceEnv, InputError, Setting
 from ...launch import Stop, configure_cpu, make_mesh
 from ...launch.machine import usable_threads
 from ..distributed.delegation import launcher
@@ -18,6 +18,7 @@ from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, last_row
 from ..runs.writer import explaining_failed_writes
+from ..training.announcement import what_trains
 from ..training.interruption import CallbackGuard, StopRequest
 from ..training.progress import ProgressDisplay
 from . import axes, search
@@ -78,6 +79,7 @@ def sweep(
         ):
             if resume is None:
                 folder.require_unused()
+            display.note(f"The first config is {what_trains(groups.experiment(configs[0]))}")
             watch = Watch(display, guard.call)
             return _conduct(folder, plan, points, configs, groups, watch, guard.stop)
 
@@ -125,12 +127,26 @@ def _prepare(plan: Plan, points: list[Point], stop: Stop) -> tuple[Groups, list[
     groups = Groups(runs_here=local)
     checked = _extremes(plan) if plan.options["search"] == "optuna" else points
     configs = [plan.config(point, groups) for point in checked]
-    if plan.options["rank_by"] == "best_eval_return" and not all(c.eval.every for c in configs):
-        raise InputError("--rank_by=best_eval_return needs evaluations. Set --eval.every above 0.")
+    _require_measured(plan.options["rank_by"], groups, configs)
     if plan.is_pbt:
         require_one_population(plan, groups.experiment(configs[0]))
     launcher(plan.cluster, stop)
     return groups, configs
+
+
+def _require_measured(measure: str, groups: Groups, configs: list[RunConfig]) -> None:
+    if measure.startswith(("eval_", "best_eval_")) and not all(c.eval.every for c in configs):
+        raise InputError(f"--rank_by={measure} needs evaluations. Set --eval.every above 0.")
+    for config in configs if (key := info_key(measure)) else ():
+        if key and isinstance(env := groups.experiment(config).env, DeviceEnv):
+            env.require_info_key("rank_by", key)
+
+
+def _warn_if_unranked(measure: str, result: SweepResult) -> None:
+    if result.having("finished") and not result.best and info_key(measure):
+        logged = ", ".join(filter(info_key, result.trials[0])) or "no number"
+        note = "Rank them again with --resume and another --rank_by"
+        _log.warning("no trial has logged %s, and their info has %s. %s", measure, logged, note)
 
 
 def _extremes(plan: Plan) -> Iterator[Point]:
@@ -167,6 +183,7 @@ def _conduct(
         count = 0 if stop() else min(plan.options["parallel"] or _ROUND, wanted - len(points))
         if not (more := search.suggest(plan, result.ranking, count) if count else []):
             _write_extras(plan, groups, trials, result, stop)
+            _warn_if_unranked(plan.options["rank_by"], result)
             return result
         points += more
 

@@ -76,9 +76,8 @@ class SweepFolder(Location):
 
     def write(self, plan: Plan, points: list[Point]) -> None:
         vary = {key: str(a) if isinstance(a, Range) else a for key, a in plan.vary.items()}
-        saved = plan._replace(
-            settings=plan.settings | dict.fromkeys(plan.passed, PASSED), vary=vary
-        )
+        network = {"network.module": PASSED} if "network.module" in plan.passed else {}
+        saved = plan._replace(settings=plan.settings | network, vary=vary)
         write_json(self.manifest, {"format": FORMAT, **saved._asdict(), "points": points})
 
     def read(self) -> tuple[Plan, list[Point]]:

@@ -2,18 +2,20 @@
 
 import dataclasses
 import json
+from typing import Any
 
 import jax
 
-from ...configs import RunConfig, to_settings
+from ...configs import NO_PARENT, RunConfig, to_settings
 from ...launch import make_mesh
 from ..experiment import Experiment
+from ..training.parent import Parent
 
 
 def group_of(config: RunConfig) -> str:
-    """The same for configs that differ only in the seed and in traced hyperparameters."""
+    """The same for configs that differ only in the seed, the parent and traced hyperparameters."""
     blank = dataclasses.replace(config, seed=0, agent=jax.tree.map(lambda _: None, config.agent))
-    return json.dumps(to_settings(blank))
+    return json.dumps(to_settings(blank) | {"start_from": None, "start_policy": None})
 
 
 class Groups:
@@ -22,6 +24,7 @@ class Groups:
     def __init__(self, runs_here: bool = True) -> None:
         self._runs_here = runs_here
         self._built: dict[str, Experiment] = {}
+        self._parents: dict[tuple[Any, ...], Parent] = {}
 
     def experiment(self, config: RunConfig) -> Experiment:
         """Its agent's `init` gives the hyperparameters of the group's first config."""
@@ -31,3 +34,11 @@ class Groups:
                 built.require_room(make_mesh(1))
             self._built[group] = built
         return self._built[group]._replace(config=config)
+
+    def parent(self, config: RunConfig) -> Parent | None:
+        """Read once for all the trials that start from it."""
+        if config.start_from == NO_PARENT:
+            return None
+        if (key := (group_of(config), config.start_from, config.start_policy)) not in self._parents:
+            self._parents[key] = Parent(self.experiment(config))
+        return self._parents[key]

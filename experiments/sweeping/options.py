@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from ...configs import Field
+from ...configs import Field, require_episode_metric
 from ...envs import Setting
 
 MAX_TRIALS = 10_000
 _FEW_TRIALS = 32
+_RETURNS = ("final_return", "average_return", "best_eval_return")
 FIELDS = {
     "vary": Field(
         list,
@@ -35,10 +36,14 @@ FIELDS = {
         Setting("The method by which configs are chosen; pbt is population-based training."),
     ),
     "rank_by": Field(
-        Literal["final_return", "average_return", "best_eval_return"],
+        str,
         "final_return",
-        Setting("The measure by which trials are ranked."),
+        Setting(
+            f"The measure by which trials are ranked: {', '.join(_RETURNS)}, or the last value of "
+            "episode_length, info/KEY, eval_return, eval_length or eval_info/KEY."
+        ),
     ),
+    "lower_is_better": Field(bool, False, Setting("Rank the trial with the lowest measure first.")),
     "parallel": Field(
         int,
         0,
@@ -96,8 +101,12 @@ def all_get_extras(options: dict[str, Any], trials: int) -> bool:
 
 def parse_options(given: dict[str, Any]) -> dict[str, Any]:
     """Every option but `vary`, checked, or at its default."""
-    return {
+    options = {
         name: field.parse(name, given.get(name, field.default))
         for name, field in FIELDS.items()
         if name != "vary"
     }
+    if (measure := options["rank_by"]).lower() in (*_RETURNS, "episode_return"):
+        options["rank_by"] = measure.lower().replace("episode", "final")
+    require_episode_metric("rank_by", options["rank_by"], _RETURNS)
+    return options

@@ -62,7 +62,7 @@ class Rounds:
                 settings = self._mutated(stages[-1]["settings"], rng)
                 name = self._members[run].name
                 stages = [*stages, Stage(step=record.steps, trial=name, settings=settings)]
-                record.episode_return = parent.episode_return
+                record.episode_return, record.measures = parent.episode_return, parent.measures
                 record.best_return, record.best_step = parent.best_return, parent.best_step
             record.hooks[InheritedSettings.name] = Lineage(rounds=self._rounds_done, stages=stages)
         return parents

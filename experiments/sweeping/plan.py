@@ -16,20 +16,29 @@ from ...configs import (
     older_values,
     parse_settings,
     read_document,
-    resolve,
     to_settings,
 )
-from ...envs import InputError
+from ...envs import InputError, Passed, was_passed
 from ...launch.cluster import ONLY_FOR, ClusterConfig
 from ..experiment import require_other_processes_can_build
+from ..training.parent import parent_folder, parent_settings, resolve_run
 from . import axes
 from .axes import Axis, Point, Range
 from .groups import Groups
 from .options import FIELDS, MAX_TRIALS, parse_options
 
-_CHOOSE_PRESET = ("agent.name", "env.name", "env.backend")
+_CHOOSE_PRESET = ("agent.name", "env.name", "env.backend", "preset", "start_from")
 _LAUNCHER = ("cluster.name", *ONLY_FOR)
-CHANGEABLE_ON_RESUME = ("parallel", "width", "extras", "devices", *_LAUNCHER)
+_MAY_HOLD_OBJECTS = ("env.name", "env.wrappers")
+CHANGEABLE_ON_RESUME = (
+    "parallel",
+    "width",
+    "extras",
+    "rank_by",
+    "lower_is_better",
+    "devices",
+    *_LAUNCHER,
+)
 
 
 class Plan(NamedTuple):
@@ -55,6 +64,12 @@ class Plan(NamedTuple):
             vary = {key: axis for key, axis in vary.items() if key not in layer} | varied
             options, shared = options | own, shared | layer
         shared = {key: value for key, value in shared.items() if key not in vary}
+        if preset is not None and "preset" in vary:
+            raise InputError("preset is both set and varied. Keep one.")
+        first = {key: axis[0] for key, axis in vary.items() if key == "start_from"}
+        if parent := parent_folder(shared | first, None):
+            shared = {"agent.name": parent_settings(parent)["agent.name"]} | shared
+            shared |= {} if first else {"start_from": str(parent.path.absolute())}
         plan = Plan.parse(shared, preset, vary, options)
         if "seed" in vary and ("seeds" in options or isinstance(vary["seed"], Range)):
             raise InputError("give either --seeds=N or a list, as in --vary=seed=3,4.")
@@ -75,12 +90,14 @@ class Plan(NamedTuple):
         for key, axis in vary.items():
             if key.startswith("cluster.") or key.endswith(".kwargs"):
                 raise InputError(f"{key} cannot be varied. Set it, or vary a setting of a run.")
-            if key == "network.module" and not all(isinstance(value, str) for value in axis):
-                raise InputError("networks are varied by import path, as in my_file:MyNet.")
+            if key in ("network.module", "env.name") and not all(isinstance(v, str) for v in axis):
+                raise InputError(f"{key} is varied by name or import path, as in my_file:Name.")
         vary = {
             key: axes.typed(key, axis, lambda v, key=key: parse_settings(agent | {key: v})[key])
             for key, axis in vary.items()
         }
+        if any(_holds_object(value) for value in vary.get("env.wrappers", ())):
+            raise InputError("env.wrappers is varied by import path, as in my_file:Name.")
         settings = parse_settings({**settings, **agent})
         settings = {key: value for key, value in settings.items() if key not in vary}
         plan = Plan(settings, preset, vary, parse_options(options))
@@ -102,10 +119,14 @@ class Plan(NamedTuple):
                 "--search=pbt mutates settings that are given as ranges, and takes no lists. "
                 "Use --vary=agent.learning_rate=loguniform:1e-4:1e-2, for instance."
             )
-        if len(self.seeds) > 1 or self.options["rank_by"] != "final_return":
+        by_return = (
+            self.options["rank_by"] == "final_return" and not self.options["lower_is_better"]
+        )
+        if len(self.seeds) > 1 or not by_return:
             raise InputError(
                 "--search=pbt trains one population, and ranks it by its final return. Leave out "
-                "--seeds and --rank_by, and repeat the sweep with another --seed."
+                "--seeds, --rank_by and --lower_is_better, and repeat the sweep with another "
+                "--seed."
             )
         if not 2 <= self.samples <= self.options["width"]:
             raise InputError(
@@ -116,8 +137,13 @@ class Plan(NamedTuple):
     def amended(self, settings: Mapping[str, Any]) -> "Plan":
         """The plan with which a saved sweep goes on."""
         given = flatten({key: value for key, value in settings.items() if value is not None})
-        passed = self.settings.get("network.module") == PASSED
-        for key in given.keys() - {*CHANGEABLE_ON_RESUME, *["network.module"] * passed}:
+        passed = ["network.module"] * (self.settings.get("network.module") == PASSED)
+        passed += [
+            key for key in _MAY_HOLD_OBJECTS if any(map(was_passed, _names(self.settings.get(key))))
+        ]
+        if "env.name" in passed and not isinstance(given.get("env.name", ""), str):
+            given["env.name"] = Passed.of(given["env.name"])
+        for key in given.keys() - {*CHANGEABLE_ON_RESUME, *passed}:
             raise InputError(
                 f"{key} cannot change on resume; only {', '.join(CHANGEABLE_ON_RESUME)} can. "
                 "Leave it out, or start a new sweep."
@@ -162,9 +188,14 @@ class Plan(NamedTuple):
 
     @property
     def passed(self) -> dict[str, Any]:
-        """The setting, if any, that a trial's config.yaml cannot hold."""
+        """The settings, if any, that a trial's config.yaml cannot hold."""
         module = self.settings.get("network.module", "")
-        return {} if isinstance(module, str) else {"network.module": module}
+        passed = {
+            key: self.settings[key]
+            for key in _MAY_HOLD_OBJECTS
+            if _holds_object(self.settings.get(key))
+        }
+        return passed if isinstance(module, str) else passed | {"network.module": module}
 
     def task(self, point: Point) -> tuple[Any, ...]:
         """The settings that choose a point's preset."""
@@ -180,7 +211,7 @@ class Plan(NamedTuple):
             agent = (self.settings | point).get("agent.name", DEFAULT_AGENT)
             older = older_values(agent) if self.older else {}
             settings = older | (_tuned_settings(like) if like else {}) | self.settings
-            config = resolve(settings | {"devices": 1} | point, preset=self.preset)
+            config = resolve_run(settings | {"devices": 1} | point, preset=self.preset)
             if self.cluster.name != "local":
                 require_other_processes_can_build(config)
             own = {key: value for key, value in settings.items() if key not in _LAUNCHER}
@@ -188,12 +219,23 @@ class Plan(NamedTuple):
             experiment = groups.experiment(config)
             # In a vmapped group, the devices share out the trials.
             alone = {"devices": 1} if experiment.can_vmap else {}
-            return resolve(own | alone | point, preset=self.preset)
+            groups.parent(config)
+            return resolve_run(own | alone | point, preset=self.preset)
+
+
+def _names(value: Any) -> list[str]:
+    """The name of an environment, or those of its wrappers."""
+    entries = [value] if isinstance(value, str) else value or ()
+    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
+
+
+def _holds_object(value: Any) -> bool:
+    return any(isinstance(name, Passed) for name in _names(value))
 
 
 def _tuned_settings(trial: RunConfig) -> dict[str, Any]:
     """Those of a trial's settings that a preset may have given, and that no resume has changed."""
-    never_in_presets = ("seed", "env.kwargs", "network.kwargs", "network.module")
+    never_in_presets = ("seed", "env.kwargs", "network.kwargs", "network.module", "start_")
     return {
         key: value
         for key, value in to_settings(trial).items()

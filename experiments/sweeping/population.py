@@ -12,11 +12,12 @@ from ...envs import InputError
 from ...launch import Stop
 from ...launch.cluster import Group
 from ...launch.schedules import DeviceSchedule
-from ..experiment import Experiment
 from ..training.loop import Loop
+from ..training.parent import launch_facts
 from ..training.request import last_checkpoint
 from ..training.tracked_run import TrackedRun
 from .folder import Trial
+from .groups import Groups
 from .pbt import Rounds
 from .watching import Watch
 
@@ -27,11 +28,9 @@ _FILES_EACH, _OTHER_FILES = 4, 256  # The folder, its lock, the metrics and the 
 class Population:
     """Keeps a group's compiled programs, as a search comes back to them in each round."""
 
-    def __init__(
-        self, experiment: Experiment, mesh: Mesh, watch: Watch, stop: Stop, extras: bool
-    ) -> None:
+    def __init__(self, groups: Groups, mesh: Mesh, watch: Watch, stop: Stop, extras: bool) -> None:
         """`extras` is as for `RunWriter`."""
-        self._experiment, self._mesh, self._watch, self._stop = experiment, mesh, watch, stop
+        self._groups, self._mesh, self._watch, self._stop = groups, mesh, watch, stop
         self._schedule: DeviceSchedule | None = None
         self._width = self._max_width = 0
         self._extras = extras
@@ -48,8 +47,9 @@ class Population:
             max_width += -max_width % self._mesh.size
         # A wider program is reused, as its unused slots cost less than compiling a narrower one.
         if self._schedule is None or self._max_width < max_width:
-            setup = self._experiment.setup(Group(), self._stop, self._watch.note)
-            lag = self._experiment.config.acting.lag
+            experiment = self._groups.experiment(work[0][1])
+            setup = experiment.setup(Group(), self._stop, self._watch.note)
+            lag = experiment.config.acting.lag
             self._schedule = DeviceSchedule.for_population(
                 setup, self._mesh, lag, len(work), max_width
             )
@@ -98,12 +98,16 @@ class Population:
             checkpoint = last_checkpoint(
                 folder, rounds.can_resume_from if rounds else lambda _: True
             )
+            parent = None if checkpoint else self._groups.parent(config)
             opened.push(held.pop_all())
         if checkpoint:
             checkpoint.set_aside_newer(folder.checkpoints)
-        writer = self._experiment._replace(config=config).writer(folder, self._extras)
-        run = TrackedRun(config, writer, checkpoint, self._watch.rows(trial))
-        folder.record_launch(config, run.record.steps, self._width)
+        experiment = self._groups.experiment(config)
+        writer = experiment.writer(folder, self._extras)
+        run = TrackedRun(experiment, writer, checkpoint, self._watch.rows(trial), parent)
+        folder.record_launch(
+            config, run.record.steps, launch_facts(experiment, parent), self._width
+        )
         if rounds:
             rounds.admit(trial, run.record)
         return opened.enter_context(contextlib.closing(run))

@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...configs import from_settings, read_settings, to_yaml
+from ...configs import from_settings, info_key, read_settings, to_yaml
 from ...envs import InputError
 from ..reporting.estimates import interquartile_mean
 from ..runs.files import write_atomically, write_json
@@ -41,13 +41,16 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
     """
     outcomes, seeds = {trial.name: trial.folder.outcome() for trial in trials}, len(plan.seeds)
     trials = [_as_it_ended(trial, outcomes[trial.name]) for trial in trials]
+    sign = -1 if plan.options["lower_is_better"] else 1
+    measures = dict.fromkeys(key for each in outcomes.values() for key in each if _is_measure(key))
     configs = [
-        _config_row(trials[first : first + seeds], outcomes, plan.options["rank_by"])
+        _config_row(trials[first : first + seeds], outcomes, plan.options["rank_by"], sign)
         for first in range(0, len(trials), seeds)
     ]
 
     def merit(row: Row) -> tuple[Any, ...]:
-        return row["scored"] == seeds, row["scored"] > 0, row["score"] or 0, row["average"] or 0
+        score = sign * (row["score"] or 0)
+        return row["scored"] == seeds, row["scored"] > 0, score, row["average"] or 0
 
     ordered = enumerate(sorted(configs, key=merit, reverse=True), 1)
     ranking = [{"rank": place} | row for place, row in ordered]
@@ -56,11 +59,16 @@ def rank(folder: SweepFolder, plan: Plan, trials: list[Trial]) -> SweepResult:
         | {"seed": trial.seed}
         | {key: outcomes[trial.name].get(key) for key in _REPORTED}
         | {"steps_taken": outcomes[trial.name].get("steps")}
+        | {key: outcomes[trial.name].get(key) for key in measures}
         for row in ranking
         for trial in trials[row["config"] * seeds : (row["config"] + 1) * seeds]
     ]
     best = ranking[0]["best_trial"] if ranking else None
     return SweepResult(folder.path, ranking, rows, folder.path / str(best) if best else None)
+
+
+def _is_measure(key: str) -> bool:
+    return key in ("episode_length", "eval_return", "eval_length") or bool(info_key(key))
 
 
 def _as_it_ended(trial: Trial, outcome: Row) -> Trial:
@@ -69,7 +77,7 @@ def _as_it_ended(trial: Trial, outcome: Row) -> Trial:
     return trial._replace(point=stages[-1]["settings"]) if stages else trial
 
 
-def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str) -> Row:
+def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str, sign: int) -> Row:
     own = {trial.name: outcomes[trial.name] for trial in trials}
     scored = {
         name: (outcome[metric], outcome.get("average_return") or 0)
@@ -85,7 +93,9 @@ def _config_row(trials: list[Trial], outcomes: dict[str, Row], metric: str) -> R
         "average": average,
         "scored": len(scored),
         "failed": sum(outcome["status"] == "failed" for outcome in own.values()),
-        "best_trial": max(scored, key=scored.__getitem__, default=None),
+        "best_trial": max(
+            scored, key=lambda name: (sign * scored[name][0], scored[name][1]), default=None
+        ),
     }
 
 

@@ -116,8 +116,7 @@ class Runner:
         rounds = Rounds(self._folder, plan, config) if plan.is_pbt else None
         try:
             if (key := group_of(config)) not in self._populations:
-                experiment = self._groups.experiment(config)
-                population = Population(experiment, mesh, self._watch, self._stop, extras)
+                population = Population(self._groups, mesh, self._watch, self._stop, extras)
                 self._populations = {key: population}
             self._populations[key].train(work, width, rounds)
         except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.

@@ -44,12 +44,14 @@ def suggest(plan: Plan, ranking: list[Row], count: int) -> list[Point]:
         sampler = optuna.samplers.TPESampler(n_startup_trials=8, constant_liar=True, seed=seed)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         # A config that failed counts as the worst, or the search would keep going back to it.
-        worst = min((row["score"] for row in ranking if row["score"] is not None), default=0) - 1
+        sign = -1 if plan.options["lower_is_better"] else 1
+        scores = [sign * row["score"] for row in ranking if row["score"] is not None]
+        worst = min(scores, default=0) - 1
         for row in sorted(ranking, key=lambda row: row["config"]):
             chosen = {
                 k: row[k] if isinstance(a, Range) else a.index(row[k]) for k, a in axes.items()
             }
-            score = worst if row["failed"] or row["score"] is None else row["score"]
+            score = worst if row["failed"] or row["score"] is None else sign * row["score"]
             study.add_trial(optuna.create_trial(params=chosen, distributions=space, value=score))
         asked = (_point(plan, study.ask(space).params) for _ in range(_TRIES * count))
         tried = ({key: row[key] for key in axes} for row in ranking)

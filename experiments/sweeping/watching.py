@@ -32,13 +32,13 @@ class Watch:
         self._display.note(text)
 
     def rows(self, trial: Trial) -> Callback:
-        def see(row: Row) -> None:
+        def see(row: Row) -> object:
             self._total += row["step"] - self._steps.get(trial.number, 0)
             self._steps[trial.number] = row["step"]
             if row["episode_return"] is not None:
                 self._take_return(trial.number, row["episode_return"])
             self._show()
-            self._callback(trial.labelled(row))
+            return self._callback(trial.labelled(row))
 
         return see
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jax.sharding import Mesh
 
 from ...configs import RunConfig
-from ...envs import InputError, RunError, describe
+from ...envs import SUCCESS, InputError, RunError, describe
 from ...launch import Stop, make_mesh
 from ...launch.cluster import Group
 from ..distributed.membership import RankLog, as_rank
@@ -20,8 +20,10 @@ from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, read_rows
 from ..runs.record import Row
 from ..runs.writer import explaining_failed_run_writes
+from .announcement import announcement
 from .interruption import CallbackGuard, StopRequest
 from .loop import Loop
+from .parent import Parent, launch_facts
 from .progress import ProgressDisplay
 from .request import Request, resumed_from, summary_if_finished
 from .tracked_run import TrackedRun
@@ -54,7 +56,8 @@ def train(
 
     Settings have their flags' names, and a section is a dict:
     `train(agent={"name": "trpo", "max_kl": 0.02}, env="CartPole-v1", steps="200k")`.
-    `network` may be a Flax module. `callback` gets each row that is logged.
+    `network` may be a Flax module, and `env` a class, a function or an environment. `callback`
+    gets each row that is logged, and can return `shoal.STOP` to have the run finish.
 
     Ctrl-C, SIGTERM and SIGHUP save the run, and then have their usual effect.
 
@@ -93,6 +96,7 @@ def _run(
 ) -> TrainResult:
     """This process's part of a run. Rank 0 alone writes the folder, but for each rank's log."""
     experiment, mesh = _prepare(config, group)
+    parent = Parent.of(experiment) if request.resume is None else None
     folder = RunFolder(group.announce(None if group.rank else str(request.folder(config).path)))
     if group.rank and (request.resume or request.out):
         folder = request.folder(config)
@@ -108,11 +112,15 @@ def _run(
         if group.size == 1 and (summary := summary_if_finished(folder, config, checkpoint)):
             return TrainResult(folder.path, summary)
 
+        if request.resume is not None and not checkpoint:
+            parent = Parent.of(experiment)
+
         log = opened.enter_context(RankLog(folder, group))
         display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
+        display.note(announcement(experiment, mesh.local_devices[0].device_kind))
         opened.enter_context(display)
         writer = None if group.rank else experiment.writer(folder)
-        run = TrackedRun(config, writer, checkpoint, callback)
+        run = TrackedRun(experiment, writer, checkpoint, callback, parent)
         opened.callback(run.close)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
@@ -122,12 +130,21 @@ def _run(
             loop.start(lambda: experiment.schedule(setup, mesh, trace), opened)
 
         def show() -> None:
-            display.show(run.record.steps, run.record.episode_return, run.record.steps_per_second)
+            record, success = run.record, run.record.measures.get(SUCCESS)
+            display.show(record.steps, record.episode_return, record.steps_per_second, success)
 
         if group.rank:
             start()
         else:
-            _launch(start, folder, config, request.resume is not None, checkpoint, stop)
+            _launch(
+                start,
+                folder,
+                config,
+                launch_facts(experiment, parent),
+                request.resume is not None,
+                checkpoint,
+                stop,
+            )
         loop.train(after_span=show, trace_folder=None if config.schedule == "hogwild" else trace)
         if failure := run.failure:
             cause = (
@@ -155,6 +172,7 @@ def _launch(
     start: Callable[[], None],
     folder: RunFolder,
     config: RunConfig,
+    facts: dict[str, Any],
     resumed: bool,
     checkpoint: Checkpoint | None,
     stop: Stop,
@@ -168,7 +186,7 @@ def _launch(
         undo = folder.reconfigure(config)
     else:
         undo = folder.withdraw
-        folder.record_launch(config, None)
+        folder.record_launch(config, None, facts)
     try:
         start()
     except (InputError, RunError) as error:
@@ -181,6 +199,6 @@ def _launch(
             raise
         raise InputError(f"{error}.") from error  # Nothing has been trained or changed.
     if resumed:
-        folder.record_launch(config, checkpoint.record.steps if checkpoint else 0)
+        folder.record_launch(config, checkpoint.record.steps if checkpoint else 0, facts)
     if checkpoint:
         checkpoint.set_aside_newer(folder.checkpoints)

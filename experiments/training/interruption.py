@@ -71,12 +71,13 @@ class CallbackGuard:
         if self._error:
             raise self._error
 
-    def call(self, row: "Row") -> None:
+    def call(self, row: "Row") -> object:
         if self._callback and not self._error:
             try:
-                self._callback(row)
+                return self._callback(row)
             except (Exception, SystemExit) as error:
                 self._error = error
+        return None
 
     def stop(self) -> bool:
         return self._error is not None or self._stop()

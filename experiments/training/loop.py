@@ -13,6 +13,7 @@ from ...launch.profiling import Profile, Stopwatch, Trace
 from ...launch.schedules import DeviceSchedule, Schedule, Snapshot, SpanRequest
 from ..runs.arrays import named_arrays, sha256
 from ..runs.files import Write, write_together
+from .finishing import REASONS
 from .hooks import Changes, Selection
 from .pacing import Pacing, Plan
 from .tracked_run import TrackedRun
@@ -83,10 +84,15 @@ class Loop:
         """Any rank can ask for a stop. The rest is for the first rank to decide."""
         self._watch.switch("communication" if self._group.size > 1 else "logging")
         own = self._pacing.plan(self._runs[self._live[0]].record, self._stop())
+        for run in (self._runs[index] for index in self._live):
+            if run.writer:
+                run.early_finish.check_clock_and_requests(run.writer.folder, len(self._runs))
         if self._group.size == 1:
             return own
-        plans = self._group.gather(np.array(own, float))
-        _, save, updates, time_phases = plans[0]
+        early_finish = self._runs[0].early_finish
+        plans = self._group.gather(np.array([*own, REASONS.index(early_finish.wanted)], float))
+        _, save, updates, time_phases, reason = plans[0]
+        early_finish.wanted = REASONS[int(reason)]
         return Plan(bool(plans[:, 0].any()), bool(save), int(updates), bool(time_phases))
 
     def _pauses(self) -> list[int]:
@@ -106,6 +112,8 @@ class Loop:
 
     def _advance(self, plan: Plan) -> None:
         self._apply_hooks()
+        if all(self._runs[index].early_finish.wanted for index in self._live):
+            plan = plan._replace(updates=1)  # For a last row, which gets the last evaluation.
         until_hook = min(self._runs[index].updates_until_a_hook() for index in self._live)
         request = SpanRequest(int(min(plan.updates, until_hook)), self._pauses(), plan.time_phases)
         spans = self._schedule.advance(request, self._watch, meanwhile=self._write_rows)
@@ -118,13 +126,17 @@ class Loop:
             )
             if improved := run.take_evaluations(span.evaluations):
                 self._schedule.keep_as_best(improved)
+        if due := [index for index in self._live if self._runs[index].policy_is_due]:
+            with self._watch.phase("checkpoints"):
+                self._write_each(TrackedRun.keeping, due)
 
     def _evaluate(self, indices: list[int]) -> None:
         """After a stop the evaluation stays pending, and a resumed run begins with it."""
         self._write_rows()
         wanted = self._runs[0].config.eval.every > 0  # A resumed run may have turned them off.
+        last = all(self._runs[index].trained for index in indices)
         try:
-            evaluations = self._schedule.evaluate(indices, self._watch) if wanted else []
+            evaluations = self._schedule.evaluate(indices, self._watch, last) if wanted else []
         except Stopped:
             return
         except Exception as error:

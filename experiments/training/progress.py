@@ -44,13 +44,16 @@ class ProgressDisplay:
         if not self._quiet:
             _print(text)
 
-    def show(self, steps: int, score: float | None, speed: float | None) -> None:
+    def show(
+        self, steps: int, score: float | None, speed: float | None, success: float | None = None
+    ) -> None:
         if steps == self._shown:
             return
         self._shown, speed, left = steps, speed or 0, max(self._total - steps, 0)
         text = (
             f"{steps:,}/{self._total:,} steps  "
             f"return {'-' if score is None else f'{score:,.1f}'}  "
+            f"{'' if success is None else f'success {success:.0%}  '}"
             f"{f'{speed:,.0f}' if speed else '-'} steps/s  "
             f"{datetime.timedelta(seconds=round(min(left / speed, 1e12))) if speed else '-'} left"
         )

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...configs import RunConfig, amend, given_settings, resolve, to_settings
+from ...configs import RunConfig, amend, given_settings, to_settings
 from ...envs import InputError
 from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.record import Record
+from .finishing import still_holds
+from .parent import parent_folder, parent_settings, resolve_run
 
 
 class Request(NamedTuple):
@@ -25,13 +27,15 @@ class Request(NamedTuple):
 
     def given(self) -> dict[str, Any]:
         """The settings that are known before the environment is imported."""
-        if self.resume is None:
-            return given_settings(self.settings, self.config)
-        return to_settings(self.resolve())
+        if self.resume is not None:
+            return to_settings(self.resolve())
+        folder = parent_folder(self.settings, self.config)
+        parent = parent_settings(folder) if folder else {}
+        return parent | given_settings(self.settings, self.config, parent.get("agent.name"))
 
     def resolve(self) -> RunConfig:
         if self.resume is None:
-            return resolve(self.settings, self.config, self.preset)
+            return resolve_run(self.settings, self.config, self.preset)
         folder = RunFolder(self.resume)
         out = folder if self.out is None else RunFolder(self.out)
         elsewhere = out.path.resolve() != folder.path.resolve()
@@ -74,7 +78,8 @@ def last_checkpoint(
 def summary_if_finished(
     folder: RunFolder, config: RunConfig, checkpoint: Checkpoint | None
 ) -> dict[str, Any] | None:
-    if checkpoint and config.steps <= checkpoint.record.steps:
+    record = checkpoint and checkpoint.record
+    if record and (config.steps <= record.steps or still_holds(record, config)):
         with contextlib.suppress(OSError, ValueError, KeyError):
             if (summary := json.loads(folder.summary.read_bytes()))["status"] == "finished":
                 return summary

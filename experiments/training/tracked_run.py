@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...agents import RUNNING_RATIOS
-from ...configs import RunConfig
+from ...configs import in_evaluation
 from ...envs import RunError
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
 from ...launch.schedules import Evaluation, Progress, RunStart, Snapshot, Update
+from ..callbacks import STOP
+from ..experiment import Experiment
 from ..runs.arrays import named_arrays, sha256
 from ..runs.checkpoints import Checkpoint
 from ..runs.files import Write
@@ -16,8 +18,10 @@ from ..runs.metrics import PHASE_PREFIX, Callback
 from ..runs.record import Record, Row, training_seconds
 from ..runs.writer import RunWriter
 from .adaptive import AdaptiveBatch
+from .finishing import EarlyFinish
 from .hooks import Changes, Hook
 from .lineage import InheritedSettings
+from .parent import Parent
 
 
 class TrackedRun:
@@ -25,20 +29,29 @@ class TrackedRun:
 
     def __init__(
         self,
-        config: RunConfig,
+        experiment: Experiment,
         writer: RunWriter | None,
         checkpoint: Checkpoint | None,
         callback: Callback,
+        parent: Parent | None = None,
     ) -> None:
         """Without a writer, as on every rank but the first, nothing is written."""
-        self.config, self.writer = config, writer
+        self.config = config = experiment.config
+        self.writer = writer
         self.record = record = checkpoint.record if checkpoint else Record()
         self.start = RunStart(config.seed, config.agent, config.steps, record.steps, record.updates)
         if checkpoint:
-            recent = checkpoint.recent_returns
-            self.start = self.start._replace(recent_returns=recent, restore=checkpoint.restore)
+            self.start = self.start._replace(
+                recent_returns=checkpoint.recent_returns,
+                recent_measures=checkpoint.recent_measures,
+                restore=checkpoint.restore,
+            )
+        elif parent:
+            self.start = self.start._replace(inherit=parent.inherit)
+        self._kept_until = record.steps
         self._adaptive = [AdaptiveBatch(config)] if config.adaptive else []
         self._callback, self._saved = callback, self._position() if checkpoint else None
+        self.early_finish = EarlyFinish(config, record, experiment.window)
         self._rows: list[Row] = []
         self._notes: Row = {}
         self._unlogged: Profile = {}
@@ -47,8 +60,13 @@ class TrackedRun:
         """Known once the run has been concluded."""
 
     @property
+    def trained(self) -> bool:
+        """Whether it is to take no more steps."""
+        return self.record.steps >= self.config.steps or self.record.early_finish is not None
+
+    @property
     def finished(self) -> bool:
-        return self.record.steps >= self.config.steps and not self.record.awaiting_evaluation
+        return self.trained and not self.record.awaiting_evaluation
 
     @property
     def ended(self) -> bool:
@@ -65,10 +83,15 @@ class TrackedRun:
 
     def pause_at(self) -> int:
         """The count of steps at which it next has to wait for the host."""
-        every, steps = self.config.eval.every, self.record.steps
         if self.ended or self.record.awaiting_evaluation:
             return 0
-        return min((steps // every + 1) * every, self.config.steps) if every else self.config.steps
+        return min(map(self._next_multiple, (self.config.eval.every, self.config.keep_every)))
+
+    @property
+    def policy_is_due(self) -> bool:
+        """Whether it has passed a multiple of `keep_every` since its policy was last kept."""
+        every = self.config.keep_every
+        return every > 0 and self.record.steps // every > self._kept_until // every
 
     def updates_until_a_hook(self) -> float:
         return min((hook.updates_until_due(self.record) for hook in self._hooks), default=math.inf)
@@ -86,7 +109,8 @@ class TrackedRun:
 
     def take_span(self, progress: Progress, seconds: float, profile: Profile) -> None:
         """Count a span's updates, among which its time is divided evenly."""
-        record, updates, pause_at = self.record, progress.updates, self.pause_at()
+        record, updates, last_row = self.record, progress.updates, False
+        evaluate_at = self._next_multiple(self.config.eval.every)
         self.failure = self.failure or progress.failure
         each = training_seconds(seconds, profile) / max(len(updates), 1)
         record.spend(seconds, profile)
@@ -96,24 +120,31 @@ class TrackedRun:
             logged = record.updates // self.config.log_every
             record.count(update)
             self._add_unlogged(shared, 1 / len(updates))
-            last = not left and (record.steps >= pause_at or bool(progress.evaluations))
-            if last or record.updates // self.config.log_every > logged:
+            if not left:
+                self.early_finish.check_training()
+                last_row = self.early_finish.finish_if_wanted() or record.steps >= evaluate_at
+            has_evaluation = not left and progress.evaluations
+            if last_row or has_evaluation or record.updates // self.config.log_every > logged:
                 self._rows.append(self._row(update, record.seconds - left * each, each))
         for hook in self._hooks:
             record.hooks[hook.name] = hook.after_span(record.hooks.get(hook.name), updates, record)
-        if updates and self.config.eval.every and record.steps >= pause_at:
+        if last_row and self.config.eval.every:
             record.awaiting_evaluation = self._rows.pop()
 
     def take_evaluations(self, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
         """Log them in the latest row. Returns those that are the best so far."""
         record, improved = self.record, []
         for evaluation in evaluations:
-            if not math.isfinite(score := evaluation.mean_return):
+            if not math.isfinite(score := evaluation.means["episode_return"]):
                 cause = f"the environment {self.config.env.name} returned a non-finite reward"
                 self.failure = RunError(f"in an evaluation, {cause}")
                 break
             row = record.awaiting_evaluation or self._rows[-1]
-            row |= {"eval_return": score, "eval_step": evaluation.step}
+            record.last_evaluation = {in_evaluation(k): v for k, v in evaluation.means.items()}
+            row |= record.last_evaluation | {"eval_step": evaluation.step}
+            self.early_finish.check_evaluation(record.last_evaluation)
+            if self.early_finish.wanted == "score" and record.awaiting_evaluation:
+                self.early_finish.finish_if_wanted()
             if record.best_return is None or score >= record.best_return:
                 record.best_return, record.best_step = score, evaluation.step
                 improved.append(evaluation)
@@ -137,7 +168,14 @@ class TrackedRun:
         if self.writer and rows:
             self.writer.write(rows)
             for row in rows:
-                self._callback(dict(row))
+                if self._callback(dict(row)) is STOP:
+                    self.early_finish.requested = True
+
+    def keeping(self, snapshot: Snapshot) -> Write:
+        """Keep the policy that is due."""
+        self._kept_until = steps = self.record.steps
+        if self.writer:
+            yield from self.writer.keeping(snapshot, steps - steps % self.config.keep_every, steps)
 
     def saving(self, snapshot: Snapshot) -> Write:
         """Its rows must have been written."""
@@ -156,7 +194,9 @@ class TrackedRun:
         yield from self.saving(snapshot)
         status = "finished" if self.finished else "failed" if self.failure else "stopped"
         digest = sha256(named_arrays(snapshot.state.params))
-        self.summary = {"status": status, **self.record.summary(), "params_sha256": digest}
+        reason = (self.record.early_finish or {}).get("reason", "steps") if self.finished else None
+        self.summary = {"status": status, "finished_by": reason, **self.record.summary()}
+        self.summary["params_sha256"] = digest
         if lineage := self.record.hooks.get(InheritedSettings.name):
             self.summary["lineage"] = lineage["stages"]
         if self.writer:
@@ -166,12 +206,17 @@ class TrackedRun:
         if self.writer:
             self.writer.close()
 
+    def _next_multiple(self, every: int) -> int:
+        """Or the run's last step, if that comes first or `every` is 0."""
+        steps = self.config.steps
+        return min((self.record.steps // every + 1) * every, steps) if every else steps
+
     def _position(self) -> tuple[Any, ...]:
         """A value that changes whenever there is something new to save."""
         record = self.record
         rounds = record.hooks.get(InheritedSettings.name, {}).get("rounds", 0)
         awaiting = bool(record.awaiting_evaluation)
-        return record.steps, record.updates, record.best_step, awaiting, rounds
+        return record.steps, record.updates, record.best_step, awaiting, rounds, record.early_finish
 
     def _row(self, update: Update, seconds: float, duration: float) -> Row:
         record, diagnostics = self.record, update.diagnostics
@@ -182,6 +227,7 @@ class TrackedRun:
             "seconds": seconds,
             "episodes": record.episodes,
             "episode_return": record.episode_return,
+            **record.measures,
             "steps_per_second": update.steps / duration,
             **diagnostics,
             **{name: record.ratio(name) for name in ratios},

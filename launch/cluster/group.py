@@ -96,6 +96,16 @@ class Group:
         rows = self._gather(jax.make_array_from_callback(shape, sharding, lambda _: words[None]))
         return np.asarray(rows.addressable_data(0))[::each].view(np.float64)
 
+    def exchange(self, value: Any) -> list[Any]:
+        """Every rank's value, which goes as JSON. It takes two all-reduces."""
+        if self.size == 1:
+            return [value]
+        text = json.dumps(value).encode()
+        longest = int(self.gather(np.array([len(text)], np.float64)).max())
+        # Each size is a program to compile, so the text is padded to a power of two.
+        padded = np.frombuffer(text.ljust(max(1 << longest.bit_length(), 1024)), np.float64)
+        return [json.loads(row.tobytes()) for row in self.gather(padded)]
+
     def whole(self, tree: Any) -> Any:
         """A tree of sharded arrays, with every shard at hand."""
         if self.size == 1 or not jax.tree.leaves(tree):

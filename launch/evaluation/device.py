@@ -70,7 +70,7 @@ class DevicePlayer:
 
 
 def _begin(agent: Agent, env: DeviceEnv, seeds: jax.Array) -> _Games:
-    tally = Tally(jnp.zeros(len(seeds)), jnp.ones(len(seeds), bool), jnp.int32(0))
+    tally = jax.tree.map(jnp.asarray, Tally.first(len(seeds), env.info_keys))
     return _Games(device.reset(agent, env, jax.vmap(jax.random.key)(seeds)), tally)
 
 

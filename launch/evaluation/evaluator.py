@@ -22,6 +22,7 @@ from .device import DevicePlayer
 from .host import HostPlayer
 from .tally import Tally
 
+RETURN = "episode_return"
 _MOST_ENVS = 32
 _FIRST_NOTE_SECONDS, _NOTE_SECONDS = 3.0, 10.0
 _NO_END = "If its episodes have no end, give it a time limit with --env.max_episode_steps"
@@ -57,7 +58,7 @@ class Evaluator:
         self._warned = False
 
     def prepare(self, state: AgentState, episodes: int) -> list[Compilation]:
-        """Begin to compile what `returns` will need, for runs with the shapes of one `state`."""
+        """Begin to compile what `episodes` will need, for runs with the shapes of one `state`."""
         if not (episodes and isinstance(player := self._player, DevicePlayer)):
             return []
         like = self._layout.like(state.for_acting())
@@ -77,19 +78,28 @@ class Evaluator:
                     "the policy afterwards with `shoal evaluate`."
                 ) from error
 
-    def returns(self, state: AgentState, seeds: Sequence[np.ndarray]) -> np.ndarray:
-        """[run, episode]: the return of a new environment's first episode, for each run's seeds."""
-        state, returns = self._on_own_devices(state.for_acting()), []
-        self._note_at = time.monotonic() + _FIRST_NOTE_SECONDS
+    def episodes(self, state: AgentState, seeds: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Play a new environment's first episode, for each of each run's seeds.
+
+        Returns [run, episode] arrays: `episode_return`, `episode_length`, and `info/KEY` for each
+        key of `info`, which is NaN for an episode that lacks it.
+        """
+        state, waves = self._on_own_devices(state.for_acting()), []
+        self._note_at, done = time.monotonic() + _FIRST_NOTE_SECONDS, 0
         try:
             for wave in self._waves(np.array(seeds)):
-                returns.append(self._play(state, wave, sum(map(np.size, returns)), np.size(seeds)))
+                waves.append(self._play(state, wave, done, np.size(seeds)))
+                done += wave.size
         except CannotOpen:
             if min(self._most_envs, len(seeds[0])) == 1:
                 raise
             self._most_envs = 1
-            return self.returns(state, seeds)
-        return np.concatenate(returns, axis=1)
+            return self.episodes(state, seeds)
+        names = dict.fromkeys(name for wave in waves for name in wave)
+        return {
+            name: np.hstack([wave.get(name, np.nan * wave[RETURN]) for wave in waves])
+            for name in names
+        }
 
     def _waves(self, seeds: np.ndarray) -> list[np.ndarray]:
         return np.array_split(seeds, math.ceil(seeds.shape[-1] / self._most_envs), axis=-1)
@@ -103,7 +113,9 @@ class Evaluator:
 
         return self._layout.place([jax.tree.map(own_copy, state)])
 
-    def _play(self, state: AgentState, seeds: np.ndarray, done: int, total: int) -> np.ndarray:
+    def _play(
+        self, state: AgentState, seeds: np.ndarray, done: int, total: int
+    ) -> dict[str, np.ndarray]:
         playing: Any = self._player.play(state, list(seeds))
         with contextlib.closing(playing):
             while True:
@@ -118,7 +130,8 @@ class Evaluator:
         if left and not self._warned:
             self._warned, note = True, "%d episode(s) of %s were cut off at eval.max_steps (%d). %s"
             _log.warning(note, left, self._env.name, self._rules.max_steps, _NO_END)
-        return np.array([tally.returns for tally in tallies], np.float64)
+        runs = [{RETURN: tally.returns, **tally.measures} for tally in tallies]
+        return {name: np.array([run[name] for run in runs], np.float64) for name in runs[0]}
 
     def _note(self, ended: int, total: int, steps: int) -> None:
         if time.monotonic() >= self._note_at:
@@ -129,3 +142,10 @@ class Evaluator:
                 + f". {_NO_END}"
                 * (not ended)
             )
+
+
+def means_of(episodes: dict[str, np.ndarray], run: int) -> dict[str, float]:
+    """One run's means. A measure's is over the episodes that have it, if any has."""
+    known = {name: each[run][np.isfinite(each[run])] for name, each in episodes.items()}
+    means = {name: float(values.mean()) for name, values in known.items() if len(values)}
+    return means | {RETURN: float(episodes[RETURN][run].mean())}

@@ -28,7 +28,7 @@ class HostPlayer:
     def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
         """The tally of one run's [episode] `seeds`, again and again as its episodes go on."""
         (own,) = seeds
-        tally = Tally(np.zeros(len(own)), np.ones(len(own), bool), 0)
+        tally = Tally.first(len(own))
         with self.opened(own) as (thread, actor):
             for stretch in itertools.count():
                 key = np.array([own[0], stretch], np.uint32)

@@ -4,13 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ...agents import AgentState
 from ..cluster.group import Group
 from ..seeds import Stream, env_seeds
 from ..stopping import Stopped
-from .evaluator import EvaluationRules, Evaluator
+from .evaluator import EvaluationRules, Evaluator, means_of
 
 
 class Validation(NamedTuple):
@@ -20,14 +18,14 @@ class Validation(NamedTuple):
     """In each evaluation. With none, nothing is prepared for any."""
     rules: EvaluationRules = EvaluationRules()
 
-    def mean_returns(
+    def means(
         self,
         evaluator: Evaluator,
         state: AgentState,
         seeds: Sequence[int],
         updates: Sequence[int],
         group: Group,
-    ) -> list[float]:
+    ) -> list[dict[str, float]]:
         """For each run, on episodes that follow from its seed and its count of updates.
 
         Rank 0 plays them, and every rank gets the result, or `Stopped`.
@@ -36,11 +34,11 @@ class Validation(NamedTuple):
             env_seeds(seed, Stream.VALIDATION, count, self.episodes)
             for seed, count in zip(seeds, updates, strict=True)
         ]
-        played, means = False, np.zeros(len(seeds))
+        means = None
         if group.rank == 0:
             with contextlib.suppress(Stopped):
-                played, means = True, evaluator.returns(state, episodes).mean(axis=1)
-        played, *means = group.gather(np.append(played, means))[0].tolist()
-        if not played:
+                played = evaluator.episodes(state, episodes)
+                means = [means_of(played, run) for run in range(len(seeds))]
+        if (means := group.exchange(means)[0]) is None:
             raise Stopped
         return means

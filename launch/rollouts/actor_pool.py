@@ -20,7 +20,7 @@ from ..stopping import Stop, never
 from .actor_config import ActorConfig, acting_devices
 from .host import HostActor
 from .host_policy import StepPolicy
-from .records import Rollout
+from .records import Rollout, Scores
 from .threads import ActorThreads
 
 
@@ -33,6 +33,8 @@ class ActorRollout(NamedTuple):
     """Seconds for which the actor was idle before it."""
     ended: float
     profile: Profile
+    scores: Scores
+    """On the host, and with their `info`, whose keys no compiled program can know."""
 
 
 class ActorPool:
@@ -99,10 +101,10 @@ class ActorPool:
                 policy, self._length, key, stop, watch, self._rows
             )
             learner = self._learners[index * len(self._learners) // len(self._devices)]
-            rollout = jax.device_put(rollout, learner)
+            placed = jax.device_put(rollout.without_info(), learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return ActorRollout(rollout, end - start, waited, end, watch.finish())
+            return ActorRollout(placed, end - start, waited, end, watch.finish(), rollout.scores)
 
         return self._threads.submit(collect, stop)
 

@@ -47,29 +47,30 @@ def collect(
         action, behaviour, carry = agent.act(
             state, actors.carry, actors.observation, keys[0], greedy
         )
-        env_state, outcome = jax.vmap(env.step)(actors.env, action, keys[1])
+        env_state, outcome, info = jax.vmap(env.step_with_info)(actors.env, action, keys[1])
         carry = restart_carry(agent, carry, outcome.valid)
-        return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome)
+        return Actors(env_state, outcome.observation, carry), (action, behaviour, outcome, info)
 
     def step_or_pad(actors: Actors, row: Any) -> tuple[Actors, Any]:
-        moved, (action, behaviour, outcome) = step(row[0], actors)
+        moved, (action, behaviour, outcome, info) = step(row[0], actors)
         if live is None:
-            return moved, (action, behaviour, outcome)
+            return moved, (action, behaviour, outcome, info)
         padding = jax.tree.map(jnp.zeros_like, outcome)._replace(observation=actors.observation)
         actors, outcome = optax.tree.where(row[1] < live, (moved, outcome), (actors, padding))
-        return actors, (action, behaviour, outcome)
+        return actors, (action, behaviour, outcome, info)
 
     keys = jax.vmap(lambda key: jax.random.split(key, (length, 2)), out_axes=2)(
         env_keys(key, num_envs, axis_name)
     )
     rows = keys, jnp.arange(length)
-    last, (action, behaviour, steps) = jax.lax.scan(step_or_pad, actors, rows)
+    last, (action, behaviour, steps, info) = jax.lax.scan(step_or_pad, actors, rows)
     observation = jax.tree.map(
         lambda first, rest: jnp.concatenate([first[None], rest]),
         actors.observation,
         steps.observation,
     )
     version = jnp.full(num_envs, state.version)
+    steps = steps.with_info(info)
     return last, Rollout.of(observation, action, behaviour, steps, version, actors.carry)
 
 

@@ -104,6 +104,7 @@ class HostActor:
         watch.switch("transfer")
         carry = restart_carry(self._agent, self._carry, self._valid)
         policy, observations, rows = self._policy.bind(state), [self._observation], []
+        infos: dict[str, np.ndarray] = {}
         for time in range(length):
             if stop():
                 raise Stopped
@@ -116,6 +117,10 @@ class HostActor:
             self._observation, self._valid = self._send(step.observation), step.valid
             observations.append(self._observation)
             rows.append((action, behaviour, step._replace(observation=None)))
+            for name, values in step.info.items():
+                if name not in infos:
+                    infos[name] = np.full((max(length, padded_to), len(values)), np.nan)
+                infos[name][time] = values
         if (spare := padded_to - length) > 0:
             observations += observations[-1:] * spare
             action, behaviour, step = rows[-1]
@@ -124,7 +129,7 @@ class HostActor:
         observation = stack(observations)
         action, behaviour, steps = _stack_on_host(rows)
         versions = np.full(len(self._valid), int(state.version), np.int32)
-        return Rollout.of(observation, action, behaviour, steps, versions, carry)
+        return Rollout.of(observation, action, behaviour, steps.with_info(infos), versions, carry)
 
     def render(self) -> Any:
         return self._batch.render()

@@ -15,6 +15,7 @@ class Scores(NamedTuple):
     score: Any
     finished: Any
     valid: Any
+    info: Any = {}  # noqa: RUF012
 
 
 class Rollout(NamedTuple):
@@ -25,7 +26,7 @@ class Rollout(NamedTuple):
 
     @staticmethod
     def env_axes() -> "Rollout":
-        return Rollout(Trajectory.env_axes(), Scores(1, 1, 1))
+        return Rollout(Trajectory.env_axes(), Scores(1, 1, 1, 1))
 
     @staticmethod
     def of(
@@ -42,8 +43,11 @@ class Rollout(NamedTuple):
             version=version,
             first_carry=carry,
         )
-        scores = Scores(steps.score.astype(steps.reward.dtype), steps.finished, steps.valid)
-        return Rollout(trajectory, scores)
+        score = steps.score.astype(steps.reward.dtype)
+        return Rollout(trajectory, Scores(score, steps.finished, steps.valid, dict(steps.info)))
+
+    def without_info(self) -> "Rollout":
+        return self._replace(scores=self.scores._replace(info={}))
 
 
 def first_carry(agent: Agent, num_envs: int) -> Any:

@@ -14,17 +14,17 @@ def on_host(env: Env) -> HostEnv:
     """The environment itself, or one that steps it with a compiled call for each step."""
     if not isinstance(env, DeviceEnv):
         return env
-    start, advance = env.reset, env.step
+    start, advance = env.reset, env.step_with_info
 
     def reset(seed: jax.Array) -> tuple[Any, Any]:
         key, later = jax.random.split(jax.random.PRNGKey(seed))
         state, observation = start(key)
         return (state, later), observation
 
-    def step(position: tuple[Any, Any], action: jax.Array) -> tuple[Any, TimeStep]:
+    def step(position: tuple[Any, Any], action: jax.Array) -> tuple[Any, TimeStep, Any]:
         key, later = jax.random.split(position[1])
-        state, outcome = advance(position[0], action, key)
-        return (state, later), outcome
+        state, outcome, info = advance(position[0], action, key)
+        return (state, later), outcome, info
 
     programs = unoptimised_jit(jax.vmap(reset)), jax.jit(jax.vmap(step))
     return HostEnv(
@@ -43,12 +43,12 @@ class _Batch:
         return jax.tree.map(np.asarray, observation)
 
     def step(self, action: np.ndarray) -> TimeStep:
-        self._position, outcome = self._step(self._position, action)
+        self._position, outcome, info = self._step(self._position, action)
         outcome = jax.tree.map(np.asarray, outcome)
         for what in ("observation", "reward"):
             for leaf in jax.tree.leaves(getattr(outcome, what)):
                 require_finite(self._env.name, what, leaf)
-        return outcome
+        return outcome.with_info(jax.device_get(info) if outcome.finished.any() else {})
 
     def render(self) -> Any:
         assert self._env.render

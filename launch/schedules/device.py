@@ -129,9 +129,9 @@ class DeviceSchedule:
                 update.diagnostics.update(self._halves(seconds / len(spans[0].updates)))
         return spans
 
-    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch, last: bool) -> list[Evaluation]:
         with watch.phase("evaluation"):
-            means = self._setup.validation.mean_returns(
+            means = self._setup.validation.means(
                 self._evaluator,
                 self._runs.state.agent,
                 self._seeds,
@@ -177,6 +177,7 @@ class DeviceSchedule:
                 rows=rows,
                 axis_name=layout.axis_name,
                 runs_axis=layout.runs_axis,
+                goal=self._setup.goal,
             )
             batch = self._setup.num_envs * self._first_length
             block = _ROWS_IN_A_CPU_BLOCK / batch if layout.platform == "cpu" else None

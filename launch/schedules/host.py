@@ -28,6 +28,7 @@ from ..rollouts.records import Rollout
 from ..rollouts.stepped_from_host import on_host
 from ..seeds import Stream, env_seeds, key_for
 from ..stopping import Stopped, never
+from .host_info import InfoOfRun
 from .interface import (
     Evaluation,
     Meanwhile,
@@ -73,6 +74,7 @@ class HostSchedule:
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         (run,), setup = runs, self._setup
         self._seed, self._steps, self._updates = run.seed, run.steps, run.updates
+        self._info = InfoOfRun(setup.window, run.recent_measures, setup.group)
         seeds = env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs)
         programs = self.open(seeds)  # First, as these take the longest to compile.
         self._runs.start(runs)
@@ -94,8 +96,9 @@ class HostSchedule:
             meanwhile()
         span = Progress([])
         self._phases_wanted |= request.time_phases
+        most = 1 if self._setup.goal else request.updates  # The loop then sees every update.
         try:
-            while len(span.updates) < request.updates and self._steps < request.pause_at[0]:
+            while len(span.updates) < most and self._steps < request.pause_at[0]:
                 one = self._update(watch)
                 span.updates.extend(one.updates)
                 span = span._replace(failure=one.failure)
@@ -105,20 +108,19 @@ class HostSchedule:
             pass
         except Exception as error:
             span = span._replace(failure=error)
-        self._charge_updates(span, watch)
-        return [span]
+        return [self._concluded(span, watch)]
 
-    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch, last: bool) -> list[Evaluation]:
         # Actors must not work on the evaluation's clock, or beside its simulators.
         if self._orders:
             with watch.phase("waiting"), contextlib.suppress(Exception):
                 self._pool.wait(self._orders[-1], self._stop)  # A failure is raised with its batch.
         setup, state = self._setup, self._runs.state.agent
         with watch.phase("evaluation"):
-            (mean,) = setup.validation.mean_returns(
+            (means,) = setup.validation.means(
                 self._evaluator, state, [self._seed], [self._updates], setup.group
             )
-        return [Evaluation(0, self._steps, mean)]
+        return [Evaluation(0, self._steps, means)]
 
     def keep_as_best(self, evaluations: Sequence[Evaluation]) -> None:
         self._runs.keep_as_best([0])
@@ -133,7 +135,10 @@ class HostSchedule:
                 self._setup.group.meet()
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        return self._runs.snapshots(runs)
+        return [
+            each._replace(recent_measures={**each.recent_measures, **self._info.recent.columns()})
+            for each in self._runs.snapshots(runs)
+        ]
 
     def close(self) -> None:
         self._pool.close()
@@ -193,6 +198,7 @@ class HostSchedule:
         for update in progress.updates:  # There is one, unless it failed.
             self._runs.state = run
             self._pool.publish(run.agent)
+            self._info.note([part.scores for part in parts])
             self._steps, self._updates = self._steps + update.steps, self._updates + 1
             if self._phases_wanted and learnt:
                 with watch.phase("profiling"):
@@ -214,16 +220,21 @@ class HostSchedule:
         self._phases.measure(in_phases, arguments, axes, diagnostics, batch.valid.shape[0])
         self._phases_wanted = False
 
-    def _charge_updates(self, span: Progress, watch: Stopwatch) -> None:
-        """Add the updates' time to the profile, phase by phase.
+    def _concluded(self, span: Progress, watch: Stopwatch) -> Progress:
+        """Add the episodes' `info` to a span's updates, and their time to the profile.
 
         A rank whose rollout ends early waits for the others in its first all-reduce. That time is
         counted as waiting, and not as part of the update.
         """
         profile, self._update_seconds = self._phases.divide(self._update_seconds), 0.0
-        if self._setup.group.size > 1 and not span.failure:
-            own = np.array([update.diagnostics["learner_wait_seconds"] for update in span.updates])
-            with watch.phase("communication"):
-                early = float((self._setup.group.gather(own).max(axis=0) - own).sum())
-            profile = carve(profile, "waiting", early, out_of=profile)
+        group, has_info = self._setup.group, self._info.any_noted
+        if group.size > 1 and span.failure:  # It is about to be raised.
+            return span
+        with watch.phase("communication" if group.size > 1 else "logging"):
+            if group.size > 1:
+                waits = [update.diagnostics["learner_wait_seconds"] for update in span.updates]
+                has_info, *longest = group.gather(np.array([has_info, *waits], float)).max(axis=0)
+                profile = carve(profile, "waiting", sum(longest) - sum(waits), out_of=profile)
+            updates = self._info.added_to(span.updates, bool(has_info))
         watch.add(profile)
+        return span._replace(updates=updates)

@@ -5,10 +5,12 @@ are made. The loop drives every kind in the same way.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from ...agents import AgentState
 from ..profiling.stopwatch import Stopwatch
+from ..rollouts.episodes import Columns
 
 Meanwhile = Callable[[], None]
 """The host's own work, which a schedule calls once while it would otherwise wait."""
@@ -25,6 +27,9 @@ class RunStart(NamedTuple):
     recent_returns: tuple[float, ...] = ()
     restore: Callable[[str, Any], Any] | None = None
     """(a field of `Snapshot`, a tree with its shapes) -> its saved values"""
+    recent_measures: Columns = MappingProxyType({})
+    inherit: Callable[[AgentState], AgentState] | None = None
+    """For a new run that starts from another: its first state -> that state with their weights"""
 
 
 class Snapshot(NamedTuple):
@@ -39,7 +44,10 @@ class Snapshot(NamedTuple):
     """[env]: the score so far of each unfinished episode."""
     discounted_returns: Any
     """[env]: the same for the return by which rewards are scaled."""
+    running_lengths: Any
+    """[env]: the same for its steps."""
     recent_returns: tuple[float, ...]
+    recent_measures: Columns
 
 
 class SpanRequest(NamedTuple):
@@ -64,12 +72,15 @@ class Update(NamedTuple):
     episode_return: float | None
     """The mean of the run's latest episodes."""
     diagnostics: dict[str, Any]
+    measures: Mapping[str, float | None] = MappingProxyType({})
+    """The mean length of those episodes, and the means of their `info`, by their logged names."""
 
 
 class Evaluation(NamedTuple):
     run: int
     step: int
-    mean_return: float
+    means: Mapping[str, float]
+    """Over its episodes: `episode_return`, and the measures."""
     policy: AgentState | None = None
     """The state that was scored, if the run has moved on from it."""
 
@@ -94,8 +105,11 @@ class Schedule(Protocol):
         """Make a span of updates, and charge its time to `watch`. A stop may cut it short."""
         ...
 
-    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
-        """Score these runs' policies, now or in a later `Progress`. May raise `Stopped`."""
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch, last: bool) -> list[Evaluation]:
+        """Score these runs' policies, now or, unless they train no more, in a later `Progress`.
+
+        May raise `Stopped`.
+        """
         ...
 
     def keep_as_best(self, evaluations: Sequence[Evaluation]) -> None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import AgentState
-from ...envs import Env
+from ...envs import INFO_PREFIX, Env
 from ..cluster.group import Group
 from ..compilation import Compilation, unoptimised_jit
 from ..counters import Count
@@ -19,7 +18,7 @@ from ..faults import Fault
 from ..layout import Layout
 from ..learning import COUNTS, RunState
 from ..mesh import place
-from ..rollouts.episodes import RecentReturns
+from ..rollouts.episodes import LENGTH, RecentReturns, finite
 from ..seeds import root_key
 from .interface import Progress, RunStart, Snapshot, Update
 
@@ -91,7 +90,9 @@ class PlacedRuns:
                 _saved_actors(run),
                 run.running_returns,
                 run.discounted_returns,
+                run.running_lengths,
                 run.recent.as_tuple(),
+                run.recent.columns(),
             )
             for run, best in pairs
         ]
@@ -105,6 +106,8 @@ def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> 
     made = int(metrics["updated"].sum())
     columns = {name: values[: made + 1].tolist() for name, values in metrics.items()}
     counts = {name: columns.pop(name) for name in COUNTS}
+    measured = [name for name in columns if name == LENGTH or name.startswith(INFO_PREFIX)]
+    measures = {name: columns.pop(name) for name in measured}
     diagnostics = [
         dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
     ]
@@ -114,8 +117,9 @@ def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> 
             1,
             counts["new_episodes"][index],
             counts["new_returns"][index],
-            None if math.isnan(mean := counts["episode_return"][index]) else mean,
+            finite(counts["episode_return"][index]),
             diagnostics[index],
+            {name: finite(values[index]) for name, values in measures.items()},
         )
         for index in range(made)
     ]
@@ -132,20 +136,26 @@ def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
         run = run._replace(waiting_policies=waiting._replace(hyperparameters=stacked))
     if start.restore:
         agent, best = start.restore("state", agent), start.restore("best", agent)
+    elif start.inherit:
+        agent = best = start.inherit(agent)
+        if waiting:
+            policy = agent.for_acting()
+            run = run._replace(waiting_policies=jax.tree.map(np.full_like, waiting, policy))
     if start.restore and run.actors:  # Otherwise the environments begin new episodes.
         actors = start.restore("actors", _saved_actors(run))
-        returns = ("running_returns", "discounted_returns")
+        running = ("running_returns", "discounted_returns", "running_lengths")
         run = run._replace(
             waiting_policies=actors.pop("past"),
             actors=run.actors._replace(**actors),
-            **{name: start.restore(name, getattr(run, name)) for name in returns},
+            **{name: start.restore(name, getattr(run, name)) for name in running},
         )
     if not run.actors:  # On the device, each rollout sets this itself.
         done = min(start.steps / start.total_steps, 1)
         agent = agent._replace(progress=np.asarray(done, agent.progress.dtype))
+    window, names = len(run.recent.returns), run.recent.measures
     return run._replace(
         agent=agent,
-        recent=RecentReturns.of(start.recent_returns, len(run.recent.returns)),
+        recent=RecentReturns.of(start.recent_returns, window, names, start.recent_measures),
         steps=Count.of(start.steps),
         total_steps=Count.of(start.total_steps),
         updates=np.int32(start.updates),

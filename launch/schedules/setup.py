@@ -8,7 +8,7 @@ from ..cluster.group import Group
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.validation import Validation
 from ..layout import Layout
-from ..stopping import Stop, never
+from ..stopping import Goal, Stop, never
 
 
 class Setup(NamedTuple):
@@ -23,6 +23,8 @@ class Setup(NamedTuple):
     stop: Stop = never
     description: str | None = None
     """Of the agent and the environment, if they are built in. It names their cached trace."""
+    goal: Goal | None = None
+    """A span ends with the update that meets it."""
 
     def evaluator(self, layout: Layout | None = None) -> Evaluator:
         return Evaluator(self.agent, self.env, self.validation.rules, self.stop, layout)

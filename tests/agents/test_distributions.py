@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from shoal.agents.parts import Categorical, Gaussian, MultiCategorical
-from shoal.agents.parts.distributions import masked
+from shoal.agents.parts.distributions import Hybrid, masked
 
 
 def test_categorical_matches_scipy():
@@ -53,3 +53,26 @@ def test_masked_choices_are_one_choice_among_their_allowed_combinations(x64):
     np.testing.assert_allclose(p.fisher_product(tangent).logits, curved.logits, atol=1e-12)
     drawn = jax.jit(jax.vmap(p.sample))(jax.random.split(jax.random.key(0), 2000))
     np.testing.assert_array_equal(np.unique(drawn, axis=0), actions)
+
+
+def test_a_hybrid_is_the_product_of_its_choices_and_its_numbers(x64):
+    rng = np.random.default_rng(0)
+    p, q, tangent = (
+        Hybrid(MultiCategorical(rng.normal(size=(1, 3))), Gaussian(*rng.normal(size=(2, 1)) / 3))
+        for _ in range(3)
+    )
+    chances, normal = (
+        special.softmax(p.choices.logits[0]),
+        stats.norm(p.numbers.mean, np.exp(p.numbers.log_std)),
+    )
+    np.testing.assert_allclose(p.log_prob(np.array([2, 0.3])), np.log(chances[2] * normal.pdf(0.3)))
+    np.testing.assert_allclose(p.mode(), [chances.argmax(), normal.mean().item()])
+    drawn = jax.vmap(p.sample)(jax.random.split(jax.random.key(0), 50_000))
+    own, other = (jax.vmap(each.log_prob)(drawn) for each in (p, q))
+    np.testing.assert_allclose(
+        [p.entropy(), p.kl(q)], [-own.mean(), (own - other).mean()], atol=0.02
+    )
+    curved = jax.jvp(jax.grad(p.kl), (p,), (tangent,))[1]
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-12), p.fisher_product(tangent), curved
+    )

@@ -2,11 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from scipy import stats
 
 from shoal.envs import InputError
 from shoal.experiments import report
+from shoal.experiments.reporting import across_tasks, plots
 from shoal.experiments.reporting.estimates import estimate, interquartile_mean
+from shoal.experiments.reporting.measures import smoothed
 
 HOSTILE = "<script>$\\alert(1$</script>"
 
@@ -73,3 +76,60 @@ def test_a_report_has_the_numbers_worked_out_by_hand(tmp_path):
     result.page.write_text("my notes")
     with pytest.raises(InputError, match="is not a report"):
         report(runs, out=result.page)
+
+
+def test_statistics_across_tasks_are_scipys():
+    rng = np.random.default_rng(0)
+    one, other = rng.integers(6, size=(2, 3, 7)).astype(float)
+    pooled = across_tasks.pooled_interquartile_mean
+    assert pooled(list(one)) == pytest.approx(stats.trim_mean(one.ravel(), 0.25))
+    # A task with twice the seeds weighs no more.
+    assert pooled([np.zeros(8), np.ones(4)]) == pytest.approx(0.5)
+    chances = stats.mannwhitneyu(one, other, axis=1).statistic / 49
+    assert across_tasks.probability_of_improvement(one, other) == pytest.approx(chances.mean())
+
+
+def test_smoothing_is_a_centred_mean_that_leaves_a_line_straight():
+    at, values = np.arange(9.0), np.random.default_rng(0).normal(size=9)
+    np.testing.assert_allclose(
+        smoothed(at, values, 4)[2:-2], np.convolve(values, [0.2] * 5, "valid")
+    )
+    np.testing.assert_allclose(smoothed(at, 3 * at, 6), 3 * at)
+
+
+def test_figures_for_a_paper_keep_each_configs_colour_across_tasks(tmp_path, monkeypatch):
+    finals = {("A-v0", "ppo"): 10, ("A-v0", "trpo"): 5, ("B-v0", "ppo"): 20, ("B-v0", "trpo"): 80}
+    for (task, agent), final in finals.items():
+        for seed in range(2):
+            folder = tmp_path / "runs" / agent / f"{task}{seed}"
+            write_run(folder, [0, final], env=task, agent=agent, seed=seed, steps=400 + len(task))
+    write_run(tmp_path / "runs" / "odd", [0, 1], env="A-v0", steps=404, **{"env.kwargs.radius": 2})
+    drawn, draw = {}, plots.figures
+    monkeypatch.setattr(plots, "figures", lambda task, *a: drawn.setdefault(task, draw(task, *a)))
+    options = {"width": "column", "threshold": "none", "normalize": ["B-v0=0:100"], "smooth": 0.1}
+    label = [f"{tmp_path}/runs/ppo=Ours"]
+    result = report(tmp_path / "runs", out=tmp_path / "r.html", label=label, **options)
+
+    def colours(figure):
+        (legend,) = figure.legends
+        pairs = zip(legend.texts, legend.legend_handles, strict=True)
+        return {text.get_text(): line.get_color() for text, line in pairs}
+
+    first, second = (colours(drawn[task]["steps"]) for task in ("A-v0", "B-v0"))
+    assert list(first) == ["Ours", "trpo", "trpo, radius=2"] and list(second) == ["trpo", "Ours"]
+    assert second.items() < first.items() and len(set(first.values())) == 3
+    assert {figure.get_suptitle() for figure in drawn["B-v0"].values()} == {"B-v0"}
+    assert imread(result.figures / "A-v0-steps.png").shape[1] == 3.25 * 300
+
+    across = result.report["across_tasks"]
+    assert across["ranges"] == {"A-v0": [0, 10], "B-v0": [0, 100]}
+    scores = {config["label"]: config["normalized"]["value"] for config in across["configs"]}
+    assert scores == pytest.approx({"trpo": 0.65, "Ours": 0.6})
+    assert across["improvements"][0]["probability"]["value"] == 0.5
+    assert across["left_out"] == ["trpo, radius=2"]
+    for wrong, message in [
+        ({"metric": "episode_retrun"}, "Did you mean"),
+        ({"label": "x=y"}, "'x'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            report(tmp_path / "runs", out=tmp_path / "r.html", **wrong)

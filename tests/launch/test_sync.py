@@ -76,8 +76,13 @@ def test_episode_returns_match_a_plain_loop():
 @pytest.mark.parametrize("shards", [1, 2, 4])
 @pytest.mark.parametrize("chance", [0.01, 0.1, 0.9])
 def test_the_devices_window_holds_the_latest_returns_of_all_shards_in_order(shards, chance):
-    rng, recent, expected = np.random.default_rng(0), RecentReturns.of((), 7), []
-    on_host, on_device = np.zeros(8), np.zeros((shards, 8 // shards), np.float32)
+    rng, recent, expected = (
+        np.random.default_rng(0),
+        RecentReturns.of((), 7, ["episode_length"], {}),
+        [],
+    )
+    on_host, on_device = np.zeros(8), np.zeros((shards, 2, 8 // shards), np.float32)
+    steps, lengths = np.zeros(8), []
 
     @jax.jit
     def count(recent, running, scores):
@@ -86,12 +91,16 @@ def test_the_devices_window_holds_the_latest_returns_of_all_shards_in_order(shar
         return recent.adding(each.merged()), running, each.merged()
 
     for _ in range(12):
-        scores = Scores(rng.integers(9, size=(5, 8)) * 1.0, rng.random((5, 8)) < chance, None)
+        valid = rng.random((5, 8)) < 0.9
+        scores = Scores(rng.integers(9, size=(5, 8)) * 1.0, rng.random((5, 8)) < chance, valid)
+        steps, ended = finish_episodes(steps, scores._replace(score=valid))
+        lengths += ended.tolist()
         on_host, returns = finish_episodes(on_host, scores)
         expected += returns.tolist()
         recent, on_device, finished = jax.device_get(count(recent, on_device, scores))
         assert (finished.episodes, finished.return_sum) == (len(returns), returns.sum())
         assert recent.as_tuple() == tuple(expected[-7:])
+        assert recent.columns() == {"episode_length": lengths[-7:]}
     assert recent.mean() == pytest.approx(np.mean(expected[-7:]))
 
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ....envs import Observations, Space, Trajectory
+from ....envs import Actions, Observations, Trajectory
 from ...agent import Agent, AgentState, Diagnostics, OptimizerRule, Phases, hyperparameters
 from .. import settings
 from ..networks.actor_critic import ActorCritic, Model, return_carrier
@@ -123,7 +123,7 @@ def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
 
 def single_step_agent(
     observations: Observations,
-    actions: Space,
+    actions: Actions,
     h: Any,
     network: Network | None,
     gradient: Gradient,

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
-from ....envs import ACTION_MASK, Box, InputError, Observations, Space, Trajectory
+from ....envs import ACTION_MASK, Actions, Box, InputError, Observations, Space, Trajectory
 from ...agent import AgentState
 from .. import chunks
 from ..distributions import Distribution
@@ -70,7 +70,7 @@ class ActorCritic(NamedTuple):
 
     @staticmethod
     def build(
-        observations: Observations, actions: Space, network: Network | None, shared: bool = False
+        observations: Observations, actions: Actions, network: Network | None, shared: bool = False
     ) -> "ActorCritic":
         network = network or NetworkConfig()
         config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)

@@ -8,18 +8,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ....envs import Box, Discrete, MultiDiscrete, Space
-from ..distributions import MASKED, Categorical, Distribution, Gaussian, MultiCategorical, masked
+from ....envs import Actions, Box, Composite, Discrete, MultiDiscrete, Space
+from ..distributions import (
+    MASKED,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Hybrid,
+    MultiCategorical,
+    masked,
+)
 from ..platforms import by_platform
 from .recurrence import Recurrent
 from .torsos import NetworkConfig, features_of
 
 
 class Policy(nn.Module):
-    """A categorical policy, or a Gaussian one whose deviation does not depend on the state."""
+    """A categorical policy, a Gaussian one whose deviation is the same in every state, or both."""
 
     torso: nn.Module
-    action_space: Space
+    action_space: Actions
     first_log_std: float = NetworkConfig.log_std
 
     @nn.compact
@@ -27,16 +35,22 @@ class Policy(nn.Module):
         """The distribution, the features for a critic that shares them, and the carries."""
         (features, carries), space = _features(self.torso, inputs), self.action_space
         allowed = None if mask is None else mask.reshape(*features.shape[:-1], -1) != 0
+        if isinstance(space, Composite):
+            halves = [half for half in (space.choices, space.numbers) if half is not None]
+            policies: Any = [self._distribution(half, features, allowed) for half in halves]
+            return Hybrid(*policies) if len(halves) == 2 else policies[0], features, carries
+        return self._distribution(space, features, allowed), features, carries
+
+    @nn.nowrap
+    def _distribution(self, space: Space, features: jax.Array, allowed: Any) -> Distribution:
         if isinstance(space, Discrete):
             logits = _head(space.n, 0.01)(features)
-            policy = Categorical(logits if allowed is None else masked(logits, allowed))
-        elif isinstance(space, MultiDiscrete):
-            policy = _choices(space, _head(int(np.sum(space.nvec)), 0.01)(features), allowed)
-        else:
-            size, first = math.prod(space.shape), nn.initializers.constant(self.first_log_std)
-            mean = _head(size, 0.01)(features)
-            policy = _within_bounds(space, mean, self.param("log_std", first, (size,)))
-        return policy, features, carries
+            return Categorical(logits if allowed is None else masked(logits, allowed))
+        if isinstance(space, MultiDiscrete):
+            return _choices(space, _head(int(np.sum(space.nvec)), 0.01)(features), allowed)
+        size, first = math.prod(space.shape), nn.initializers.constant(self.first_log_std)
+        mean = _head(size, 0.01)(features)
+        return _within_bounds(space, mean, self.param("log_std", first, (size,)))
 
 
 class Critic(nn.Module):

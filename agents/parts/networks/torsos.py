@@ -190,6 +190,21 @@ def make_torso(network: NetworkConfig, space: Observations, width: float = 1.0) 
     return Torso(tuple(kinds), channels_first, hidden, network.activation, dtype, width)
 
 
+def describe_network(network: NetworkConfig, space: Observations) -> str:
+    """In a few words, with `auto` decided."""
+    if not isinstance(module := network.module, str):
+        text = type(module).__name__
+    elif module != NetworkConfig.module:
+        text = module
+    else:
+        torso: Any = make_torso(network, space)
+        kinds = [kind for kind in dict.fromkeys(torso.kinds) if kind != "mlp"] or ["mlp"]
+        widths = " x ".join(map(str, network.hidden)) or "no"
+        text = f"{' and '.join(kinds)} with {widths} {network.activation} units"
+    memory = f", then {network.memory} of {network.memory_size}"
+    return text + memory * (network.memory != "none")
+
+
 def _convolutions(torso: str, space: Space) -> str:
     side = min(space.image_size) if isinstance(space, Box) and space.is_image else 0
     if torso == "auto":

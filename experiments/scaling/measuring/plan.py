@@ -53,6 +53,7 @@ def base_settings(config: RunConfig) -> dict[str, Any]:
     """The config on one core, with a fixed batch, going on until it is ended."""
     switch = config.algorithm.setting_for("noise_switch")
     apart = (*_PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", f"agent.{switch}")
+    apart += ("stop.", "keep_every")
     settings = {key: v for key, v in to_settings(config).items() if not key.startswith(apart)}
     settings |= {
         "steps": 10**15,

@@ -12,7 +12,8 @@ import numpy as np
 
 from ...machine.cores import seconds_queued
 from ...profiling.stopwatch import Profile, Stopwatch, carve
-from ...rollouts.episodes import finish_episodes
+from ...rollouts.episodes import LENGTH, finish_episodes
+from ...rollouts.host_measures import episode_infos
 from ...rollouts.records import Scores
 
 PERIOD_SECONDS = 0.2
@@ -39,6 +40,7 @@ class Reporter:
     def __init__(self, num_envs: int, send: Callable[[Report], None]) -> None:
         self._queue: collections.deque[RolloutLog] = collections.deque()
         self._running, self._send, self._closed = np.zeros(num_envs), send, threading.Event()
+        self._lengths = np.zeros(num_envs)
         self._worker = threading.get_native_id()
         self._queued = seconds_queued(self._worker)
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -59,14 +61,18 @@ class Reporter:
                 self._send(self._report(logs))
 
     def _report(self, logs: list[RolloutLog]) -> Report:
-        columns = zip(*(log.scores for log in logs), strict=True)
-        self._running, returns = finish_episodes(
-            self._running, Scores(*map(np.concatenate, columns))
-        )
+        columns = zip(*(log.scores[:3] for log in logs), strict=True)  # `info` has no fixed keys.
+        scores = Scores(*map(np.concatenate, columns))
+        self._running, returns = finish_episodes(self._running, scores)
+        self._lengths, lengths = finish_episodes(self._lengths, scores._replace(score=scores.valid))
+        infos = [info for log in logs for _, info in episode_infos(log.scores)]
         # Reading an agent's diagnostics costs time, so they are those of the last rollout alone.
         latest = jax.device_get(logs[-1].diagnostics)
         return {
             "returns": returns.tolist(),
+            "measures": [
+                {LENGTH: n} | info for n, info in zip(lengths.tolist(), infos, strict=True)
+            ],
             "ages": [age for log in logs for age in log.ages],
             "dropped": [age for log in logs for age in log.dropped],
             "seconds": _means([log.seconds for log in logs]),

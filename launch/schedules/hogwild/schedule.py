@@ -18,6 +18,8 @@ from ...machine.cores import usable_cores
 from ...machine.gpus import usable_gpus
 from ...machine.memory import require_workers_fit
 from ...profiling.stopwatch import Stopwatch
+from ...rollouts.episodes import LENGTH
+from ...rollouts.host_measures import RecentMeasures
 from ...rollouts.threads import ActorThreads
 from ...seeds import Stream, device_key, env_seeds, root_key
 from ...stopping import Stopped
@@ -80,6 +82,9 @@ class HogwildSchedule:
         state = self._best = jax.device_get(init(root_key(run.seed)))
         if run.restore:
             state, self._best = run.restore("state", state), run.restore("best", state)
+        elif run.inherit:
+            state = self._best = run.inherit(state)
+        self._measures = RecentMeasures(setup.window, run.recent_measures)
         self._run, self._state, self._recent = run, state, run.recent_returns
         self._steps, self._updates = run.steps, run.updates
         self._shared = shared = attach(self._file.fileno(), state, self._workers)
@@ -114,13 +119,14 @@ class HogwildSchedule:
         self._begin_owed_evaluation()
         return [Progress([update], evaluations=evaluations)]
 
-    def evaluate(self, runs: Sequence[int], watch: Stopwatch) -> list[Evaluation]:
+    def evaluate(self, runs: Sequence[int], watch: Stopwatch, last: bool) -> list[Evaluation]:
         """Only the last evaluation is waited for. Another begins once the one before has ended."""
-        if self._steps < self._run.total_steps:
+        if not last:
             self._evaluation_owed = True
             self._begin_owed_evaluation()
             return []
         with watch.phase("evaluation"):
+            self._pool.close()
             earlier = self._collect_evaluations()
             return [*earlier, self._score(self._state, self._steps, self._updates)]
 
@@ -132,7 +138,8 @@ class HogwildSchedule:
         raise InputError("Hogwild's workers keep the settings that they start with.")
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        return [Snapshot(self._state, self._best, (), (), (), self._recent)]
+        recent = self._recent, self._measures.columns()
+        return [Snapshot(self._state, self._best, (), (), (), (), *recent)]
 
     def close(self) -> None:
         self._closed = True
@@ -169,6 +176,7 @@ class HogwildSchedule:
                 "the workers made the parameters or losses non-finite. Lower the learning rate"
             )
         self._recent = (*self._recent, *returns)[-self._setup.window :]
+        self._measures.add(episode for report in reports for episode in report["measures"])
         update = Update(
             steps - self._steps,
             version - int(self._state.version),
@@ -176,6 +184,7 @@ class HogwildSchedule:
             sum(returns),
             statistics.fmean(self._recent) if self._recent else None,
             diagnostics | {"restarts": self._pool.replaced},
+            {LENGTH: None} | self._measures.means(),
         )
         progress = np.asarray(min(steps / self._run.total_steps, 1), state.progress.dtype)
         self._state = state._replace(version=np.int32(version), progress=progress)
@@ -195,8 +204,8 @@ class HogwildSchedule:
 
     def _score(self, state: AgentState, step: int, updates: int) -> Evaluation:
         validation, seed, group = self._setup.validation, self._run.seed, self._setup.group
-        (mean,) = validation.mean_returns(self._evaluator, state, [seed], [updates], group)
-        return Evaluation(0, step, mean, state)
+        (means,) = validation.means(self._evaluator, state, [seed], [updates], group)
+        return Evaluation(0, step, means, state)
 
     def _finished(self) -> bool:
         return self._shared.total_steps >= self._run.total_steps

@@ -1,0 +1,39 @@
+"""Which of a saved run's settings still hold when others are changed."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatch
+from typing import Any
+
+from .run_config import schema
+
+_OF_SCHEDULE = ("workers", "hogwild.*", "actors.*")
+# When a setting on the left changes, those on its right were meant for something else.
+_DEPENDANTS = {
+    "env.name": ("env.backend", "env.kwargs.*", "env.max_episode_steps", "env.sum_info"),
+    "agent.name": (
+        *("agent.*", "preset", "env.num_envs", "network.critic_width", "adapt.*", "schedule"),
+        *_OF_SCHEDULE,
+    ),
+    "schedule": _OF_SCHEDULE,
+    "network.module": ("network.kwargs.*",),
+    "cluster.name": ("cluster.*",),
+    "adapt.rule": ("adapt.*",),
+    "stop.metric": ("stop.score", "stop.lower_is_better"),
+}
+
+
+def inherited_settings(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the `saved` settings that are to lie under the `given` ones."""
+    changed = [key for key in _DEPENDANTS if given.get(key, saved[key]) != saved[key]]
+    dropped = [
+        "start_from",
+        "start_policy",
+        *(each for key in changed for each in _DEPENDANTS[key]),
+    ]
+    fields = schema(given.get("agent.name", saved["agent.name"]))
+    return {
+        key: value
+        for key, value in saved.items()
+        if not any(fnmatch(key, pattern) for pattern in dropped)
+        or (key in fields and fields[key].setting.shapes_networks)
+    }

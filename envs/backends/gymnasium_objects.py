@@ -1,0 +1,93 @@
+"""Gymnasium environments that are given as a class, a function or an instance."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+from gymnasium.utils import EzPickle
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from ..errors import InputError, describe, warn_once
+from ..imports import as_json_holds, import_path
+from .objects import call_with, likely_arguments, same_state
+
+_ADDED_BY_MAKE = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
+_NOT_STATE = ("env", "spec", "_cached_spec", "_ezpickle_args", "_ezpickle_kwargs")
+
+
+def build(source: Any, limit: int | None, **kwargs: Any) -> gymnasium.Env:
+    """As `gymnasium.make` does for a registered one. An instance is copied, and never stepped."""
+    is_instance = isinstance(source, gymnasium.Env)
+    if is_instance or "render_mode" not in inspect.signature(source).parameters:
+        kwargs.pop("render_mode", None)
+    if is_instance and kwargs:
+        raise InputError("an instance takes no env.kwargs. Pass its class, or a function.")
+    env = _copied(source) if is_instance else call_with(source, kwargs)
+    if not isinstance(env, gymnasium.Env):
+        raise TypeError(f"it gives a {type(env).__name__}, and not a gymnasium.Env")
+    own_limits = [layer for layer in _layers(env) if isinstance(layer, TimeLimit)]
+    for layer in own_limits if limit else ():
+        layer._max_episode_steps = limit  # pyright: ignore[reportAttributeAccessIssue]
+    return TimeLimit(env, limit) if limit and not own_limits else env
+
+
+def instance_settings(env: gymnasium.Env) -> dict[str, Any] | None:
+    """The settings that build an instance again, if there are any.
+
+    They are guessed, and are trusted only if what they build has the same attributes in every
+    layer. So an instance that was changed after it was made has none.
+    """
+    core, *wrappers = reversed(list(_layers(env)))
+    limit = 0
+    while wrappers and type(wrappers[0]) in _ADDED_BY_MAKE:
+        limit = getattr(wrappers.pop(0), "_max_episode_steps", limit)
+    paths = [import_path(type(layer)) for layer in (core, *wrappers)]
+    guesses = [core.spec.kwargs if core.spec else likely_arguments(core)]
+    guesses += [
+        getattr(w, "_saved_kwargs", None) or _but_env(likely_arguments(w)) for w in wrappers
+    ]
+    keywords = [as_json_holds(guess) for guess in guesses]
+    if None in paths or not _rebuilds([core, *wrappers], keywords):
+        return None
+    listed = [{path: kw} if kw else path for path, kw in zip(paths[1:], keywords[1:], strict=True)]
+    return {"name": paths[0], "kwargs": keywords[0], "max_episode_steps": limit, "wrappers": listed}
+
+
+def _rebuilds(layers: list[Any], keywords: list[Any]) -> bool:
+    try:
+        twins = [type(layers[0])(**keywords[0])]
+        with twins[0]:
+            for layer, own in zip(layers[1:], keywords[1:], strict=True):
+                twins.append(type(layer)(twins[-1], **own))
+            return all(same_state(*pair, _NOT_STATE) for pair in zip(layers, twins, strict=True))
+    except Exception:
+        return False
+
+
+def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Outermost first."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
+
+
+def _but_env(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name != "env"}
+
+
+def _copied(env: gymnasium.Env) -> gymnasium.Env:
+    name = type(env.unwrapped).__name__
+    if isinstance(env.unwrapped, EzPickle):
+        warn_once(
+            f"{name} is copied by calling its constructor again, so any change that was made to "
+            "it since is lost. To keep one, pass a function that builds and changes it"
+        )
+    try:
+        return copy.deepcopy(env)
+    except Exception as error:
+        raise InputError(
+            f"Shoal needs many copies of {name}, and cannot make one ({describe(error)}). "
+            "Pass its class, or a function that builds it."
+        ) from error

@@ -1,0 +1,106 @@
+"""Environments that are named by an import path, or passed in Python, and not registered.
+
+Such an object is a class, a function that returns an environment, or an environment itself.
+"""
+
+import contextlib
+import importlib
+import inspect
+import io
+import pickle
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from ..errors import InputError, UnknownKeyword, describe
+from ..imports import imported, was_passed
+from ..interface import Backend
+
+_BASE_CLASSES: dict[str, Backend] = {
+    "gymnasium.core.Env": "gymnasium",
+    "gymnax.environments.environment.Environment": "gymnax",
+    "gymnax.wrappers.purerl.GymnaxWrapper": "gymnax",
+    "shoal.envs.jax_env.JaxEnv": "jax",
+}
+_backends_of_functions: dict[str, Backend] = {}
+
+
+def find_object(name: str) -> Any:
+    """What `my_file:NAME` or a passed name stands for; None if it is no such name."""
+    if was_passed(name):
+        return imported("environment", name)
+    module, _, attribute = name.rpartition(":")
+    return getattr(importlib.import_module(module), attribute, None) if module else None
+
+
+def library_of(env: Any) -> Backend | None:
+    """Of a class or an instance. gymnax's may come with its parameters, as `gymnax.make` gives."""
+    env = env[0] if isinstance(env, tuple) and len(env) == 2 else env
+    # By name, so that no library has to be imported to recognise another's.
+    classes = (env if isinstance(env, type) else type(env)).__mro__
+    names = (f"{cls.__module__}.{cls.__qualname__}" for cls in classes)
+    return next((_BASE_CLASSES[name] for name in names if name in _BASE_CLASSES), None)
+
+
+def backend_of(name: str, kwargs: Mapping[str, Any]) -> Backend:
+    """A function is called once, to see what it returns."""
+    found = find_object(name)
+    if backend := library_of(found) or _backends_of_functions.get(name):
+        return backend
+    try:
+        env = call_with(found, kwargs) if callable(found) else found
+    except UnknownKeyword as unknown:
+        raise unknown.explained(name) from None
+    except Exception as error:
+        raise InputError(f"cannot build {name} ({describe(error)}). Check env.kwargs.") from error
+    if (backend := library_of(env)) is None:
+        raise InputError(
+            f"{name} gives the type {type(env).__name__}. Name a Gymnasium or gymnax environment's "
+            "class, a shoal.envs.JaxEnv, a function that returns one of those environments, or "
+            "the name under which the module registers its own."
+        )
+    if backend == "gymnasium":
+        env.close()  # pyright: ignore[reportAttributeAccessIssue]
+    if not was_passed(name):
+        _backends_of_functions[name] = backend
+    return backend
+
+
+def call_with(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
+    arguments = inspect.signature(function).parameters
+    if not any(argument.kind == argument.VAR_KEYWORD for argument in arguments.values()):
+        for keyword in kwargs.keys() - arguments.keys():
+            raise UnknownKeyword(keyword, arguments)
+    return function(**kwargs)
+
+
+def likely_arguments(instance: Any) -> dict[str, Any]:
+    """Its attributes that are named like its constructor's arguments, and are not their default."""
+    arguments, attributes = inspect.signature(type(instance)).parameters, vars(instance)
+    return {
+        name: attributes[name]
+        for name, argument in arguments.items()
+        if name in attributes and not same_contents(attributes[name], argument.default)
+    }
+
+
+def same_state(one: Any, other: Any, but_for: Collection[str] = ()) -> bool:
+    """Whether two objects are of one class, and their attributes have the same contents."""
+    attributes = (
+        {name: value for name, value in vars(each).items() if name not in but_for}
+        for each in (one, other)
+    )
+    return type(one) is type(other) and same_contents(*attributes)
+
+
+def same_contents(one: Any, other: Any) -> bool:
+    """Arrays and spaces have no usable `==`, so their serialised bytes are compared."""
+
+    def serialised(value: Any) -> bytes:
+        pickler = pickle.Pickler(file := io.BytesIO())
+        pickler.fast = True  # Or the bytes would also show which objects are shared.
+        pickler.dump(value)
+        return file.getvalue()
+
+    with contextlib.suppress(Exception):
+        return serialised(one) == serialised(other)
+    return False

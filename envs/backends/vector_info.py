@@ -1,0 +1,46 @@
+"""Each episode's numbers, from the batched `info` of a vector environment."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import warn_once
+from ..interface import EnvConfig
+
+
+class VectorInfo:
+    """Keeps the sums that `env.sum_info` asks for. `ignored` are the library's own keys."""
+
+    def __init__(self, config: EnvConfig, num_envs: int, ignored: Collection[str] = ()) -> None:
+        self._name, self._ignored, self._unseen = config.name, ignored, set(config.sum_info)
+        self._sums = {key: np.zeros(num_envs) for key in config.sum_info}
+
+    def after_step(
+        self, info: Mapping[str, Any], valid: np.ndarray, finished: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """A `TimeStep`'s `info`."""
+        any_finished = finished.any()
+        if not (any_finished or self._sums):
+            return {}
+        columns = self._columns(info)
+        for key, total in self._sums.items():
+            if key in columns:
+                self._unseen.discard(key)
+                total += np.where(valid & np.isfinite(columns[key]), columns[key], 0)
+            columns[key] = total.copy()
+            total[finished] = 0
+        for key in self._unseen if any_finished else ():
+            warn_once(f"env.sum_info names {key!r}, but {self._name} has given no such number yet")
+        return columns if any_finished else {}
+
+    def _columns(self, info: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Under `_key`, Gymnasium says which environments gave a key."""
+        return {
+            key: np.where(info.get(f"_{key}", True), values.astype(np.float64), np.nan)
+            for key, values in info.items()
+            if not (key in self._ignored or key.startswith("_"))
+            and isinstance(values, np.ndarray)
+            and values.ndim == 1
+            and values.dtype.kind in "biuf"
+        }

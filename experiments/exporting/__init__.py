@@ -1,0 +1,1 @@
+"""Writing a policy as a file that runs without Shoal."""

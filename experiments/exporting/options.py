@@ -1,0 +1,12 @@
+"""The settings of `export`."""
+
+from ...configs import Field
+from ...envs import Setting
+from ..evaluation_options import FIELDS as EVALUATE_FIELDS
+
+FIELDS = {
+    "out": Field(
+        str, "policy.onnx", Setting("The file to write: .onnx for ONNX, or .jax for jax.export.")
+    ),
+    "policy": EVALUATE_FIELDS["policy"],
+}

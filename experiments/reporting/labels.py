@@ -1,0 +1,111 @@
+"""Grouping the runs that differ only in the seed into configs, and naming those."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from ...configs import NO_PARENT, keywords, user_path
+from ...envs import InputError
+from .runs import Group, Run, differing, of_agent, show
+
+# These change neither what a run learns at each step nor its speed, to speak of.
+_INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")
+_INCIDENTAL += ("time_phases", "preset", "keep_every")
+_FROM_SCRATCH = "from scratch"
+
+
+def by_environment(runs: Sequence[Run], names: Mapping[str, str]) -> dict[str, list[Group]]:
+    """Each environment's configs. `names` replace the labels of those that they match.
+
+    A label has the settings that differ within an agent on any task, so a config that was run on
+    several tasks has the same label on each, whatever their presets.
+    """
+    parents, nested = _parent_names(runs), {}
+    for run in runs:
+        settings = _essential(run, parents)
+        configs = nested.setdefault(run.settings["env.name"], {})
+        blank = Group("", settings, [])
+        configs.setdefault(json.dumps(settings, sort_keys=True), blank).runs.append(run)
+    tasks = {name: list(configs.values()) for name, configs in nested.items()}
+    agents = dict.fromkeys(run.settings["agent.name"] for run in runs)
+    keys = {
+        agent: list(
+            dict.fromkeys(key for own in tasks.values() for key in differing(of_agent(own, agent)))
+        )
+        for agent in agents
+    }
+    labelled = {
+        name: [
+            group._replace(label=_label(group, keys[agent], len(agents) > 1))
+            for agent in agents
+            for group in of_agent(groups, agent)
+        ]
+        for name, groups in tasks.items()
+    }
+    return _renamed(labelled, names)
+
+
+def _essential(run: Run, parents: Mapping[str, str]) -> dict[str, Any]:
+    settings = {
+        key: value
+        for key, value in run.settings.items()
+        if keywords.is_keyword(key) or not any(fnmatch(key, pattern) for pattern in _INCIDENTAL)
+    }
+    if run.parent.get("config_sha256") in parents:
+        settings["start_from"] = parents[run.parent["config_sha256"]]
+    if settings["stop.score"] is None:
+        settings |= {"stop.metric": None, "stop.lower_is_better": None}
+    return settings | ({"start_policy": None} if settings["start_from"] == NO_PARENT else {})
+
+
+def _parent_names(runs: Sequence[Run]) -> dict[str, str]:
+    """Parents that are seeds of one config get one name, so their children are seeds of one too."""
+    folders: dict[str, set[str]] = {}
+    for run in (run for run in runs if "config_sha256" in run.parent):
+        folders.setdefault(run.parent["config_sha256"], set()).add(str(run.parent.get("folder")))
+    names = {digest: Path(os.path.commonpath(each)).name for digest, each in folders.items()}
+    are_distinct = len(set(names.values())) == len(names) and all(names.values())
+    return names if are_distinct else {digest: min(each) for digest, each in folders.items()}
+
+
+def _label(group: Group, keys: list[str], with_agent: bool) -> str:
+    """A setting that this config does not have, or that does not apply to it, is left out."""
+    short = [key.rpartition(".")[2] for key in keys]
+    names, words = short if len(set(short)) == len(short) else keys, []
+    for name, key in zip(names, keys, strict=True):
+        value = group.settings.get(key)
+        if key == "start_from":
+            words.append(_FROM_SCRATCH if value == NO_PARENT else f"from {value}")
+        elif value is not None and (key, value) != ("start_policy", "best"):
+            words.append(f"{key if key.startswith('stop.') else name}={show(value)}")
+    return ", ".join([group.settings["agent.name"]] * (with_agent or not words) + words)
+
+
+def _renamed(tasks: dict[str, list[Group]], names: Mapping[str, str]) -> dict[str, list[Group]]:
+    unused = set(names)
+
+    def renamed(group: Group) -> Group:
+        matching = [key for key in names if key == group.label or _is_under(group, key)]
+        unused.difference_update(matching)
+        return group._replace(label=names[matching[-1]]) if matching else group
+
+    new = {task: [*map(renamed, groups)] for task, groups in tasks.items()}
+    for key in unused:
+        labels = list(dict.fromkeys(group.label for groups in tasks.values() for group in groups))
+        see = f"Give a folder, or one of these labels: {'; '.join(labels[:20])}."
+        raise InputError.unknown("config in --label", key, labels, see)
+    for task, groups in new.items():
+        for name in names.values():
+            if len(same := [group for group in groups if group.label == name]) > 1:
+                raise InputError(
+                    f"--label gives {len(same)} configs of {task} the name {name!r}, though they "
+                    f"differ in {', '.join(differing(same)[:5])}. Name each by its own label."
+                )
+    return new
+
+
+def _is_under(group: Group, folder: str) -> bool:
+    return any(run.path.resolve().is_relative_to(user_path(folder).resolve()) for run in group.runs)

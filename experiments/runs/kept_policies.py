@@ -1,0 +1,57 @@
+"""The policies that `keep_every` keeps: policies/<steps>.npz, for each multiple that is passed."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from ...agents import AgentState
+from ...envs import InputError, describe
+from .arrays import named_arrays
+from .checkpoints import Checkpoint
+from .files import Write, replacing, writing
+from .record import Record
+
+_MOST_NAMED = 12
+
+
+def saving(folder: Path, multiple: int, step: int, state: AgentState) -> Write:
+    """`step` is that of the update which reached the multiple. The optimiser is left out."""
+    arrays = named_arrays({"state": state.for_acting()._replace(hyperparameters=None)})
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, step=np.int64(step), **arrays)
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+    yield from replacing(folder / f"{multiple}.npz", archive.getvalue())
+
+
+def read(folder: Path, multiple: int) -> Checkpoint:
+    """As a checkpoint that has only a `state`, without its optimiser."""
+    if multiple not in (kept := _multiples(folder)):
+        nearest = sorted(sorted(kept, key=lambda each: abs(each - multiple))[:_MOST_NAMED])
+        fix = (
+            f"Choose from best, last, {', '.join(map(str, nearest))}."
+            if kept
+            else "Train with --keep_every=N to keep some."
+        )
+        raise InputError(f"{folder.parent} has kept no policy at {multiple:,} steps. {fix}")
+    path = folder / f"{multiple}.npz"
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        return Checkpoint(path, arrays, Record(steps=int(arrays.pop("step"))))
+    except Exception as error:  # NumPy and zipfile raise many kinds.
+        raise InputError(
+            f"{path} is damaged ({describe(error)[:120]}). Restore it, or choose another policy."
+        ) from error
+
+
+def drop_beyond(folder: Path, steps: int) -> None:
+    """A run that goes on from a checkpoint will pass those steps again, maybe on a new path."""
+    for multiple in _multiples(folder):
+        if multiple > steps:
+            (folder / f"{multiple}.npz").unlink()
+
+
+def _multiples(folder: Path) -> list[int]:
+    return [int(path.stem) for path in folder.glob("*.npz") if path.stem.isdecimal()]

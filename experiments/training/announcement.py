@@ -1,0 +1,33 @@
+"""What a run says of itself as it begins."""
+
+from ...agents import describe_network
+from ...configs import NO_PARENT, RunConfig
+from ...launch.machine import cores
+from ...launch.schedules.hogwild import count_workers
+from ..experiment import Experiment
+
+
+def what_trains(experiment: Experiment) -> str:
+    """Its agent, back end, preset and network."""
+    config, _, env = experiment
+    unnamed = {"auto": "its stored settings", "none": "no preset"}
+    text = f"{config.agent_name} on {config.env.name} ({config.env.backend}), with "
+    text += unnamed.get(config.preset, f"the preset {config.preset}")
+    if config.start_from != NO_PARENT:
+        text += f", from {config.start_from}"
+    return f"{text}.\nNetwork: {describe_network(config.network, env.observation_space)}."
+
+
+def where_it_trains(config: RunConfig, device_kind: str | None) -> str:
+    """A cluster's launcher does not know the kind of device."""
+    if config.schedule == "hogwild":
+        workers = count_workers(config.workers, len(cores.usable_cores()))
+        places = f"in each of {workers} {config.hogwild.device} worker(s)"
+    else:
+        places = " ".join(filter(None, [f"on {config.devices}", device_kind, "device(s)"]))
+        places += f" in each of {config.processes} processes" * (config.processes > 1)
+    return f"Schedule: {config.schedule}, with {config.env.num_envs:,} environment(s) {places}."
+
+
+def announcement(experiment: Experiment, device_kind: str | None) -> str:
+    return f"Training {what_trains(experiment)}\n{where_it_trains(experiment.config, device_kind)}"

@@ -1,0 +1,158 @@
+"""`start_from`: the config and the weights that a new run takes from another."""
+
+import functools
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ...agents import AgentState
+from ...configs import (
+    NO_PARENT,
+    RunConfig,
+    flatten,
+    parse_settings,
+    read_layer,
+    resolve,
+    to_settings,
+)
+from ...envs import InputError
+from ..experiment import Experiment
+from ..runs.arrays import fill, named_shapes, sha256
+from ..runs.folder import RunFolder
+from ..runs.stored_policy import StoredPolicy
+from ..runs.stored_spaces import Spaces
+
+_MOST_NAMED = 4
+_log = logging.getLogger("shoal")
+
+
+def resolve_run(
+    settings: Mapping[str, Any], config: str | Path | None = None, preset: str | None = None
+) -> RunConfig:
+    """`resolve`, over the config of the run that `start_from` names, if it names one."""
+    if (folder := parent_folder(settings, config)) is None:
+        return resolve(settings, config, preset)
+    pinned = {**settings, "start_from": str(folder.path.absolute())}
+    return resolve(pinned, config, preset, parent_settings(folder))
+
+
+def parent_folder(settings: Mapping[str, Any], config: str | Path | None) -> RunFolder | None:
+    """A sweep stands for its best trial."""
+    from ..sweeping.results import run_or_best  # Sweeps are planned with this module.
+
+    given = ({} if config is None else read_layer(config)) | flatten(settings)
+    named = parse_settings({"start_from": given.get("start_from", NO_PARENT)})["start_from"]
+    return None if named == NO_PARENT else RunFolder(run_or_best(named))
+
+
+def parent_settings(folder: RunFolder) -> dict[str, Any]:
+    """With those that population-based training last gave it, if any."""
+    stages = folder.outcome().get("lineage") or [{"settings": {}}]
+    return to_settings(folder.read_config()) | stages[-1]["settings"]
+
+
+class Parent:
+    """A stored policy that is known to fit a new run. Optimisers start afresh."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        """Raises `InputError` if the policy does not fit, and warns of what else does not."""
+        config = experiment.config
+        self._stored = stored = StoredPolicy.find(config.start_from, config.start_policy)
+        self._arrays, state = stored.arrays(), experiment.state_shapes()
+        misfits = {part: self._misfits(part, tree) for part, tree in _parts(state).items()}
+        self._fitting = [part for part in misfits if not misfits[part]]
+        trained = stored.folder.spaces()
+        changes = Spaces.of(experiment.env).differences(trained) if trained else []
+        if needed := [text for part in misfits if _is_needed(part) for text in misfits[part]]:
+            raise InputError(
+                f"the policy of {stored.folder.path} does not fit this run: "
+                f"{_listed(changes + needed)}. Keep its spaces and its network settings."
+            )
+        if critic := misfits.get(("params", "critic")):
+            _log.warning(
+                "the critic starts afresh, as its parent's does not fit: %s", _listed(critic)
+            )
+        if (before := stored.config.network.activation) != config.network.activation:
+            changes.append(f"network.activation is {config.network.activation}, and was {before}")
+        if changes:
+            _log.warning("the policy will not act as its parent did: %s", _listed(changes))
+
+    @staticmethod
+    def of(experiment: Experiment) -> "Parent | None":
+        return None if experiment.config.start_from == NO_PARENT else Parent(experiment)
+
+    def inherit(self, state: AgentState) -> AgentState:
+        """A new run's first state, with the parent's weights and normalisers."""
+        for part, tree in _parts(state).items():
+            if part in self._fitting:
+                name, field = ".".join(part), getattr(state, part[0])
+                filled = fill({name: tree}, self._arrays)[name]
+                state = state._replace(
+                    **{part[0]: field | {part[1]: filled} if part[1:] else filled}
+                )
+        has_target = jax.tree.structure(state.target) == jax.tree.structure(state.params)
+        return state._replace(target=state.params) if has_target else state
+
+    @functools.cached_property
+    def as_json(self) -> dict[str, Any]:
+        """For run.json. Parents that differ only in their seed have the same `config_sha256`."""
+        stored, settings = self._stored, to_settings(self._stored.config)
+        settings |= {"seed": None, "start_from": stored.folder.parent().get("config_sha256")}
+        params = {
+            k.removeprefix("params."): v for k, v in self._arrays.items() if k.startswith("params")
+        }
+        return {
+            "folder": str(stored.folder.path.absolute()),
+            "policy": stored.which,
+            "step": stored.step,
+            "params_sha256": sha256(params),
+            "config_sha256": hashlib.sha256(
+                json.dumps(settings, sort_keys=True).encode()
+            ).hexdigest(),
+        }
+
+    def _misfits(self, part: tuple[str, ...], tree: Any) -> list[str]:
+        prefix = ".".join(part)
+        own = named_shapes({prefix: tree})
+        theirs = named_shapes(
+            {k: v for k, v in self._arrays.items() if f"{k}.".startswith(f"{prefix}.")}
+        )
+        return [
+            f"{name} is {own.get(name, 'absent')} here, and {theirs.get(name, 'absent')} there"
+            for name in own | theirs
+            if own.get(name) != theirs.get(name)
+        ]
+
+
+def launch_facts(experiment: Experiment, parent: Parent | None) -> dict[str, Any]:
+    """What run.json says of a run beside its launches."""
+    spaces = {"spaces": Spaces.of(experiment.env).as_json()}
+    return spaces | ({"parent": parent.as_json} if parent else {})
+
+
+def _parts(state: AgentState) -> dict[tuple[str, ...], Any]:
+    """What is taken over whole or not at all, such as ("params", "policy"), by its path."""
+    found = {}
+    for field in ("params", "statistics"):
+        tree = getattr(state, field)
+        found |= (
+            {(field, k): v for k, v in tree.items()} if isinstance(tree, dict) else {(field,): tree}
+        )
+    return found
+
+
+def _is_needed(part: tuple[str, ...]) -> bool:
+    """Whether actions depend on it."""
+    if part[0] == "params":
+        return part != ("params", "critic")
+    return part in (("statistics",), ("statistics", "observation"))
+
+
+def _listed(texts: list[str]) -> str:
+    more = [f"and {len(texts) - _MOST_NAMED} more"] * (len(texts) > _MOST_NAMED)
+    return "; ".join(texts[:_MOST_NAMED] + more)
