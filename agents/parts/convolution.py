@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from .platforms import by_platform
+from .platforms import by_platform, tracing_portably
 
 # Maps a filter's taps to the outputs in one of Winograd's tiles. Larger tiles lose precision.
 _OUTPUTS_PER_TILE = {2: 3, 3: 4}
@@ -26,9 +26,20 @@ def convolve(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 def max_pool(images: jax.Array) -> jax.Array:
     """The maximum of 3 x 3 windows at a stride of 2, padded as "SAME" does."""
-    if images.dtype == np.float64:  # `reduce_window` has no tangent in float64.
+    # `reduce_window` has no tangent in float64, and ONNX cannot run it under `vmap`.
+    if images.dtype == np.float64 or tracing_portably():
         return _pool_by_slices(images)
     return by_platform(images, cpu=_pool_by_slices, default=_native_pool)
+
+
+def padded(images: jax.Array, sides: Sequence[tuple[int, int]], value: float = 0) -> jax.Array:
+    """With so many pixels before and after, along the height and along the width."""
+    if not tracing_portably():
+        return jnp.pad(images, ((0, 0), *sides, (0, 0)), constant_values=value)
+    for axis, (before, after) in enumerate(sides, 1):  # jax2onnx 0.17 cannot pad a free batch size.
+        line = jnp.full_like(jax.lax.slice_in_dim(images, 0, 1, axis=axis), value)
+        images = jnp.concatenate([line] * before + [images] + [line] * after, axis)
+    return images
 
 
 def native(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -98,7 +109,7 @@ def _native_pool(images: jax.Array) -> jax.Array:
 def _pool_by_slices(images: jax.Array) -> jax.Array:
     """`reduce_window` has a slow gradient on CPUs."""
     sides = [(extent % 2, 1) for extent in images.shape[1:3]]
-    x = jnp.pad(images, ((0, 0), *sides, (0, 0)), constant_values=-jnp.inf)
+    x = padded(images, sides, -jnp.inf)
     for axis in (1, 2):
         shifted = [jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3)]
         x = functools.reduce(jnp.maximum, shifted)

@@ -20,6 +20,10 @@ def portable_forms() -> Iterator[None]:
         _portable.reset(token)
 
 
+def tracing_portably() -> bool:
+    return _portable.get()
+
+
 def traced_platform() -> str | None:
     """Under `shard_map`, the platform of its mesh. A plain `jit` does not know while it traces."""
     device = jax.sharding.get_abstract_mesh().abstract_device
@@ -31,7 +35,7 @@ def by_platform(*arguments: Any, cpu: Callable[..., Any], default: Callable[...,
 
     Differentiating both forms makes a CNN's gradient take twice as long to trace.
     """
-    if _portable.get():
+    if tracing_portably():
         return default(*arguments)
     if platform := traced_platform():
         return (cpu if platform == "cpu" else default)(*arguments)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ....envs import Box, InputError, Observations, Setting, Space, is_image
-from ..convolution import convolve, max_pool
+from ..convolution import convolve, max_pool, padded
 
 # (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
 CONVOLUTIONS = {
@@ -147,7 +147,7 @@ class Torso(nn.Module):
             return self.convolution(x, kernel, bias, stride)
 
         def same_size(x: jax.Array, features: int) -> jax.Array:
-            return layer(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), features, 3, 1)
+            return layer(padded(x, [(1, 1), (1, 1)]), features, 3, 1)
 
         if kind == "resnet":
             for features in _RESNET_STAGES:
