@@ -1,7 +1,7 @@
 from . import keywords
 from .files import SHORT_FOR, flatten, naming, read_document, read_flag, read_layer, user_path
 from .imports import PASSED, find_algorithm, is_importable, with_module
-from .inheritance import inherited_settings
+from .inheritance import inherited_settings, passed_again
 from .measure_names import in_evaluation, info_key, require_episode_metric
 from .parsing import from_settings, parse_settings
 from .preset_files import choose_preset, describe_presets, preset_layer
@@ -61,6 +61,7 @@ __all__ = [
     "parse_settings",
     "parse_value",
     "parse_wrappers",
+    "passed_again",
     "preset_layer",
     "read_document",
     "read_flag",

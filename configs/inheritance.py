@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatch
 from typing import Any
 
+from ..envs import Passed, was_passed
+from .files import flatten
 from .run_config import schema
 
 _OF_SCHEDULE = ("workers", "hogwild.*", "actors.*")
@@ -23,7 +25,7 @@ _DEPENDANTS = {
 
 
 def inherited_settings(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the `saved` settings that are to lie under the `given` ones."""
+    """The `saved` settings that still apply. The `given` ones are to override them."""
     changed = [key for key in _DEPENDANTS if given.get(key, saved[key]) != saved[key]]
     dropped = [
         "start_from",
@@ -37,3 +39,12 @@ def inherited_settings(saved: Mapping[str, Any], given: Mapping[str, Any]) -> di
         if not any(fnmatch(key, pattern) for pattern in dropped)
         or (key in fields and fields[key].setting.shapes_networks)
     }
+
+
+def passed_again(saved_env: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as dotted keys. The object that a run was trained on takes its stored name."""
+    given = flatten(settings)
+    env = given.get("env.name", "")
+    if was_passed(saved_env) and not isinstance(env, str) and Passed.of(env) == saved_env:
+        given["env.name"] = Passed.of(env)
+    return given

@@ -5,13 +5,13 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ..envs import EnvConfig, InputError, Passed, find_env, was_passed
+from ..envs import EnvConfig, InputError, find_env
 from ..launch import configure_cpu
 from ..launch.cluster import ONLY_FOR
 from ..launch.machine import prepare_gpus
 from .files import flatten, naming, read_layer
 from .imports import PASSED
-from .inheritance import inherited_settings
+from .inheritance import inherited_settings, passed_again
 from .parsing import from_settings, parse_settings
 from .preset_files import choose_preset, preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, schema, to_settings
@@ -55,6 +55,7 @@ def resolve(
     unless one is named.
     """
     prepare_gpus()
+    settings = passed_again(parent["env.name"], settings) if parent else settings
     given = given_settings(settings, config, parent["agent.name"] if parent else None)
     named = parse_settings({"preset": preset or given.get("preset", "auto")})["preset"]
     inherited = inherited_settings(parent, given) if parent else {}
@@ -120,10 +121,8 @@ def can_change_on_resume(key: str) -> bool:
 
 def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
     """The config with which a saved run goes on."""
-    before, given = to_settings(saved), flatten(settings)
-    if not isinstance(env := given.get("env.name", ""), str) and was_passed(saved.env.name):
-        given["env.name"] = Passed.of(env)
-    after = _over(before, given)
+    before = to_settings(saved)
+    after = _over(before, passed_again(saved.env.name, settings))
     for key, value in after.items():
         value = value if key != "network.module" or isinstance(value, str) else PASSED
         if value != before.get(key) and not can_change_on_resume(key):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .checking import Checker
 from .errors import InputError, RunError
-from .info import numbers_in
+from .info import INFO_PREFIX, SUCCESS, numbers_in
 from .interface import DeviceEnv, TimeStep
 from .random_keys import as_typed_key, is_key
 from .spaces import (
@@ -137,7 +137,10 @@ def traced_observation(checker: Checker, call: str, space: Observations, observa
 
 
 def traced_info(info: Any, name: str) -> dict[str, jax.Array]:
-    return {key: jnp.asarray(value, jnp.float32) for key, value in numbers_in(info, name).items()}
+    numbers = {
+        key: jnp.asarray(value, jnp.float32) for key, value in numbers_in(info, name).items()
+    }
+    return {k: jnp.nan_to_num(v) if INFO_PREFIX + k == SUCCESS else v for k, v in numbers.items()}
 
 
 def strongly_typed(state: Any) -> Any:

@@ -140,8 +140,7 @@ def settings_of_env(env: Any) -> dict[str, Any]:
             "env must be a name, a class, a function, or one Gymnasium, gymnax or JaxEnv "
             f"environment, not {env!r:.60}. Shoal makes the batch of environments itself."
         )
-    settings = _adapter(backend).settings_of(env) or {"name": Passed.of(env)}
-    return settings | {"backend": backend}
+    return {"name": Passed.of(env), "backend": backend} | (_adapter(backend).settings_of(env) or {})
 
 
 def make_env(config: EnvConfig) -> Env:

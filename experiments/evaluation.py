@@ -14,6 +14,7 @@ from ..configs import (
     from_settings,
     inherited_settings,
     parse_settings,
+    passed_again,
     to_settings,
 )
 from ..envs import INFO_PREFIX, Env, InputError, make_env, require_finite
@@ -56,7 +57,7 @@ def evaluate(
             "env but for num_envs."
         )
     _, agent, _, state, which, step = saved = read_saved_policy(run, policy, network)
-    config, env = _changed(saved, parse_settings(changes))
+    config, env = _changed(saved, parse_settings(passed_again(saved.config.env.name, changes)))
     likeliest = FIELDS["greedy"].parse("greedy", config.eval.greedy if greedy is None else greedy)
     *seeds, spare = env_seeds(config.seed, Stream.TEST, seed, episodes + 1)
     filmed = {}

@@ -73,6 +73,14 @@ class Counted(Dice):
         self.made.append(self)
 
 
+class OnlyWins(Dice):
+    """Says nothing at the end of an episode, unless it succeeded."""
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, {"is_success": True} if info.get("is_success") else {}
+
+
 def make_dice(sides=4):
     return gymnasium.wrappers.TimeLimit(Dice(sides), 3)
 
@@ -92,4 +100,4 @@ def jax_dice():
     return JaxEnv(Box((1,)), Discrete(2), lambda key: (0, jnp.zeros(1)), step)
 
 
-gymnasium.register("Dice-v0", Dice)
+gymnasium.register("Roll-v0", Dice)

@@ -68,8 +68,10 @@ def require_can_run(name: str) -> None:
 def settings_of(env: gymnasium.Env) -> dict[str, Any] | None:
     """Those that build an instance again. One of Gymnasium's own keeps its name, for its preset."""
     settings, spec = gymnasium_objects.instance_settings(env), env.unwrapped.spec
-    if settings and spec and is_built_in(spec.id) and settings["max_episode_steps"]:
+    if settings and spec and is_built_in(spec.id) and "max_episode_steps" in settings:
         return settings | {"name": spec.id}
+    if not settings and gymnasium_objects.taken_apart(env)[2]:
+        return {"wrappers": []}  # It has its own, and must not get a run's as well.
     return settings
 
 

@@ -14,6 +14,7 @@ from ..imports import as_json_holds, import_path
 from .objects import call_with, likely_arguments, same_state
 
 _ADDED_BY_MAKE = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
+_PLAIN_TYPES = (bool, int, float, str, type(None))
 _NOT_STATE = ("env", "spec", "_cached_spec", "_ezpickle_args", "_ezpickle_kwargs")
 
 
@@ -39,12 +40,13 @@ def instance_settings(env: gymnasium.Env) -> dict[str, Any] | None:
     They are guessed, and are trusted only if what they build has the same attributes in every
     layer. So an instance that was changed after it was made has none.
     """
-    core, *wrappers = reversed(list(_layers(env)))
-    limit = 0
-    while wrappers and type(wrappers[0]) in _ADDED_BY_MAKE:
-        limit = getattr(wrappers.pop(0), "_max_episode_steps", limit)
+    core, limit, wrappers = taken_apart(env)
     paths = [import_path(type(layer)) for layer in (core, *wrappers)]
-    guesses = [core.spec.kwargs if core.spec else likely_arguments(core)]
+    guesses = [likely_arguments(core)]
+    if core.spec:  # Its arguments are known, and are better than a guess.
+        arguments = inspect.signature(type(core)).parameters.items()
+        defaults = {k: a.default for k, a in arguments if type(a.default) in _PLAIN_TYPES}
+        guesses = [defaults | core.spec.kwargs]
     guesses += [
         getattr(w, "_saved_kwargs", None) or _but_env(likely_arguments(w)) for w in wrappers
     ]
@@ -52,7 +54,17 @@ def instance_settings(env: gymnasium.Env) -> dict[str, Any] | None:
     if None in paths or not _rebuilds([core, *wrappers], keywords):
         return None
     listed = [{path: kw} if kw else path for path, kw in zip(paths[1:], keywords[1:], strict=True)]
-    return {"name": paths[0], "kwargs": keywords[0], "max_episode_steps": limit, "wrappers": listed}
+    optional = {"max_episode_steps": limit, "wrappers": listed}
+    return {"name": paths[0], "kwargs": keywords[0]} | {k: v for k, v in optional.items() if v}
+
+
+def taken_apart(env: gymnasium.Env) -> tuple[gymnasium.Env, int, list[gymnasium.Env]]:
+    """The bare environment, the time limit that `gymnasium.make` gave it, and further wrappers."""
+    core, *wrappers = reversed(list(_layers(env)))
+    limit = 0
+    while wrappers and type(wrappers[0]) in _ADDED_BY_MAKE:
+        limit = getattr(wrappers.pop(0), "_max_episode_steps", limit)
+    return core, limit, wrappers
 
 
 def _rebuilds(layers: list[Any], keywords: list[Any]) -> bool:

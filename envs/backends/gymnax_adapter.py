@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -11,21 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..checking import Checker
-from ..errors import UnknownKeyword
+from ..errors import InputError, UnknownKeyword
 from ..imports import as_json_holds, import_path
 from ..interface import DeviceEnv, EnvConfig, TimeStep
 from ..jax_env import strongly_typed, traced_info, traced_observation, traced_once
 from ..random_keys import as_typed_key
-from ..spaces import as_env_action, map_parts, parts
+from ..spaces import Actions, as_env_action, map_parts, parts
 from .deferred_import import deferring
 from .gymnax_frames import painter
-from .objects import find_object, likely_arguments, same_contents, same_state
+from .objects import find_object, likely_arguments, same_state
 from .space_conversion import convert_spaces
 from .wrapping import wrapped
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax
 
+_TRIAL_STEPS = 5
 _BOOKKEEPING = ("discount", "terminated", "truncated", "final_observation")
 
 
@@ -66,6 +68,8 @@ def make(config: EnvConfig) -> DeviceEnv:
         env.observation_space(params), env.action_space(params), config
     )
 
+    if config.wrappers or hasattr(env, "_env"):
+        _require_final_observation_is_wrapped(env, params, actions, config.name)
     checker = Checker(config.name)
 
     def observe(observation: Any, call: str = "step_env") -> Any:
@@ -108,22 +112,38 @@ def make(config: EnvConfig) -> DeviceEnv:
     return built
 
 
+def _require_final_observation_is_wrapped(
+    env: Any, params: Any, actions: Actions, name: str
+) -> None:
+    """Agents see `info["final_observation"]`, which within an episode must be the observation."""
+    key = jax.random.key(0)
+    action = as_env_action(actions, jnp.zeros(actions.shape, actions.dtype))
+    _, state = env.reset(key, params)
+    for _ in range(_TRIAL_STEPS):
+        observation, state, _, terminated, truncated, info = env.step(key, state, action, params)
+        seen = jax.tree.leaves(info.get("final_observation"))
+        pairs = itertools.zip_longest(seen, jax.tree.leaves(observation))
+        if not (terminated or truncated or all(np.array_equal(*pair) for pair in pairs)):
+            raise InputError(
+                f"a wrapper of {name} changes the observation, and not info['final_observation']. "
+                "Change both in its step(), as gymnax's own wrappers do."
+            )
+
+
 def settings_of(given: Any) -> dict[str, Any] | None:
     """Those that build an instance again, if what they build is the same in every attribute."""
     env, params = _with_params(given)
     with contextlib.suppress(Exception):
-        changed = {
-            name: value
-            for name, value in vars(params).items()
-            if not same_contents(value, getattr(env.default_params, name))
+        kwargs = as_json_holds(likely_arguments(env))
+        fields = {
+            name: value for name, value in vars(params).items() if as_json_holds({name: value})
         }
-        kwargs = as_json_holds(likely_arguments(env) | changed)
         for name in filter(
             None, [env.name if env.name in names() else None, import_path(type(env))]
         ):
-            twin, twins_params = _construct(name, kwargs or {})
+            twin, twins_params = _construct(name, (kwargs or {}) | fields)
             if same_state(env, twin) and same_state(params, twins_params):
-                return {"name": name, "kwargs": kwargs or {}}
+                return {"name": name, "kwargs": (kwargs or {}) | fields}
     return None
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ..errors import InputError, UnknownKeyword, describe
-from ..imports import imported, was_passed
+from ..imports import as_json_holds, imported, was_passed
 from ..interface import Backend
 
 _BASE_CLASSES: dict[str, Backend] = {
@@ -74,13 +74,17 @@ def call_with(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def likely_arguments(instance: Any) -> dict[str, Any]:
-    """Its attributes that are named like its constructor's arguments, and are not their default."""
-    arguments, attributes = inspect.signature(type(instance)).parameters, vars(instance)
-    return {
-        name: attributes[name]
-        for name, argument in arguments.items()
-        if name in attributes and not same_contents(attributes[name], argument.default)
-    }
+    """Its constructor's arguments: the attributes of the same names, or else their defaults.
+
+    Defaults are included where a config can hold them, so that no run's own value shows through.
+    """
+    attributes, found = vars(instance), {}
+    for name, argument in inspect.signature(type(instance)).parameters.items():
+        value = attributes.get(name, argument.default)
+        is_plain = same_contents(as_json_holds({name: value}), {name: value})
+        if is_plain or not same_contents(value, argument.default):
+            found[name] = value
+    return found
 
 
 def same_state(one: Any, other: Any, but_for: Collection[str] = ()) -> bool:

@@ -66,9 +66,11 @@ def pooled_interquartile_mean(scores: Scores) -> np.ndarray:
     pooled = np.concatenate(scores, axis=-1)
     weights = np.concatenate([np.full(s.shape[-1], 1 / s.shape[-1] / len(scores)) for s in scores])
     order, cut = np.argsort(pooled, axis=-1), len(weights) // 4 / len(weights)
-    above = weights[order].cumsum(axis=-1)
-    kept = above.clip(cut, 1 - cut) - (above - weights[order]).clip(cut, 1 - cut)
-    return (np.take_along_axis(pooled, order, -1) * kept).sum(axis=-1) / (1 - 2 * cut)
+    # In order of score, the runs cover 0 to 1 by their weights. Only the middle of that counts.
+    ends = weights[order].cumsum(axis=-1)
+    starts = ends - weights[order]
+    weight_in_middle = ends.clip(cut, 1 - cut) - starts.clip(cut, 1 - cut)
+    return (np.take_along_axis(pooled, order, -1) * weight_in_middle).sum(axis=-1) / (1 - 2 * cut)
 
 
 def probability_of_improvement(scores: Scores, others: Scores) -> np.ndarray:

@@ -1,13 +1,15 @@
 """`report`: compare runs on one page."""
 
+import json
+import logging
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 
-from ...configs import user_path
-from ...envs import InputError
+from ...configs import PASSED, user_path
+from ...envs import InputError, was_passed
 from ..runs.files import write_atomically, write_json
 from . import plots
 from .across_tasks import across_tasks
@@ -16,7 +18,7 @@ from .measures import measure
 from .options import Options
 from .page import render
 from .populations import with_winners
-from .runs import read_runs
+from .runs import Group, read_runs
 from .style import Style
 
 _NUMBERS, _FORMATS = "report.json", ("pdf", "png")
@@ -46,6 +48,7 @@ def report(*folders: str | Path, **given: Any) -> ReportResult:
     _require_replaceable(page := user_path(options.out))
     runs, populations = with_winners(read_runs(folders, options.metric))
     groups = by_environment(runs, options.label)
+    _warn_of_unrecorded(groups)
     measured = {name: measure(configs, options) for name, configs in groups.items()}
     for population in populations:
         measured[population["environment"]].setdefault("populations", []).append(population)
@@ -72,6 +75,18 @@ def report(*folders: str | Path, **given: Any) -> ReportResult:
                     figure.savefig(beside / f"{stem}-{name}.{suffix}", dpi=style.dots_per_inch)
     write_json(beside / _NUMBERS, numbers)
     return ReportResult(page, beside, numbers)
+
+
+def _warn_of_unrecorded(groups: dict[str, list[Group]]) -> None:
+    for task, group in ((task, group) for task, own in groups.items() for group in own):
+        names = [task, *re.findall(r'"([^"]+)"', json.dumps(group.settings["env.wrappers"]))]
+        is_passed = group.settings["network.module"] == PASSED or any(map(was_passed, names))
+        if is_passed and len(group.runs) > 1:
+            logging.getLogger("shoal").warning(
+                "%d runs on %s are taken for seeds of one config, but were passed objects that "
+                "their configs do not record. If those differed, name them by import path",
+                *(len(group.runs), task),
+            )
 
 
 def _require_replaceable(page: Path) -> None:

@@ -1,9 +1,10 @@
 """The settings of `report`."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from ...configs import Field, parse_value
+from ...configs import Field, parse_value, user_path
 from ...envs import InputError, Setting
 
 INCHES = {"column": 3.25, "page": 6.75, "screen": 9.5}
@@ -117,17 +118,23 @@ class Options(NamedTuple):
 
 
 def _pairs(flag: str, given: Any) -> dict[str, Any]:
-    """From a mapping, or from flags. A label has = in it, so the last one counts."""
+    """From a mapping, or from flags."""
     if isinstance(given, Mapping):
         return {str(key): value for key, value in given.items()}
-    pairs = [
-        str(text).rpartition("=") for text in ([given] if isinstance(given, str) else given or ())
-    ]
+    pairs = [_split(str(text)) for text in ([given] if isinstance(given, str) else given or ())]
     if not all(key.strip() and value.strip() for key, _, value in pairs):
         raise InputError(
             f"--{flag} needs two parts with = between them. {FIELDS[flag].setting.help}"
         )
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    """Either side may have = in it. The text is cut after a folder, or else at its last =."""
+    for at in (at for at, letter in enumerate(text) if letter == "=" and at):
+        if os.path.isdir(user_path(text[:at])):  # noqa: PTH112 (Path.is_dir raises on long names.)
+            return text[:at], "=", text[at + 1 :]
+    return text.rpartition("=")
 
 
 def _range(task: str, given: Any) -> tuple[float, float]:

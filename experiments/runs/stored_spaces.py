@@ -36,14 +36,7 @@ class Spaces(NamedTuple):
 
         An observation's bounds play no part in a policy, so they may differ.
         """
-        own, others = (
-            {
-                name: part | ({"low": None, "high": None} if role == "observation" else {})
-                for role, space in spaces.as_json().items()
-                for name, part in _named_parts(role, space)
-            }
-            for spaces in (self, trained)
-        )
+        own, others = self._comparable_parts(), trained._comparable_parts()
         actions, trained_actions = (
             [n for n in each if n.startswith("action")] for each in (own, others)
         )
@@ -55,6 +48,13 @@ class Spaces(NamedTuple):
                 if (now := part[field]) != (before := others[name][field]):
                     found.append(f"the {name}'s {field} is {now!s:.60}, and was {before!s:.60}")
         return found
+
+    def _comparable_parts(self) -> dict[str, dict[str, Any]]:
+        """Each part's fields by the part's name, without the bounds of observations."""
+        stored, no_bounds = self.as_json(), {"low": None, "high": None}
+        observed = _named_parts("observation", stored["observation"])
+        parts = {name: part | no_bounds for name, part in observed}
+        return parts | dict(_named_parts("action", stored["action"]))
 
 
 def _named_parts(name: str, space: Any) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...configs import (
     DEFAULT_AGENT,
+    NO_PARENT,
     PASSED,
     RunConfig,
     can_change_on_resume,
@@ -15,6 +16,7 @@ from ...configs import (
     naming,
     older_values,
     parse_settings,
+    passed_again,
     read_document,
     to_settings,
 )
@@ -66,11 +68,7 @@ class Plan(NamedTuple):
         shared = {key: value for key, value in shared.items() if key not in vary}
         if preset is not None and "preset" in vary:
             raise InputError("preset is both set and varied. Keep one.")
-        first = {key: axis[0] for key, axis in vary.items() if key == "start_from"}
-        if parent := parent_folder(shared | first, None):
-            shared = {"agent.name": parent_settings(parent)["agent.name"]} | shared
-            shared |= {} if first else {"start_from": str(parent.path.absolute())}
-        plan = Plan.parse(shared, preset, vary, options)
+        plan = Plan.parse(_with_parents(shared, vary), preset, vary, options)
         if "seed" in vary and ("seeds" in options or isinstance(vary["seed"], Range)):
             raise InputError("give either --seeds=N or a list, as in --vary=seed=3,4.")
         if not plan.is_pbt and (named := [name for name in options if name.startswith("pbt_")]):
@@ -141,8 +139,7 @@ class Plan(NamedTuple):
         passed += [
             key for key in _MAY_HOLD_OBJECTS if any(map(was_passed, _names(self.settings.get(key))))
         ]
-        if "env.name" in passed and not isinstance(given.get("env.name", ""), str):
-            given["env.name"] = Passed.of(given["env.name"])
+        given = passed_again(self.settings.get("env.name", ""), given)
         for key in given.keys() - {*CHANGEABLE_ON_RESUME, *passed}:
             raise InputError(
                 f"{key} cannot change on resume; only {', '.join(CHANGEABLE_ON_RESUME)} can. "
@@ -210,17 +207,37 @@ class Plan(NamedTuple):
         with naming(", ".join(f"{key}={value}" for key, value in point.items()) or None):
             agent = (self.settings | point).get("agent.name", DEFAULT_AGENT)
             older = older_values(agent) if self.older else {}
-            settings = older | (_tuned_settings(like) if like else {}) | self.settings
+            local = {"cluster.name": "local"}  # Whatever the run that it starts from had.
+            settings = local | older | (_tuned_settings(like) if like else {}) | self.settings
             config = resolve_run(settings | {"devices": 1} | point, preset=self.preset)
             if self.cluster.name != "local":
                 require_other_processes_can_build(config)
-            own = {key: value for key, value in settings.items() if key not in _LAUNCHER}
+            own = {key: value for key, value in settings.items() if key not in _LAUNCHER} | local
             config = dataclasses.replace(config, cluster=ClusterConfig())
             experiment = groups.experiment(config)
             # In a vmapped group, the devices share out the trials.
             alone = {"devices": 1} if experiment.can_vmap else {}
             groups.parent(config)
             return resolve_run(own | alone | point, preset=self.preset)
+
+
+def _with_parents(shared: dict[str, Any], vary: dict[str, Axis]) -> dict[str, Any]:
+    """With the agent of the runs that trials start from, and with one such run's full path."""
+    named = vary.get("start_from") or [shared.get("start_from", NO_PARENT)]
+    folders = [folder for name in named if (folder := parent_folder({"start_from": name}, None))]
+    settings = [parent_settings(folder) for folder in folders]
+    agents = list(dict.fromkeys(each["agent.name"] for each in settings))
+    if len(agents) > 1 and "agent.name" not in shared | vary:
+        raise InputError(
+            f"the runs to start from are of {' and '.join(agents)}. Choose one --agent for the "
+            "trials, or make a sweep for each."
+        )
+    if not folders:
+        return shared
+    if "start_from" not in vary:
+        shared = passed_again(settings[0]["env.name"], shared)
+        shared["start_from"] = str(folders[0].path.absolute())
+    return {"agent.name": agents[0]} | shared
 
 
 def _names(value: Any) -> list[str]:
@@ -235,7 +252,8 @@ def _holds_object(value: Any) -> bool:
 
 def _tuned_settings(trial: RunConfig) -> dict[str, Any]:
     """Those of a trial's settings that a preset may have given, and that no resume has changed."""
-    never_in_presets = ("seed", "env.kwargs", "network.kwargs", "network.module", "start_")
+    never_in_presets = ("seed", "env.kwargs", "network.kwargs", "network.module")
+    never_in_presets += ("preset", "start_")
     return {
         key: value
         for key, value in to_settings(trial).items()

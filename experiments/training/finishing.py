@@ -13,13 +13,15 @@ from ..runs.folder import RunFolder
 from ..runs.record import Record
 
 REASONS = (None, "score", "time", "request")
-"""Ranks send these to each other by their places."""
+"""Ranks send each other a reason as its index here."""
 _SECONDS_FOR_EACH_LOOK = 0.01  # A population looks at its many folders less often than a lone run.
 
 
-def still_holds(record: Record, config: RunConfig) -> bool:
+def already_finished_early(record: Record, config: RunConfig) -> bool:
     """Whether the run has finished early, under the steps and the rules that it has now."""
-    return record.early_finish is not None and record.early_finish["under"] == _terms(config)
+    return record.early_finish is not None and record.early_finish["settings"] == _stop_settings(
+        config
+    )
 
 
 class EarlyFinish:
@@ -31,7 +33,7 @@ class EarlyFinish:
         self.wanted: str | None = None
         self.requested = False
         """By a callback. Only rank 0 knows of that, until the ranks next agree."""
-        if not still_holds(record, config):
+        if not already_finished_early(record, config):
             record.early_finish = None
 
     def check_clock_and_requests(self, folder: RunFolder, runs: int) -> None:
@@ -57,7 +59,10 @@ class EarlyFinish:
 
     def finish_if_wanted(self) -> bool:
         if self.wanted and not self._record.early_finish:
-            self._record.early_finish = {"reason": self.wanted, "under": _terms(self._config)}
+            self._record.early_finish = {
+                "reason": self.wanted,
+                "settings": _stop_settings(self._config),
+            }
         return bool(self.wanted)
 
     def _check(self, means: Mapping[str, float | None], counts: bool) -> None:
@@ -72,5 +77,5 @@ class EarlyFinish:
             warn_once(f"stop.metric is {metric}, and no recent episode has given that{hint}")
 
 
-def _terms(config: RunConfig) -> dict[str, Any]:
+def _stop_settings(config: RunConfig) -> dict[str, Any]:
     return {"steps": config.steps, **dataclasses.asdict(config.stop)}

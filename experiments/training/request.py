@@ -12,7 +12,7 @@ from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.record import Record
-from .finishing import still_holds
+from .finishing import already_finished_early
 from .parent import parent_folder, parent_settings, resolve_run
 
 
@@ -79,7 +79,7 @@ def summary_if_finished(
     folder: RunFolder, config: RunConfig, checkpoint: Checkpoint | None
 ) -> dict[str, Any] | None:
     record = checkpoint and checkpoint.record
-    if record and (config.steps <= record.steps or still_holds(record, config)):
+    if record and (config.steps <= record.steps or already_finished_early(record, config)):
         with contextlib.suppress(OSError, ValueError, KeyError):
             if (summary := json.loads(folder.summary.read_bytes()))["status"] == "finished":
                 return summary

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ...agents import Agent, AgentState
-from ...envs import DeviceEnv, Env, HostEnv, InputError
+from ...envs import SUCCESS, DeviceEnv, Env, HostEnv, InputError
 from ..compilation import Compilation
 from ..layout import Layout
 from ..mesh import AXIS
@@ -82,7 +82,7 @@ class Evaluator:
         """Play a new environment's first episode, for each of each run's seeds.
 
         Returns [run, episode] arrays: `episode_return`, `episode_length`, and `info/KEY` for each
-        key of `info`, which is NaN for an episode that lacks it.
+        key of `info`, which is NaN for an episode that lacks it or is cut off.
         """
         state, waves = self._on_own_devices(state.for_acting()), []
         self._note_at, done = time.monotonic() + _FIRST_NOTE_SECONDS, 0
@@ -96,10 +96,13 @@ class Evaluator:
             self._most_envs = 1
             return self.episodes(state, seeds)
         names = dict.fromkeys(name for wave in waves for name in wave)
-        return {
+        played = {
             name: np.hstack([wave.get(name, np.nan * wave[RETURN]) for wave in waves])
             for name in names
         }
+        if SUCCESS in played:  # An episode that was cut off, or does not say, has not succeeded.
+            played[SUCCESS] = np.nan_to_num(played[SUCCESS])
+        return played
 
     def _waves(self, seeds: np.ndarray) -> list[np.ndarray]:
         return np.array_split(seeds, math.ceil(seeds.shape[-1] / self._most_envs), axis=-1)

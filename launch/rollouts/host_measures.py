@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...envs import INFO_PREFIX, SUCCESS, warn_once
+from ...envs import INFO_PREFIX, SUCCESS
 from .episodes import Columns, finite
 from .records import Scores
 
@@ -32,6 +32,7 @@ def episode_infos(scores: Scores) -> list[tuple[int, Measures]]:
 class RecentMeasures:
     def __init__(self, window: int, saved: Columns) -> None:
         self._episodes: collections.deque[Measures] = collections.deque(maxlen=window)
+        self._has_success = False
         newest_first = itertools.zip_longest(*(reversed(column) for column in saved.values()))
         self.add(
             {name: value for name, value in zip(saved, row, strict=True) if value is not None}
@@ -40,22 +41,21 @@ class RecentMeasures:
 
     def add(self, episodes: Iterable[Measures]) -> None:
         self._episodes.extend(episodes)
+        self._has_success = self._has_success or any(SUCCESS in each for each in self._episodes)
 
     @property
     def empty(self) -> bool:
-        return not any(self._episodes)
+        return not (self._has_success or any(self._episodes))
 
     def columns(self) -> Columns:
         names = sorted({name for episode in self._episodes for name in episode})
-        return {name: [episode.get(name) for episode in self._episodes] for name in names}
+        columns = {name: [episode.get(name) for episode in self._episodes] for name in names}
+        if self._has_success:  # An episode that does not say so has not succeeded.
+            columns[SUCCESS] = [episode.get(SUCCESS, 0.0) for episode in self._episodes]
+        return columns
 
     def means(self) -> dict[str, float | None]:
         """Each over the episodes that have it."""
         columns = self.columns()
-        if None in columns.get(SUCCESS, ()):
-            warn_once(
-                "only some episodes end with info['is_success'], and the success rate leaves out "
-                "the others. Give it at the end of every episode, also when time runs out"
-            )
         known = {name: [v for v in column if v is not None] for name, column in columns.items()}
         return {name: finite(sum(values) / len(values)) for name, values in known.items()}

@@ -18,7 +18,7 @@ class InfoOfRun:
     def __init__(self, window: int, saved: Columns, group: Group) -> None:
         own = {name: column for name, column in saved.items() if name.startswith(INFO_PREFIX)}
         self.recent, self._group = RecentMeasures(window, own), group
-        self._most = reported_share(window, group.size)
+        self._window, self._most = window, reported_share(window, group.size)
         self._noted: list[Sequence[Scores]] = []
 
     def note(self, of_each_actor: Sequence[Scores]) -> None:
@@ -33,6 +33,8 @@ class InfoOfRun:
         """The span's updates, each with the means as they stood after it."""
         noted, self._noted = self._noted, []
         if self.recent.empty and not any_rank_noted:
+            ended = min(sum(update.episodes for update in updates), self._window)
+            self.recent.add({} for _ in range(ended))
             return updates
         own = [_in_order(map(episode_infos, actors))[-self._most :] for actors in noted]
         by_update, completed = zip(*self._group.exchange(own), strict=True), []

@@ -36,7 +36,7 @@ def test_the_time_limit_is_the_environments_own_unless_another_is_given():
         ("float_state", {}, "a state unlike that of reset"),
         ("wrong_shape", {}, r"Return the shape \(3,\)"),
         ("no_space", {}, "has the space 2. Use shoal.envs' Box"),
-        ("number", {}, "gives the type int. Name a shoal.envs.JaxEnv"),
+        ("number", {}, "gives the type int. Name a Gymnasium"),
         ("clock", {"lenght": 2}, "Did you mean 'length'"),
         ("Endless", {"length": 2}, "takes no env.kwargs"),
     ],

@@ -40,7 +40,7 @@ def short_pole():
             lambda: Doubled(Dice(6), 3),
             "second_week:Dice",
             "gymnasium",
-            {"kwargs.sides": 6, "wrappers": ({DOUBLED: {"factor": 3}},)},
+            {"kwargs.sides": 6, "wrappers": ({DOUBLED: {"factor": 3, "note": None}},)},
         ),
         (lambda: Dice(size=2), "python:Dice", "gymnasium", {}),
         (
@@ -81,8 +81,8 @@ def test_an_object_is_recorded_only_if_the_config_builds_the_same(make, name, ba
         if k.startswith("env.") and v != plain.get(k)
     }
     assert (found.pop("name", "CartPole-v1"), found.pop("backend", "gymnasium")) == (name, backend)
-    found.pop("num_envs", None)  # It is the preset's.
-    assert found == more and make_env(config.env).observation_space.shape
+    assert found.items() >= more.items() and found.get("wrappers") == more.get("wrappers")
+    assert make_env(config.env).observation_space.shape
 
 
 def test_what_no_config_can_build_is_passed_again(tmp_path):
@@ -171,3 +171,28 @@ def test_time_steps_stack_and_unpack_whatever_their_info():
     _, steps = play("second_week:Dice", 12)
     *_, score, finished = steps
     assert len(steps) == 7 and score.shape == (12, 2) and finished.any()
+
+
+def test_an_instance_is_played_as_it_is_whatever_the_run_had(tmp_path):
+    env = {"name": Dice, "kwargs": {"sides": 10**6}, "wrappers": [Doubled], "max_episode_steps": 30}
+    train(**QUICK, env=env, steps=64, out=tmp_path)
+    assert evaluate(tmp_path)["mean_return"] == 60
+    at_defaults = evaluate(tmp_path, env=Dice())
+    assert at_defaults["mean_return"] == 2 * at_defaults["mean_length"] < 20
+    for instance in (Doubled(Dice(10**6), 3), Doubled(changed(Dice(10**6), note=1), 3)):
+        result = evaluate(tmp_path, env=instance, eval={"max_steps": 30})
+        assert result["mean_return"] == 90
+
+
+def test_a_gymnax_wrapper_that_the_agent_would_not_see_is_refused():
+    class Shifted(gymnax.wrappers.purerl.GymnaxWrapper):
+        def step(self, *arguments):
+            observation, *rest = self._env.step(*arguments)
+            return observation + 100, *rest
+
+    for settings in (
+        {"env": "CartPole-v1", "env.wrappers": Shifted},
+        {"env": Shifted(short_pole()[0])},
+    ):
+        with pytest.raises(InputError, match="final_observation"):
+            make_env(resolve(settings).env)

@@ -14,7 +14,7 @@ slow = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"env": "second_week:Dice-v0"}, pytest.param({"processes": 2}, marks=slow)],
+    [{}, {"env": "second_week:Roll-v0"}, pytest.param({"processes": 2}, marks=slow)],
     ids=str,
 )
 def test_a_run_finishes_with_the_first_update_whose_full_window_has_the_score(settings, tmp_path):
@@ -47,7 +47,7 @@ def test_an_evaluation_that_has_the_score_is_the_last(tmp_path):
         pytest.param({"processes": 2}, marks=slow),
         pytest.param({"agent": "a3c", "workers": 1}, marks=slow),
         pytest.param(
-            {"agent": "impala", "env": "second_week:Dice-v0", "schedule": "pipelined"}, marks=slow
+            {"agent": "impala", "env": "second_week:Roll-v0", "schedule": "pipelined"}, marks=slow
         ),
     ],
     ids=str,

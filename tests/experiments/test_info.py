@@ -11,7 +11,7 @@ from shoal.envs.info import numbers_in
 from shoal.experiments import evaluate, report, sweep, train
 from shoal.launch import Stream, env_seeds
 
-DICE = QUICK | {"env": "second_week:Dice-v0", "env.sum_info": "cost", "steps": 1000}
+DICE = QUICK | {"env": "second_week:Roll-v0", "env.sum_info": "cost", "steps": 1000}
 JAX_DICE = DICE | {"env": "second_week:jax_dice"}
 
 
@@ -147,3 +147,16 @@ def test_only_so_many_numbers_are_taken_and_only_so_deep():
     assert numbers_in(deep, "Env") == {"a/b/c": 1, "7": True}
     assert len(numbers_in(dict.fromkeys(range(1000), 1.0), "Env")) == 32
     assert numbers_in(None, "Env") == {}
+
+
+def test_an_episode_that_does_not_say_it_succeeded_has_failed(tmp_path):
+    settings = DICE | {"env.sum_info": []}
+    told = train(**settings, out=tmp_path / "told")
+    quiet = train(**settings | {"env": "second_week:OnlyWins"}, out=tmp_path / "quiet")
+    rates = ([row["info/is_success"] for row in run.metrics] for run in (told, quiet))
+    assert next(rates) == next(rates)
+    episodes = plain_loop(env_seeds(0, Stream.TEST, 0, 31)[:30], 1)
+    in_time = sum(each["info/is_success"] for time, each in episodes if time <= 2)
+    assert (
+        evaluate(told.folder, episodes=30, eval={"max_steps": 2})["info/is_success"] == in_time / 30
+    )

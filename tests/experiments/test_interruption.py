@@ -76,15 +76,15 @@ def test_sigkill_before_the_first_checkpoint_loses_nothing(tmp_path, unbroken):
 
 @pytest.fixture
 def stopped_in_an_evaluation(tmp_path, monkeypatch):
-    returns = Evaluator.returns
+    episodes = Evaluator.episodes
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 
     def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
-        return returns(*arguments)
+        return episodes(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Evaluator, "returns", interrupted)
+        patch.setattr(Evaluator, "episodes", interrupted)
         train(out=tmp_path, **SETTINGS)
     return tmp_path
 

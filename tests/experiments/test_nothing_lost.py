@@ -71,7 +71,7 @@ def test_a_folder_of_any_name_holds_checkpoints_that_open_and_is_quoted_for_a_sh
             writer.begin(Record())
             for steps in (4000, 5000):
                 writer.write([{"step": steps, "update": 1}])
-                snapshot = Snapshot(np.float32([steps]), *[()] * 5)
+                snapshot = Snapshot(np.float32([steps]), *[()] * 6, {})
                 write_together([writer.saving(snapshot, Record(steps=steps))])
             writer.close()
         assert checkpoints.load_latest(folder.checkpoints).arrays["state"] == 5000

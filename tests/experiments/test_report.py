@@ -10,6 +10,7 @@ from shoal.experiments import report
 from shoal.experiments.reporting import across_tasks, plots
 from shoal.experiments.reporting.estimates import estimate, interquartile_mean
 from shoal.experiments.reporting.measures import smoothed
+from shoal.experiments.reporting.options import Options
 
 HOSTILE = "<script>$\\alert(1$</script>"
 
@@ -127,6 +128,7 @@ def test_figures_for_a_paper_keep_each_configs_colour_across_tasks(tmp_path, mon
     assert scores == pytest.approx({"trpo": 0.65, "Ours": 0.6})
     assert across["improvements"][0]["probability"]["value"] == 0.5
     assert across["left_out"] == ["trpo, radius=2"]
+    assert Options.parse({"label": f"{tmp_path}=lr=0.1"}).label == {str(tmp_path): "lr=0.1"}
     for wrong, message in [
         ({"metric": "episode_retrun"}, "Did you mean"),
         ({"label": "x=y"}, "'x'"),

@@ -99,7 +99,8 @@ def test_a_released_run_keeps_its_reading_of_the_spaces_and_so_does_its_config(r
 @pytest.mark.parametrize("preset", [n[5:] for n in list_names("presets") if n.startswith("trpo/")])
 def test_no_preset_changes_a_config_that_the_release_stored(release, preset):
     path = release / "trpo-finished" / "config.yaml"
-    assert resolve({}, config=path, preset=preset) == resolve({}, config=path, preset="none")
+    tuned, plain = (vars(resolve({}, config=path, preset=name)) for name in (preset, "none"))
+    assert tuned == plain | {"preset": preset}
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.998])
