@@ -32,7 +32,8 @@ from .vector_info import VectorInfo
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
 _SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
 _SET_FOR_ATARI = {"img_height", "img_width", "repeat_action_probability", "reward_clip"}
-_BOOKKEEPING, _ATARI_BOOKKEEPING = {"env_id", "elapsed_step"}, {"lives", "reward", "terminated"}
+_BOOKKEEPING = {"env_id", "elapsed_step", "players"}
+_ATARI_BOOKKEEPING = {"lives", "ram", "reward", "terminated"}
 
 
 def names() -> list[str]:

@@ -61,7 +61,9 @@ class CheckedObservations(gymnasium.Wrapper):
         observation, reward, terminated, truncated, info = self.env.step(action)
         observation = self._checker.observation("step", self._space, observation)
         ended, summed = terminated or truncated, self._config.sum_info
-        numbers = numbers_in(info, self._config.name) if ended or summed else {}
+        if not (ended or summed):
+            return observation, reward, terminated, truncated, {}
+        numbers = numbers_in(info, self._config.name)
         kept = {key: float(value) for key, value in numbers.items() if ended or key in summed}
         return observation, reward, terminated, truncated, kept
 

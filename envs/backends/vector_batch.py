@@ -47,7 +47,8 @@ class VectorBatch:
         observation, reward = self._observe("step", observation), score.astype(np.float32)
         finished = self._resetting & valid
         step = TimeStep(observation, reward, terminated, truncated, valid, score, finished)
-        return step.with_info(self._numbers.after_step(self.info, valid, finished))
+        info = self._numbers.after_step(self.info, valid, finished)
+        return step.with_info(info) if info else step
 
     def render(self) -> Any:
         return self._call("render()", self._vector.render)[0]

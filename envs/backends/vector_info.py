@@ -1,6 +1,6 @@
 """Each episode's numbers, from the batched `info` of a vector environment."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..interface import EnvConfig
 class VectorInfo:
     """Keeps the sums that `env.sum_info` asks for. `ignored` are the library's own keys."""
 
-    def __init__(self, config: EnvConfig, num_envs: int, ignored: Collection[str] = ()) -> None:
+    def __init__(self, config: EnvConfig, num_envs: int, ignored: Set[str] = frozenset()) -> None:
         self._name, self._ignored, self._unseen = config.name, ignored, set(config.sum_info)
         self._sums = {key: np.zeros(num_envs) for key in config.sum_info}
 
@@ -20,6 +20,8 @@ class VectorInfo:
         self, info: Mapping[str, Any], valid: np.ndarray, finished: np.ndarray
     ) -> dict[str, np.ndarray]:
         """A `TimeStep`'s `info`."""
+        if not self._sums and info.keys() <= self._ignored:  # As on most steps of most tasks.
+            return {}
         any_finished = finished.any()
         if not (any_finished or self._sums):
             return {}

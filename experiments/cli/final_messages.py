@@ -18,7 +18,7 @@ def after_training(path: Path, summary: dict[str, Any]) -> str:
     folder = Location(path.absolute() if str(path).startswith("~") else path).quoted
     if summary["status"] == "stopped":
         return f"Saved at step {summary['steps']:,}. Go on with: shoal train --resume={folder}"
-    score = "none yet" if summary["final_return"] is None else f"{summary['final_return']:,.1f}"
+    score = "none yet" if summary["final_return"] is None else _score(summary["final_return"])
     success = "" if summary.get(SUCCESS) is None else f", success rate {summary[SUCCESS]:.0%}"
     return (
         f"Finished {summary['steps']:,} steps in {summary['seconds']:,.0f} s"
@@ -31,7 +31,7 @@ def after_training(path: Path, summary: dict[str, Any]) -> str:
 def after_evaluation(result: dict[str, Any]) -> str:
     which = _policy_name(result["policy"])
     text = (
-        f"Mean return {result['mean_return']:,.1f} (deviation {result['std_return']:,.1f}) "
+        f"Mean return {_score(result['mean_return'])} (deviation {_score(result['std_return'])}) "
         f"over {len(result['returns'])} episodes: the {which} policy, from step "
         f"{result['step']:,}, with {'greedy' if result['greedy'] else 'sampled'} actions."
     )
@@ -41,7 +41,7 @@ def after_evaluation(result: dict[str, Any]) -> str:
     text += f"Mean {', '.join(means)}."
     if "video" in result:
         film, score = result["video"], result["video_return"]
-        text += f"\n{film} shows another, with a return of {score:,.1f}."
+        text += f"\n{film} shows another, with a return of {_score(score)}."
     return text
 
 
@@ -51,6 +51,10 @@ def after_export(
     lines = [f"{path} holds the {_policy_name(policy)} policy, from step {step:,}."]
     lines += [f"  in:  {name} {shape}" for name, shape in inputs.items()]
     return "\n".join(lines + [f"  out: {name} {shape}" for name, shape in outputs.items()])
+
+
+def _score(value: float) -> str:
+    return f"{value:.3f}" if 0 < abs(value) < 1 else f"{value:,.1f}"
 
 
 def _policy_name(which: str | int) -> str:

@@ -14,6 +14,7 @@ from .runs import Group, Run, differing, of_agent, show
 # These change neither what a run learns at each step nor its speed, to speak of.
 _INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")
 _INCIDENTAL += ("time_phases", "preset", "keep_every")
+_GO_WITHOUT_SAYING = (("start_policy", "best"), ("stop.lower_is_better", False))
 _FROM_SCRATCH = "from scratch"
 
 
@@ -57,8 +58,8 @@ def _essential(run: Run, parents: Mapping[str, str]) -> dict[str, Any]:
     if run.parent.get("config_sha256") in parents:
         settings["start_from"] = parents[run.parent["config_sha256"]]
     if settings["stop.score"] is None:
-        settings |= {"stop.metric": None, "stop.lower_is_better": None}
-    return settings | ({"start_policy": None} if settings["start_from"] == NO_PARENT else {})
+        settings |= {"stop.metric": None, "stop.lower_is_better": False}
+    return settings
 
 
 def _parent_names(runs: Sequence[Run]) -> dict[str, str]:
@@ -75,11 +76,11 @@ def _label(group: Group, keys: list[str], with_agent: bool) -> str:
     """A setting that this config does not have, or that does not apply to it, is left out."""
     short = [key.rpartition(".")[2] for key in keys]
     names, words = short if len(set(short)) == len(short) else keys, []
-    for name, key in zip(names, keys, strict=True):
+    for name, key in sorted(zip(names, keys, strict=True), key=lambda pair: pair[1] != "search"):
         value = group.settings.get(key)
         if key == "start_from":
             words.append(_FROM_SCRATCH if value == NO_PARENT else f"from {value}")
-        elif value is not None and (key, value) != ("start_policy", "best"):
+        elif value is not None and (key, value) not in _GO_WITHOUT_SAYING:
             words.append(f"{key if key.startswith('stop.') else name}={show(value)}")
     return ", ".join([group.settings["agent.name"]] * (with_agent or not words) + words)
 

@@ -126,14 +126,14 @@ def _sensitivities(groups: Sequence[Group], budget: int) -> list[dict[str, Any]]
         finals = [float(run.returns[-1]) for run in runs]
         scores = {"final": finals, "average": [average_return(run, budget) for run in runs]}
         for key in differing(own):
+            values = [group.settings.get(key) for group in own for _ in group.scored]
             title = f"{agent}: {key}" if len(agents) > 1 else key
-            found.append({"title": title} | _sensitivity(runs, key, scores))
+            found.append({"title": title} | _sensitivity(key, values, scores))
     return sorted(found, key=lambda each: -sum(each["effect"].values()))
 
 
-def _sensitivity(runs: list[Run], key: str, scores: dict[str, list[float]]) -> dict[str, Any]:
+def _sensitivity(key: str, values: list[Any], scores: dict[str, list[float]]) -> dict[str, Any]:
     """Each score at each value of a setting, over all else. Many values make a few bins."""
-    values: list[Any] = [run.settings.get(key) for run in runs]
     numeric = all(type(value) in (int, float) for value in values)
     values = values if numeric else [show(value) for value in values]
     distinct = sorted(set(values))

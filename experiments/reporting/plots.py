@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from .style import Style, wrapped
 
@@ -137,6 +137,8 @@ def _schedule(task: str, population: dict[str, Any], style: Style) -> Figure:
         (legend["first draws"],) = axes.plot([0] * len(first), first, ".", color="black")
         low, high = axes.dataLim.intervaly
         axes.set(ylabel=wrapped(key, 24), yscale="log" if 0 < 8 * low <= high else "linear")
+        if axes.get_yscale() == "log" and high < 1000 * low:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.minorticks_off()
         axes.yaxis.set_major_formatter("{x:.4g}")
     panels[-1].set_xlabel(style.options.x_label)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import EnvBatch, HostEnv, InputError, RunError, Trajectory, describe
+from ...envs import EnvBatch, HostEnv, InputError, RunError, TimeStep, Trajectory, describe
 from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
@@ -116,7 +116,7 @@ class HostActor:
             watch.switch("transfer")
             self._observation, self._valid = self._send(step.observation), step.valid
             observations.append(self._observation)
-            rows.append((action, behaviour, step._replace(observation=None)))
+            rows.append((action, behaviour, TimeStep(None, *step[1:])))
             for name, values in step.info.items():
                 if name not in infos:
                     infos[name] = np.full((max(length, padded_to), len(values)), np.nan)
