@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .backends import objects
+from .backends.adapting import objects
+from .backends.adapting.wrapping import entries
 from .backends.atari import matching_flags
-from .backends.wrapping import entries
 from .errors import InputError, RunError, UnknownKeyword, describe, warn_once
 from .imports import Passed, as_recorded, imported, is_local, was_passed
 from .interface import Backend, DeviceEnv, Env, EnvConfig, Wrappers
@@ -171,7 +171,7 @@ def make_env(config: EnvConfig) -> Env:
             "Mend that, or choose another environment or --env.backend."
         ) from error
     if config.sum_info and isinstance(env, DeviceEnv):
-        from .backends.summed_info import with_summed_info  # Which imports JAX.
+        from .backends.adapting.summed_info import with_summed_info  # Which imports JAX.
 
         env = with_summed_info(env, config.sum_info)
     _report_guesses(env, config, known_layout=kind in ("atari", "minatar"))

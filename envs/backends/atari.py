@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..interface import TimeStep
-from .vector_batch import VectorBatch
+from .adapting.vector_batch import VectorBatch
 
 _NOOP, _FIRE = 0, 1
 # The games in which lives can be lost and whose minimal action set has no FIRE.

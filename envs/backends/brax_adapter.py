@@ -20,7 +20,7 @@ from ..errors import InputError, UnknownKeyword, warn_once
 from ..interface import DeviceEnv, EnvConfig
 from ..jax_env import JaxEnv, with_episode_boundaries
 from ..spaces import Box
-from .wrapping import wrapped
+from .adapting.wrapping import wrapped
 
 # Listed here, as Brax takes seconds to import and may not be installed.
 _TASKS = ("ant", "halfcheetah", "hopper", "humanoid", "humanoidstandup", "inverted_double_pendulum")

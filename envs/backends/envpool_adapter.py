@@ -23,10 +23,10 @@ from ..errors import InputError, RunError, UnknownKeyword
 from ..hangs import HangDetector
 from ..interface import EnvBatch, EnvConfig, HostEnv
 from ..spaces import Box
+from .adapting.space_conversion import convert_spaces
+from .adapting.vector_batch import VectorBatch
+from .adapting.vector_info import VectorInfo
 from .atari import AtariBatch
-from .space_conversion import convert_spaces
-from .vector_batch import VectorBatch
-from .vector_info import VectorInfo
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")

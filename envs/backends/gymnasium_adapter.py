@@ -20,16 +20,20 @@ from ..errors import warn_once
 from ..hangs import HangDetector
 from ..interface import EnvConfig, HostEnv
 from ..spaces import ACTION_MASK, Actions, Box, Composite, option_counts
-from . import gymnasium_objects
-from .action_masks import MaskInObservation, offers_mask
-from .global_generators import WithOwnGenerators, seed_global_generators, watching_global_generators
-from .gymnasium_workers import Build, spawn_workers
-from .gymnasium_wrappers import CheckedInterface, CheckedObservations, with_checked_interface
-from .objects import find_object
-from .space_conversion import convert_spaces
-from .vector_batch import VectorBatch
-from .vector_info import VectorInfo
-from .wrapping import wrapped
+from .adapting.objects import find_object
+from .adapting.space_conversion import convert_spaces
+from .adapting.vector_batch import VectorBatch
+from .adapting.vector_info import VectorInfo
+from .adapting.wrapping import wrapped
+from .for_gymnasium import objects
+from .for_gymnasium.action_masks import MaskInObservation, offers_mask
+from .for_gymnasium.global_generators import (
+    WithOwnGenerators,
+    seed_global_generators,
+    watching_global_generators,
+)
+from .for_gymnasium.workers import Build, spawn_workers
+from .for_gymnasium.wrappers import CheckedInterface, CheckedObservations, with_checked_interface
 
 # A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
 _SLOW_STEP_SECONDS = 1e-3
@@ -67,10 +71,10 @@ def require_can_run(name: str) -> None:
 
 def settings_of(env: gymnasium.Env) -> dict[str, Any] | None:
     """Those that build an instance again. One of Gymnasium's own keeps its name, for its preset."""
-    settings, spec = gymnasium_objects.instance_settings(env), env.unwrapped.spec
+    settings, spec = objects.instance_settings(env), env.unwrapped.spec
     if settings and spec and is_built_in(spec.id) and "max_episode_steps" in settings:
         return settings | {"name": spec.id}
-    if not settings and gymnasium_objects.taken_apart(env)[2]:
+    if not settings and objects.taken_apart(env)[2]:
         return {"wrappers": []}  # It has its own, and must not get a run's as well.
     return settings
 
@@ -136,7 +140,7 @@ def _build(source: Any, config: EnvConfig, **more: Any) -> gymnasium.Env:
         if isinstance(source, EnvSpec):
             env = gymnasium.make(source, limit, disable_env_checker=True, **kwargs)
         else:
-            env = gymnasium_objects.build(source, limit, **kwargs)
+            env = objects.build(source, limit, **kwargs)
         on_failure.callback(env.close)
         env = with_checked_interface(env, config.name)
         if config.wrappers:

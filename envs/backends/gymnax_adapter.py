@@ -18,11 +18,11 @@ from ..interface import DeviceEnv, EnvConfig, TimeStep
 from ..jax_env import strongly_typed, traced_info, traced_observation, traced_once
 from ..random_keys import as_typed_key
 from ..spaces import Actions, as_env_action, map_parts, parts
+from .adapting.objects import find_object, likely_arguments, same_state
+from .adapting.space_conversion import convert_spaces
+from .adapting.wrapping import wrapped
 from .deferred_import import deferring
 from .gymnax_frames import painter
-from .objects import find_object, likely_arguments, same_state
-from .space_conversion import convert_spaces
-from .wrapping import wrapped
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax

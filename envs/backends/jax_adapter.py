@@ -6,8 +6,8 @@ from typing import Any
 from ..errors import InputError
 from ..interface import DeviceEnv, EnvConfig
 from ..jax_env import JaxEnv, with_episode_boundaries
-from .objects import call_with, find_object
-from .wrapping import wrapped
+from .adapting.objects import call_with, find_object
+from .adapting.wrapping import wrapped
 
 
 def make(config: EnvConfig) -> DeviceEnv:

@@ -7,6 +7,7 @@ from running import SMALL_FLAGS
 from shoal.configs.units import parse_bandwidth, parse_seconds
 from shoal.experiments.cli import run
 from shoal.experiments.scaling.measuring import campaign
+from shoal.experiments.scaling.measuring.machine import Machine
 from shoal.experiments.scaling.measuring.plan import plan
 
 TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=2", "--quiet"]
@@ -71,3 +72,15 @@ def test_units():
     assert [parse_seconds("", text, "") for text in times] == pytest.approx([90] * len(times))
     rates = ["8Gbit", "8 Gbps", "1GB/s", "1000MB", 1e9]
     assert [parse_bandwidth("", text) for text in rates] == [1e9] * len(rates)
+
+
+@pytest.mark.slow
+def test_the_trials_for_one_gpu_run_on_a_cpu_that_stands_in_for_it(tmp_path, monkeypatch):
+    detect = Machine.detect
+    monkeypatch.setattr(Machine, "detect", lambda: detect()._replace(accelerators=1))
+    monkeypatch.setattr(campaign, "_WINDOW_SECONDS", (0.3, 0.3))
+    assert run(["scale", *TINY, "--repeats=1", "--budget=20m", f"--out={tmp_path}"]) == 0
+    report = json.loads((tmp_path / "scale.json").read_text())
+    assert report["skipped"] == [] and report["forecast"] is None
+    assert "--actors.device=cpu" in {trial["flags"] for trial in report["trials"]}
+    assert "--actors.device=cpu" in (tmp_path / "scale.html").read_text()

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..interface import EnvConfig
-from ..spaces import (
+from ...errors import InputError
+from ...interface import EnvConfig
+from ...spaces import (
     ACTION_MASK,
     Actions,
     Box,

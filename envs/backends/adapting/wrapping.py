@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..errors import InputError, describe
-from ..imports import imported
-from ..interface import EnvConfig, Wrappers
+from ...errors import InputError, describe
+from ...imports import imported
+from ...interface import EnvConfig, Wrappers
 
 
 def entries(wrappers: Wrappers) -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..interface import DeviceEnv, TimeStep
+from ...interface import DeviceEnv, TimeStep
 
 
 def with_summed_info(env: DeviceEnv, keys: Sequence[str]) -> DeviceEnv:

@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import TimeLimit
 
-from ..checking import Checker
-from ..errors import RunError
-from ..info import numbers_in
-from ..interface import EnvConfig
-from ..spaces import Observations
+from ...checking import Checker
+from ...errors import RunError
+from ...info import numbers_in
+from ...interface import EnvConfig
+from ...spaces import Observations
 
 
 class CheckedInterface(gymnasium.Wrapper):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import warn_once
-from ..interface import EnvConfig
+from ...errors import warn_once
+from ...interface import EnvConfig
 
 
 class VectorInfo:

@@ -15,8 +15,8 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv
 
-from ..errors import InputError, RunError, describe
-from ..processes import THREAD_LIMITS, die_with_parent, survive_closed_output
+from ...errors import InputError, RunError, describe
+from ...processes import THREAD_LIMITS, die_with_parent, survive_closed_output
 
 Build = Callable[[], gymnasium.Env]
 Spaces = tuple[gymnasium.Space, gymnasium.Space]

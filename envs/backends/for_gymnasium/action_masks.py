@@ -6,10 +6,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import InputError
-from ..interface import EnvConfig
-from ..spaces import ACTION_MASK, mask_size
-from .space_conversion import convert_actions
+from ...errors import InputError
+from ...interface import EnvConfig
+from ...spaces import ACTION_MASK, mask_size
+from ..adapting.space_conversion import convert_actions
 
 _METHOD = "action_masks"  # sb3-contrib's name for it.
 

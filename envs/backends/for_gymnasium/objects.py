@@ -9,9 +9,9 @@ import gymnasium
 from gymnasium.utils import EzPickle
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from ..errors import InputError, describe, warn_once
-from ..imports import as_json_holds, import_path
-from .objects import call_with, likely_arguments, same_state
+from ...errors import InputError, describe, warn_once
+from ...imports import as_json_holds, import_path
+from ..adapting.objects import call_with, likely_arguments, same_state
 
 _ADDED_BY_MAKE = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 _PLAIN_TYPES = (bool, int, float, str, type(None))

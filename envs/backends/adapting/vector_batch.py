@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checking import Checker
-from ..errors import InputError, RunError, describe, require_finite
-from ..interface import HostEnv, TimeStep
-from ..spaces import Box, Composite, Space, from_zero, map_parts
+from ...checking import Checker
+from ...errors import InputError, RunError, describe, require_finite
+from ...interface import HostEnv, TimeStep
+from ...spaces import Box, Composite, Space, from_zero, map_parts
 from .vector_info import VectorInfo
 
 

@@ -11,9 +11,9 @@ import pickle
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..errors import InputError, UnknownKeyword, describe
-from ..imports import as_json_holds, imported, was_passed
-from ..interface import Backend
+from ...errors import InputError, UnknownKeyword, describe
+from ...imports import as_json_holds, imported, was_passed
+from ...interface import Backend
 
 _BASE_CLASSES: dict[str, Backend] = {
     "gymnasium.core.Env": "gymnasium",

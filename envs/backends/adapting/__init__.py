@@ -1,0 +1,1 @@
+"""The parts that several back ends' adapters share."""
