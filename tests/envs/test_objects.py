@@ -151,8 +151,8 @@ def test_gymnax_takes_its_own_wrappers_and_envpool_none():
         pytest.param(
             SMALL | {"quiet": True, "agent.preconditioner": "kronecker"}, marks=pytest.mark.slow
         ),
-        pytest.param(
-            QUICK | {"agent": "ppo", "network.memory": "gru", "agent.learning_rate": 0.01},
+        pytest.param(  # At a rate of 0.01 its KL is over 5, and it loses what it has learnt.
+            QUICK | {"agent": "ppo", "network.memory": "gru", "agent.learning_rate": 0.003},
             marks=pytest.mark.slow,
         ),
     ],
