@@ -2,8 +2,9 @@
 
 import functools
 
-from . import a2c, a3c, dqn, impala, ppo, q_learning, trpo
+from . import a2c, a3c, dqn, impala, ppo, q_learning, sac, trpo
 from .agent import (
+    PRIORITY,
     Agent,
     AgentState,
     Algorithm,
@@ -11,6 +12,7 @@ from .agent import (
     OptimizerRule,
     Phases,
     Replay,
+    Replayed,
     Roles,
     hyperparameters,
 )
@@ -51,7 +53,8 @@ ALGORITHMS: dict[str, Algorithm] = {
     "one_step_q": _q_learner("One-step Q-learning", q_learning.one_step_targets),
     "sarsa": _q_learner("One-step Sarsa", q_learning.sarsa_targets),
     "n_step_q": _q_learner("n-step Q-learning", q_learning.n_step_targets),
-    "dqn": Algorithm("Q-learning with experience replay", dqn.Hyperparameters, dqn.make),
+    "dqn": Algorithm("Q-learning with experience replay", dqn.Hyperparameters, dqn.make, _LAGGING),
+    "sac": Algorithm("Soft actor-critic", sac.Hyperparameters, sac.make, _LAGGING),
 }
 
 RUNNING_RATIOS = (NOISE_SCALE,)
@@ -61,6 +64,7 @@ __all__ = [
     "ALGORITHMS",
     "NOISE_SCALE",
     "OTHER_NAMES",
+    "PRIORITY",
     "RUNNING_RATIOS",
     "Agent",
     "AgentState",
@@ -70,6 +74,7 @@ __all__ = [
     "OptimizerRule",
     "Phases",
     "Replay",
+    "Replayed",
     "Roles",
     "a2c",
     "a3c",
@@ -84,5 +89,6 @@ __all__ = [
     "portable_forms",
     "ppo",
     "q_learning",
+    "sac",
     "trpo",
 ]

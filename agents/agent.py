@@ -11,6 +11,8 @@ from ..envs import Trajectory
 
 T = TypeVar("T")
 Diagnostics = dict[str, jax.Array]
+PRIORITY = "priority"
+"""The diagnostic by which an update gives each replayed row its new priority, as [1, column]."""
 
 
 @dataclass_transform(frozen_default=True)
@@ -108,6 +110,25 @@ class Replay(NamedTuple):
     observe: Callable[[AgentState, Trajectory, str | None], AgentState] = lambda state, *_: state
     """(state, trajectory, axis name) -> the state with its normalisers updated. It is given each
     trajectory once, as it is collected."""
+    n_step: int = 1
+    """The most consecutive steps that one replayed row spans."""
+    prioritized: bool = False
+    """Whether to draw rows in proportion to the `PRIORITY` that the update last gave them."""
+
+
+class Replayed(NamedTuple):
+    """What a sample has beyond a trajectory's other fields. Leaves are [1, column, ...].
+
+    A sample has one row. Each column's row spans up to `n_step` steps of one episode: it has the
+    first one's observation and action, their summed reward, and the last one's outcome.
+    """
+
+    rewards: Any
+    """[1, column, n_step]: the reward of each of those steps, and then zeros."""
+    steps: Any
+    priority: Any = ()
+    total_priority: Any = ()
+    """That of all the rows among which this one was drawn. Both are empty without priorities."""
 
 
 class Agent(NamedTuple):
@@ -125,6 +146,13 @@ class Agent(NamedTuple):
     loop_counts: Callable[[Diagnostics], Mapping[str, jax.Array]] | None = None
     """From an update's diagnostics, how often the `while_loop` in each of its named scopes ran.
     It is needed only to count the all-reduces that such a loop makes."""
+    vary_by_env: Callable[[AgentState, jax.Array], AgentState] | None = None
+    """(state, [env] positions) -> the state that `act` gets in training, if environments are to
+    explore differently. A position runs from 0 for a run's first environment to 1 for its last."""
+
+    def for_envs(self, state: AgentState, index: Any, num_envs: int) -> AgentState:
+        """The state with which to train in the environments that have these global indices."""
+        return self.vary_by_env(state, index / max(num_envs - 1, 1)) if self.vary_by_env else state
 
 
 class Roles(NamedTuple):
@@ -150,7 +178,8 @@ class Algorithm(NamedTuple):
     make: Callable[..., Agent]
     """(observation space, action space, hyperparameters, network) -> agent"""
     schedules: tuple[str, ...] = ("sync",)
-    """The default first. `pipelined` needs a correction for lag, and `hogwild` needs `Phases`."""
+    """The default first. `pipelined` needs replay or a correction for lag, and `hogwild` needs
+    `Phases`."""
     roles: Roles = Roles()
     cheaper: Mapping[str, str] = MappingProxyType({})
     """For some phases of the update, the flags whose lowering makes it cheaper."""

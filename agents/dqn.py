@@ -1,16 +1,24 @@
-"""Deep Q-networks: one-step Q-learning on replayed experience (Mnih et al. 2015, Nature 518)."""
+"""Deep Q-networks: Q-learning on replayed experience (Mnih et al. 2015, Nature 518).
 
+The exploration rate for each environment is Ape-X's (Horgan et al. 2018, arXiv:1803.00933).
+"""
+
+import dataclasses
+import functools
 from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
 
-from ..envs import Actions, InputError, Observations, Setting, Trajectory
+from ..envs import Actions, Observations, Setting, Trajectory
 from . import q_learning
-from .agent import Agent, AgentState, Diagnostics, Replay, hyperparameters
-from .parts import settings
-from .parts.networks.actor_critic import ActorCritic
-from .parts.networks.torsos import Network, NetworkConfig
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import exploration, settings
+from .parts.gradients import descent
+from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.torsos import Network
+from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+
+_APEX_HIGHEST, _APEX_SPREAD = 0.4, 7
 
 
 @hyperparameters
@@ -22,14 +30,46 @@ class Hyperparameters(q_learning.Hyperparameters):
     explore_mix: settings.ExploreMix = False
     optimizer: settings.Optimizer = "adam"
     learning_rate: settings.LearningRate = 1e-4
-    replay_size: Annotated[int, Setting("The number of steps that the replay buffer keeps.", 1)] = (
-        100_000
+    replay_size: settings.ReplaySize = 100_000
+    replay_start: settings.ReplayStart = 1000
+    batch_size: settings.ReplayBatchSize = 32
+    minibatches: settings.ReplayMinibatches = 1
+    n_step: settings.NStep = 1
+    prioritized: settings.Prioritized = False
+    priority_exponent: settings.PriorityExponent = 0.6
+    importance_exponent: settings.ImportanceExponent = 0.4
+    explore_by_env: Annotated[
+        bool,
+        Setting(
+            "In training, replace explore_final by Ape-X's rates, from 0.4 in the first "
+            "environment to 0.4^8 in the last."
+        ),
+    ] = False
+
+
+def losses(
+    net: Model, state: AgentState, params: Any, rows: Transitions
+) -> tuple[jax.Array, Diagnostics, jax.Array]:
+    """Each row's loss, diagnostics and error."""
+    h: Hyperparameters = state.hyperparameters
+
+    def values(params: Any, observation: Any) -> jax.Array:
+        return q_learning.action_values(h, *net.heads(params, observation))
+
+    next_q = values(state.target, rows.next_observation)
+    chooser = values(state.params, rows.next_observation) if h.double_q else next_q
+    target = rows.reward + rows.discount * q_learning.value_of(next_q, chooser.argmax(-1))
+    q = q_learning.value_of(values(params, rows.observation), rows.action)
+    loss = q_learning.huber_loss(q - target, h.huber)
+    epsilon = exploration.epsilon_of(rows.behaviour)
+    return loss, {"q_loss": loss, "q": q, "epsilon": epsilon}, q - target
+
+
+def with_apex_rates(state: AgentState, position: jax.Array) -> AgentState:
+    rates = _APEX_HIGHEST ** (1 + _APEX_SPREAD * position)
+    return state._replace(
+        hyperparameters=dataclasses.replace(state.hyperparameters, explore_final=rates)
     )
-    replay_start: Annotated[int, Setting("Collect this many steps before learning begins.", 0)] = (
-        1000
-    )
-    batch_size: Annotated[int, Setting("The number of replayed steps in each minibatch.", 1)] = 32
-    minibatches: Annotated[int, Setting("The number of gradient steps after each rollout.", 1)] = 1
 
 
 def make(
@@ -44,16 +84,6 @@ def make(
     trajectory that is collected to `replay.observe`. It draws no random numbers either.
     """
     h = hyperparameters or Hyperparameters()
-    if h.replay_start > h.replay_size:
-        raise InputError(
-            f"agent.replay_start ({h.replay_start:,}) is more than agent.replay_size "
-            f"({h.replay_size:,}) can hold. Change either."
-        )
-    if isinstance(network, NetworkConfig) and network.memory != "none":
-        raise InputError(
-            "dqn replays single steps, from which no memory can be learnt. "
-            "Use --agent=n_step_q, or leave out network.memory."
-        )
     learner = q_learning.make(
         q_learning.one_step_targets, observation_space, action_space, h, network
     )
@@ -62,18 +92,21 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        def step(state: AgentState, rows: Trajectory) -> tuple[AgentState, Diagnostics]:
-            return q_learning.step(model, q_learning.one_step_targets, state, rows, axis_name)
+        def step(state: AgentState, batch: Transitions) -> tuple[AgentState, Diagnostics, Any]:
+            net = model.bind(state, axis_name)
+            gradient, diagnostics, errors = weighted_gradient(
+                functools.partial(losses, net, state), state, batch, net.chunk_size, axis_name
+            )
+            state, norm = descent.apply(state, gradient)
+            diagnostics |= {"gradient_norm": norm, "learning_rate": descent.learning_rate(state)}
+            state = state._replace(version=state.version + 1)
+            return q_learning.copy_to_target_if_due(state), diagnostics, errors
 
-        def deal(leaf: jax.Array) -> jax.Array:
-            # In turn, as cards are dealt, so that a minibatch is the same on any number of shards.
-            return jnp.moveaxis(leaf.reshape(len(leaf), -1, h.minibatches, *leaf.shape[2:]), 2, 0)
+        return over_minibatches(step, state, Transitions.of(state, trajectory))
 
-        hands = jax.tree.map(
-            deal, trajectory._replace(version=None, first_carry=None, first_return=())
-        )
-        state, diagnostics = jax.lax.scan(step, state, hands)
-        return state, jax.tree.map(jnp.mean, diagnostics)
-
-    replay = Replay(h.replay_size, h.replay_start, h.batch_size, h.minibatches, model.observe)
-    return learner._replace(update=update, phases=None, replay=replay)
+    return learner._replace(
+        update=update,
+        phases=None,
+        replay=describe_replay(h, network, model.observe),
+        vary_by_env=with_apex_rates if h.explore_by_env else None,
+    )

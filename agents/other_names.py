@@ -6,7 +6,7 @@ is: `batch_size` is a minibatch's size in SB3's PPO, where Shoal has their numbe
 
 OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "rollout_length": ("n_steps", "num_steps", "train_freq", "train_frequency"),
-    "learning_rate": ("lr",),
+    "learning_rate": ("lr", "policy_lr"),
     "rate_decay": ("anneal_lr",),
     "entropy_bonus": ("ent_coef",),
     "value_weight": ("vf_coef",),
@@ -31,7 +31,7 @@ OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "backtrack_ratio": ("line_search_shrinking_factor",),
     "critic_epochs": ("n_critic_updates",),
     "critic_minibatches": ("batch_size",),
-    "critic_rate": ("lr", "learning_rate"),
+    "critic_rate": ("lr", "learning_rate", "q_lr"),
     # The Q-learners
     "batch_size": ("batch_size",),
     "replay_size": ("buffer_size",),
@@ -39,4 +39,8 @@ OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "target_every": ("target_update_interval", "target_network_frequency"),
     "explore_final": ("exploration_final_eps", "end_e"),
     "explore_share": ("exploration_fraction",),
+    "n_step": ("n_steps",),
+    # SAC
+    "temperature": ("ent_coef", "alpha"),
+    "tune_temperature": ("autotune",),
 }

@@ -65,12 +65,12 @@ class Hyperparameters(descent.Hyperparameters):
 
 def one_step_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
     """The reward, and the value of the best action after it."""
-    return _returns(rows, _at(q, chooser.argmax(-1)), gamma, 0.0)
+    return _returns(rows, value_of(q, chooser.argmax(-1)), gamma, 0.0)
 
 
 def n_step_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
     """The rewards to the end of the rollout or the episode, and the best action's value there."""
-    return _returns(rows, _at(q, chooser.argmax(-1)), gamma, 1.0)
+    return _returns(rows, value_of(q, chooser.argmax(-1)), gamma, 1.0)
 
 
 def sarsa_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any) -> jax.Array:
@@ -80,8 +80,8 @@ def sarsa_targets(rows: Trajectory, q: jax.Array, chooser: jax.Array, gamma: Any
     """
     epsilon = exploration.epsilon_of(rows.behaviour)
     at_random = q.mean(-1, where=is_allowed(q))
-    expected = (1 - epsilon) * _at(q, chooser.argmax(-1))[1:] + epsilon * at_random[1:]
-    taken = jnp.where(rows.valid[1:], _at(q[1:-1], rows.action[1:]), expected[:-1])
+    expected = (1 - epsilon) * value_of(q, chooser.argmax(-1))[1:] + epsilon * at_random[1:]
+    taken = jnp.where(rows.valid[1:], value_of(q[1:-1], rows.action[1:]), expected[:-1])
     value = jnp.concatenate([jnp.zeros_like(expected[:1]), taken, expected[-1:]])
     return _returns(rows, value, gamma, 0.0)
 
@@ -96,6 +96,17 @@ def action_values(h: Hyperparameters, head: Any, value: jax.Array) -> jax.Array:
     )
 
 
+def value_of(q: jax.Array, action: jax.Array) -> jax.Array:
+    return q.sum(-1, where=jax.nn.one_hot(action, q.shape[-1], dtype=bool))
+
+
+def huber_loss(error: jax.Array, threshold: Any) -> jax.Array:
+    """Half the squared error, which grows linearly beyond the threshold unless that is 0."""
+    limit = jnp.where(threshold > 0, threshold, jnp.inf)
+    slope = jax.lax.stop_gradient(jnp.clip(error, -limit, limit))
+    return slope * (error - slope / 2)
+
+
 def gradient(
     targets: Targets, net: Model, state: AgentState, trajectory: Trajectory
 ) -> tuple[Any, Diagnostics]:
@@ -107,10 +118,8 @@ def gradient(
             action_values(h, *net.unroll(weights, rows)) for weights in (params, state.target)
         )
         target = targets(rows, held, online if h.double_q else held, h.gamma)
-        q = _at(online[:-1], rows.action)
-        limit = jnp.where(h.huber > 0, h.huber, jnp.inf)
-        slope = jax.lax.stop_gradient(jnp.clip(q - target, -limit, limit))
-        loss = slope * (q - target - slope / 2)
+        q = value_of(online[:-1], rows.action)
+        loss = huber_loss(q - target, h.huber)
         return loss, {"q_loss": loss, "q": q, "epsilon": exploration.epsilon_of(rows.behaviour)}
 
     return unroll_gradient(net, state, trajectory, losses)
@@ -126,8 +135,12 @@ def step(
     """One step down that gradient, and a copy to the target network if one is due."""
     bound = functools.partial(gradient, targets)
     state, diagnostics = descent.gradient_step(model, bound, state, trajectory, axis_name)
+    return copy_to_target_if_due(state), diagnostics
+
+
+def copy_to_target_if_due(state: AgentState) -> AgentState:
     due = state.version % state.hyperparameters.target_every == 0
-    return state._replace(target=optax.tree.where(due, state.params, state.target)), diagnostics
+    return state._replace(target=optax.tree.where(due, state.params, state.target))
 
 
 def copy_to_target(state: AgentState) -> AgentState:
@@ -146,7 +159,7 @@ def make(
     if not isinstance(action_space, Discrete):
         raise InputError(
             "a Q-learner needs Discrete actions, and this environment's are "
-            f"{type(action_space).__name__}. Use --agent=a3c or --agent=ppo."
+            f"{type(action_space).__name__}. Use --agent=a3c, ppo or sac."
         )
     model = ActorCritic.build(observation_space, action_space, network, shared=True)
 
@@ -180,10 +193,6 @@ def make(
     phases = phases._replace(refresh=copy_to_target, refresh_every=h.target_every)
     carry = with_memory(model.initial_carry, exploration.NOT_DRAWN)
     return Agent(init, act, update, carry, phases, last_return=return_carrier(h))
-
-
-def _at(q: jax.Array, action: jax.Array) -> jax.Array:
-    return q.sum(-1, where=jax.nn.one_hot(action, q.shape[-1], dtype=bool))
 
 
 def _returns(rows: Trajectory, value: jax.Array, gamma: Any, trace_lambda: float) -> jax.Array:

@@ -70,8 +70,7 @@ def compiled(settings: dict[str, Any], gpus: int, runs: int | None) -> dict[str,
     actors = dataclasses.replace(config.acting, device="cpu")
     with contextlib.closing(HostSchedule(setup, mesh, actors)) as schedule:
         updates = schedule.open(np.arange(config.env.num_envs))
-    names = ("update", "update while the buffer fills")
-    return programs | {name: update.result() for name, update in zip(names, updates, strict=False)}
+    return programs | {name: update.result() for name, update in updates.items()}
 
 
 def _acting(experiment: Experiment, layout: Layout, rows: int) -> Any:

@@ -21,7 +21,18 @@ SHORT_FOR = {
     "cluster": "cluster.name",
     "adapt": "adapt.rule",
 }
-_SECTIONS = ("agent", "env", "network", "actors", "hogwild", "cluster", "adapt", "stop", "eval")
+_SECTIONS = (
+    "agent",
+    "env",
+    "network",
+    "actors",
+    "hogwild",
+    "cluster",
+    "adapt",
+    "replay",
+    "stop",
+    "eval",
+)
 
 
 class _TextLoader(yaml.BaseLoader):

@@ -38,6 +38,7 @@ CHANGEABLE_ON_RESUME = (
     "cluster.*",
     "stop.*",
     "keep_every",
+    "replay.*",
 )
 # Every run folder's config has these, and a file that someone typed seldom has them all.
 _ALWAYS_STORED = {"seed", "checkpoint_seconds", "env.backend", "agent.name", "eval.max_steps"}

@@ -12,6 +12,7 @@ from ..agents import OTHER_NAMES, Algorithm, NetworkConfig
 from ..envs import EnvConfig, Setting
 from ..launch import Goal
 from ..launch.cluster import ClusterConfig
+from ..launch.replay import ReplayConfig
 from ..launch.rollouts import ActorConfig
 from ..launch.schedules.hogwild import HogwildConfig
 from . import keywords, unknown_names
@@ -208,6 +209,7 @@ class RunConfig:
         ),
     ] = 0
     stop: StopConfig = dataclasses.field(default_factory=StopConfig)
+    replay: ReplayConfig = dataclasses.field(default_factory=ReplayConfig)
 
     @property
     def needs_launcher(self) -> bool:
@@ -237,6 +239,7 @@ def sections_of(agent: str) -> dict[str, type]:
         "hogwild": HogwildConfig,
         "cluster": ClusterConfig,
         "adapt": AdaptConfig,
+        "replay": ReplayConfig,
         "stop": StopConfig,
         "eval": EvalConfig,
     }

@@ -34,8 +34,10 @@ class Trajectory(NamedTuple):
     """[env]: the discounted return of each episode before the first row, by which rewards are
     scaled. It is what `Agent.last_return` gave for the trajectory before. Without it, that return
     starts from 0."""
+    replayed: Any = ()
+    """In a sample from a replay buffer, the `Replayed` record of each row."""
 
     @staticmethod
     def env_axes() -> "Trajectory":
         """Each field's environment axis, along which a batch is split among devices."""
-        return Trajectory(1, 1, 1, 1, 1, 1, 1, 0, 0, 0)
+        return Trajectory(1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 1)

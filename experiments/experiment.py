@@ -14,11 +14,12 @@ from ..launch import Layout, Stop, root_key, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.machine import require_batch_fits
-from ..launch.replay import require_replay_can_run
+from ..launch.replay import replay_bytes, require_equal_shares, require_replay_fits
 from ..launch.rollouts import acting_devices, first_carry
 from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
 from .runs.folder import RunFolder
+from .runs.replay_files import SavedReplay
 from .runs.stored_spaces import Spaces
 from .runs.writer import RunWriter
 
@@ -36,11 +37,8 @@ class Experiment(NamedTuple):
         key = config.stop.goal and info_key(config.stop.metric)
         if key and isinstance(env, DeviceEnv):
             env.require_info_key("stop.metric", key)
-        if agent.replay is not None and config.processes > 1:
-            raise InputError(
-                f"{config.agent_name} keeps its replay buffer in one process. "
-                "Leave out --processes; --devices spreads its update."
-            )
+        if agent.replay:
+            require_equal_shares(agent.replay, config.processes, config.devices)
         return Experiment(config, agent, env)
 
     @property
@@ -55,8 +53,14 @@ class Experiment(NamedTuple):
     @property
     def hosted(self) -> bool:
         """Whether Python steps the environments."""
-        compiled_in = isinstance(self.env, DeviceEnv) and self.agent.replay is None
+        buffer_on_host = self.agent.replay is not None and self.config.replay.device == "cpu"
+        compiled_in = isinstance(self.env, DeviceEnv) and not buffer_on_host
         return self.config.schedule == "hogwild" or not compiled_in
+
+    def saved_replay(self, folder: RunFolder, group: Group) -> SavedReplay | None:
+        if self.agent.replay is None:
+            return None
+        return SavedReplay(folder, self.config.env.num_envs, group, self.config.replay.save)
 
     @property
     def can_vmap(self) -> bool:
@@ -77,7 +81,17 @@ class Experiment(NamedTuple):
         if config.schedule == "hogwild":
             require_workers_can_run(config.hogwild, config.workers, state)
         if agent.replay is not None:
-            require_replay_can_run(agent.replay, env.observation_space, mesh)
+            ranks_here = config.processes if config.cluster.name == "local" else 1
+            size = replay_bytes(agent, env, config.env.num_envs, state)
+            require_replay_fits(agent.replay, env, size, config.replay, mesh, ranks_here)
+
+    def saved_replay_bytes(self) -> int:
+        """About what its replay buffer takes on disk at the end of the run."""
+        config, agent, env = self
+        if not (agent.replay and config.replay.save):
+            return 0
+        size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
+        return int(size * min(config.steps / agent.replay.capacity, 1))
 
     def setup(self, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
         """`show` gets the progress of a long evaluation."""
@@ -85,9 +99,8 @@ class Experiment(NamedTuple):
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
         validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
         sizes = config.env.num_envs, self.window
-        return Setup(
-            agent, env, *sizes, validation, group, stop, _description(config), config.stop.goal
-        )
+        rest = _description(config), config.stop.goal, config.replay
+        return Setup(agent, env, *sizes, validation, group, stop, *rest)
 
     def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
         """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""

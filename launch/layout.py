@@ -1,7 +1,7 @@
 """How runs lie on a mesh: one run split by environment, or a population split by run."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -89,6 +89,11 @@ class Layout(NamedTuple):
         if self.population is None:
             return [form.unflatten(leaves) for _ in runs]
         return [form.unflatten([leaf[run] for leaf in leaves]) for run in runs]
+
+    def copy_runs(self, parents: Mapping[int, int], tree: Any) -> Any:
+        """A population's tree in which each of these runs has its parent's values."""
+        sources = np.array([parents.get(run, run) for run in range(self.population or 1)])
+        return jax.tree.map(lambda leaf: place(jax.device_get(leaf)[sources], leaf.sharding), tree)
 
     def first_device(self) -> "Layout":
         """That of a lone run on this process's first device."""

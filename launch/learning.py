@@ -4,25 +4,27 @@ Both the trainer for device environments and the schedule for host environments 
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ..agents import Agent, AgentState, Diagnostics
-from ..agents.parts import after, all_sum, varying
+from ..agents import PRIORITY, Agent, AgentState, Diagnostics
+from ..agents.parts import after, agreed, all_sum, varying
 from ..envs import INFO_PREFIX, DeviceEnv, Env, InputError, Trajectory
 from .counters import Count
 from .faults import Cause, Fault, all_finite, with_faults_of_env
 from .profiling.traffic import with_traffic
+from .replay.buffer import Sample
 from .rollouts.episodes import LENGTH, Finished, RecentReturns
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key
 
 Metrics = dict[str, jax.Array]
-Learn = Callable[[AgentState, Trajectory, jax.Array], tuple[AgentState, Diagnostics]]
-"""(state, the trajectory just collected, key) -> (new state, diagnostics)"""
+LEARNT = "learnt"
+"""A metric of agents with a replay buffer, which is false while that has yet to hold enough."""
 COUNTS = ("updated", "step", "update", "new_steps", "new_episodes", "new_returns", "episode_return")
 """With the episodes' measures, the metrics that are not an agent's; see `Trainer.advance`."""
 
@@ -49,12 +51,14 @@ class RunState(NamedTuple):
     """The key that the seed gave. Every other key follows from it and from `updates`."""
     fault: Fault
     """Why the run has stopped early, if `fault.cause` is not 0."""
+    replay: Any = ()
+    """[env]: the replay buffer, if the agent has one."""
 
     @staticmethod
     def env_axes() -> "RunState":
         """For each field, the axis along which it is split among shards, or None."""
         whole: Any = None
-        return RunState(whole, 0, whole, 0, 0, 0, *[whole] * 6)
+        return RunState(whole, 0, whole, 0, 0, 0, *[whole] * 6)._replace(replay=0)
 
     @staticmethod
     def first(
@@ -131,10 +135,11 @@ def learn_and_count(
     run: RunState,
     rollout: Rollout,
     axis_name: str | None,
-    learn: Learn | None = None,
+    sample: Sample | None = None,
 ) -> tuple[RunState, Metrics]:
-    """Update the agent on a rollout, by `learn` if it is given, and count steps and episodes.
+    """Update the agent on a rollout, or on a buffer's `sample`, and count steps and episodes.
 
+    The metrics are scalars, but for any new `PRIORITY` of the sample's steps.
     The new state may hold a `fault`. It is for the caller to keep the last good one.
     """
     trajectory, scores = rollout
@@ -142,11 +147,13 @@ def learn_and_count(
     if agent.last_return:
         trajectory = trajectory._replace(first_return=discounted)
         discounted = agent.last_return(run.agent, trajectory).astype(discounted.dtype)
-    learn = learn or (lambda state, batch, key: agent.update(state, batch, key, axis_name))
-    learn = with_traffic(learn, agent) if axis_name else learn
-    state, diagnostics = learn(run.agent, trajectory, run.keys()[1])
-    state = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), state, run.agent)
-    diagnostics = {name: jnp.reshape(value, ()) for name, value in diagnostics.items()}
+    learnt = None
+    if sample is None:
+        state, diagnostics = _update(agent, axis_name, run.agent, trajectory, run.keys()[1])
+    else:
+        learnt = agreed(sample.ready[0], axis_name)
+        batches = trajectory, sample.trajectory
+        state, diagnostics = _update_from_replay(agent, axis_name, run, *batches, learnt)
 
     fault = Fault.none().unless(all_finite(diagnostics), Cause.DIAGNOSTICS)
     fault = fault.unless(all_finite(state), Cause.STATE)
@@ -173,6 +180,9 @@ def learn_and_count(
     if "all_reduces" in diagnostics:
         diagnostics["all_reduces"] += 1
         diagnostics["all_reduce_bytes"] += size
+    if learnt is not None:
+        diagnostics = {k: jnp.where(learnt, v, jnp.nan) for k, v in diagnostics.items()}
+        diagnostics[LEARNT] = learnt
     return run, {
         "lag": every.lag.mean(),
         **diagnostics,
@@ -185,6 +195,49 @@ def learn_and_count(
         "episode_return": run.recent.mean(),
         **run.recent.mean_measures(),
     }
+
+
+def _update(
+    agent: Agent, axis_name: str | None, state: AgentState, batch: Trajectory, key: jax.Array
+) -> tuple[AgentState, Diagnostics]:
+    """The agent's update, with its all-reduces counted and the types of its state kept."""
+
+    def update(state: AgentState, batch: Trajectory, key: jax.Array) -> Any:
+        return agent.update(state, batch, key, axis_name)
+
+    new, diagnostics = (with_traffic(update, agent) if axis_name else update)(state, batch, key)
+    diagnostics = {k: v if k == PRIORITY else jnp.reshape(v, ()) for k, v in diagnostics.items()}
+    return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), new, state), diagnostics
+
+
+def _update_from_replay(
+    agent: Agent,
+    axis_name: str | None,
+    run: RunState,
+    collected: Trajectory,
+    replayed: Trajectory,
+    ready: jax.Array,
+) -> tuple[AgentState, Diagnostics]:
+    """The normalisers see what was collected. The update is skipped until the buffer is ready."""
+    replay, key = agent.replay, run.keys()[1]
+    assert replay is not None
+    observer = agent._replace(
+        update=lambda state, trajectory, key, axis_name=None: (
+            replay.observe(state, trajectory, axis_name),
+            {},
+        )
+    )
+    state, traffic = _update(observer, axis_name, run.agent, collected, key)
+    # Jitted, so that finding the shapes of the diagnostics and running it share one trace.
+    update = jax.jit(functools.partial(_update, agent, axis_name))
+    _, shapes = update.eval_shape(state, replayed, key)
+    zeros = {name: jnp.zeros(like.shape, like.dtype) for name, like in shapes.items()}
+    if PRIORITY in zeros:
+        zeros[PRIORITY] = varying(zeros[PRIORITY], axis_name)
+    state, diagnostics = jax.lax.cond(
+        ready, update, lambda state, *_: (state, zeros), state, replayed, key
+    )
+    return state, {name: value + traffic.get(name, 0) for name, value in diagnostics.items()}
 
 
 def _from_every_shard(own: _ShardReport, axis_name: str | None) -> tuple[_ShardReport, int]:

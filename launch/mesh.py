@@ -94,3 +94,8 @@ def own_range(mesh: Mesh, num_envs: int) -> slice:
     """The environments that this process steps."""
     each, first = num_envs // mesh.size, list(mesh.devices).index(mesh.local_devices[0])
     return slice(first * each, (first + len(mesh.local_devices)) * each)
+
+
+def first_env_of_shard(num_envs: int, axis_name: str | None) -> Any:
+    """In a program whose shards each have `num_envs`, the global index of this one's first."""
+    return jax.lax.axis_index(axis_name) * num_envs if axis_name else 0

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..agents import Agent
+from ..agents import PRIORITY, Agent
 from ..agents.parts import env_keys, varying
 from ..envs import DeviceEnv, EnvConfig, InputError, make_env
 from .counters import Count
 from .evaluation.device import first_episode_returns
 from .learning import Metrics, RunState, learn_and_count
-from .mesh import partition_specs
+from .mesh import first_env_of_shard, partition_specs
+from .replay.buffer import ReplayBuffer, Sample
 from .rollouts import device
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key, root_key
@@ -55,6 +56,12 @@ class Trainer:
     lag: int = 0
     window: int = 100
 
+    @property
+    def buffer(self) -> ReplayBuffer | None:
+        """The functions for `run.replay`, if the agent learns from a replay buffer."""
+        space = self.env.observation_space
+        return ReplayBuffer(self.agent, space, self.num_envs) if self.agent.replay else None
+
     def init(self, seed: Any, axis_name: str | None = None, **hyperparameters: Any) -> RunState:
         """A new run, from an integer seed or a key.
 
@@ -67,6 +74,11 @@ class Trainer:
                 f"{shards} shards cannot take equal shares of {self.num_envs} environments. "
                 "Change num_envs."
             )
+        if self.agent.replay and self.agent.replay.batch_size % shards:
+            raise InputError(
+                f"{shards} shards cannot take equal shares of a minibatch of "
+                f"{self.agent.replay.batch_size}. Change batch_size."
+            )
         key, count = root_key(seed), self.num_envs // shards
         sizes = count, self.steps, self.window
         run = RunState.first(self.agent, key, *sizes, axis_name, self.env.info_keys)
@@ -75,7 +87,8 @@ class Trainer:
         actors = varying(device.reset(self.agent, self.env, keys), axis_name)
         policy = run.agent.for_acting() if self.lag else ()
         waiting = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self.lag, axis=0), policy)
-        return run._replace(actors=actors, waiting_policies=waiting)
+        replay = varying(self.buffer.init(run.agent, count), axis_name) if self.buffer else ()
+        return run._replace(actors=actors, waiting_policies=waiting, replay=replay)
 
     def advance(
         self, run: RunState, updates: int, axis_name: str | None = None
@@ -94,6 +107,7 @@ class Trainer:
             - `episode_length`, and `info/KEY` for each number in `info`: averaged in the same way.
             - `new_steps`, `new_episodes` and `new_returns`: this rollout's steps, the episodes
               that ended in it, and the sum of their returns.
+            - `learnt`, with a replay buffer: false, and the diagnostics NaN, while that fills.
         """
         # The barrier hides the count from XLA, which would unroll a short loop and so change how
         # floats are rounded. The result must not depend on how a run is cut into calls.
@@ -134,7 +148,7 @@ class Trainer:
         """
         # Jitted, so that finding the shapes of the metrics and running it share one trace.
         step = jax.jit(functools.partial(self._step, rows=rows, axis_name=axis_name))
-        blank = jax.tree.map(_blank, step.eval_shape(run, limits)[1])
+        blank = jax.tree.map(_blank, step.eval_shape(run, limits, True)[1])
         # One table for each type, as a write for each metric would be a kernel of its own.
         types = {name: str(value.dtype) for name, value in blank.items()}
         columns = {kind: [name for name in types if types[name] == kind] for kind in types.values()}
@@ -151,12 +165,16 @@ class Trainer:
 
         def advance_one(loop: _Loop) -> _Loop:
             index, before, tables, at_goal = loop
-            (after, metrics), may_step = step(before, limits), _may_step(before, limits) & ~at_goal
+            may_step = _may_step(before, limits) & ~at_goal
+            after, metrics = step(before, limits, may_step)
             if goal and goal.metric in metrics:
                 is_full = after.recent.filled == self.window
                 at_goal |= may_step & is_full & goal.is_met_by(metrics[goal.metric])
             fault = _select(may_step, after.fault, before.fault)
-            run = _select(may_step & metrics["updated"], after, before)._replace(fault=fault)
+            # A buffer is too large to choose between two, so `step` has left it alone if need be.
+            small = (each._replace(replay=()) for each in (after, before))
+            run = _select(may_step & metrics["updated"], *small)
+            run = run._replace(fault=fault, replay=after.replay)
             row = _select(may_step, as_rows(metrics), as_rows(blank))
             tables = {kind: tables[kind].at[index].set(row[kind]) for kind in row}
             return _Loop(index + 1, run, tables, at_goal)
@@ -187,15 +205,37 @@ class Trainer:
             run.keys()[0],
             axis_name,
             live=length if rows else None,
+            training_envs=self.num_envs,
         )
         return run._replace(actors=actors, waiting_policies=waiting), rollout
 
+    def sample(self, run: RunState, axis_name: str | None = None) -> Sample:
+        """What the next update is to learn from, if the agent has a replay buffer."""
+        assert self.buffer
+        first = first_env_of_shard(len(run.running_returns), axis_name)
+        return self.buffer.sample(
+            run.replay, device_key(run.key, Stream.REPLAY, run.updates), first
+        )
+
     def _step(
-        self, run: RunState, limits: SpanLimits, rows: int, axis_name: str | None
+        self, run: RunState, limits: SpanLimits, may_step: Any, rows: int, axis_name: str | None
     ) -> tuple[RunState, Metrics]:
         with jax.named_scope("rollout"):
             run, rollout = self.roll_out(run, rows, limits.rollout_length, axis_name)
-        return learn_and_count(self.agent, self.env, run, rollout, axis_name)
+        if not (buffer := self.buffer):
+            return learn_and_count(self.agent, self.env, run, rollout, axis_name)
+        with jax.named_scope("replay"):
+            run = run._replace(replay=buffer.add(run.replay, rollout.trajectory, may_step))
+            sample = self.sample(run, axis_name)
+        run, metrics = learn_and_count(self.agent, self.env, run, rollout, axis_name, sample)
+        replay, succeeded = run.replay, metrics["updated"]
+        if buffer.replay.prioritized:
+            replay = buffer.reprioritize(
+                replay, sample, metrics.pop(PRIORITY), may_step & succeeded
+            )
+        # After a fault the environments go back to where they were, and the buffer does not.
+        continues = replay.continues & (succeeded | jnp.logical_not(may_step))
+        return run._replace(replay=replay._replace(continues=continues)), metrics
 
 
 def make_trainer(
@@ -223,8 +263,6 @@ def make_trainer(
             f"{built.name} runs on the host, so it cannot be compiled into a trainer. "
             "Use make_collector, and call the agent's update on what that gives."
         )
-    if agent.replay is not None:
-        raise InputError("this agent learns from a replay buffer. Train it with shoal.train.")
     if min(num_envs, steps) < 1 or lag < 0:
         raise InputError("num_envs and steps must be at least 1, and lag at least 0.")
     return Trainer(agent, built, num_envs, int(steps), lag)

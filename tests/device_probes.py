@@ -86,6 +86,13 @@ class Keyed(Probe):
         return jnp.ones(1), KeyedState(state.time + 1, later), jax.random.uniform(key), False, {}
 
 
+class Steered(Probe):
+    """With continuous actions, which change nothing."""
+
+    def action_space(self, params):
+        return spaces.Box(10, 14, (1,))
+
+
 class NeedsLength(Probe):
     def __init__(self, length):
         super().__init__(length)
@@ -106,3 +113,4 @@ for name, kwargs in {
     "Fault_observation": {"fault": "observation"},
 }.items():
     gymnax.register(f"{name}-device", functools.partial(Probe, **kwargs))
+    gymnax.register(f"Steered{name}-device", functools.partial(Steered, **kwargs))

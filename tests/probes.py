@@ -96,6 +96,16 @@ class Aim(Constant):
         return -float((action.item() - 13) ** 2)
 
 
+class Steered(Constant):
+    """With continuous actions, which change nothing."""
+
+    action_space = Aim.action_space
+
+
+class SteeredClock(Clock):
+    action_space = Aim.action_space
+
+
 class Where(Constant):
     """Shows its process, whether that was spawned, and its limit on threads."""
 
@@ -172,6 +182,8 @@ for name, cls, limit, kwargs in [
     ("Forever", Constant, None, {}),
     ("OneStep", Constant, None, {"length": 1}),
     ("Clock", Clock, None, {"length": 4}),
+    ("SteeredEndless", Steered, 5, {}),
+    ("SteeredClock", SteeredClock, None, {"length": 4}),
     ("Match", Match, None, {"length": 1}),
     ("Aim", Aim, None, {"length": 1}),
     ("Slow", Where, 5, {"sleep": 0.005}),

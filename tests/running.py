@@ -61,7 +61,7 @@ def started(agent, env, h, num_envs=8, steps=10**9, mesh=None, actors=SYNC, grou
         Setup(agent, env, num_envs, window=3, group=group or Group()),
         mesh or make_mesh(1),
     )
-    if isinstance(env, DeviceEnv) and not agent.replay:
+    if isinstance(env, DeviceEnv):
         schedule = DeviceSchedule(setup, Layout(mesh), actors.lag)
     else:
         schedule = HostSchedule(setup, mesh, actors)

@@ -3,6 +3,7 @@
 from .collectives import (
     DirectAxis,
     after,
+    agreed,
     all_gather,
     all_mean,
     all_sum,
@@ -27,6 +28,7 @@ __all__ = [
     "NetworkConfig",
     "Solution",
     "after",
+    "agreed",
     "all_gather",
     "all_mean",
     "all_sum",

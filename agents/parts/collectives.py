@@ -92,6 +92,15 @@ def varying(tree: Tree, axis_name: str | None) -> Tree:
     return jax.tree.map(mark, tree)
 
 
+def agreed(flag: jax.Array, axis_name: str | None) -> jax.Array:
+    """A flag that every shard is known to have alike, in a form that `shard_map` can see is so.
+
+    Only a `shard_map` that checks this pays an all-reduce for it.
+    """
+    kind = jax.typeof(flag).manual_axis_type
+    return jax.lax.pmin(flag.astype(int), axis_name) > 0 if axis_name in kind.varying else flag
+
+
 def _direct_all_gather(array: jax.Array, axis_name: str) -> jax.Array:
     copies = jnp.broadcast_to(array, (jax.lax.axis_size(axis_name), *array.shape))
     return jax.lax.all_to_all(copies, axis_name, 0, 0)

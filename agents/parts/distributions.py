@@ -113,6 +113,26 @@ class Gaussian(NamedTuple):
         return Gaussian(tangent.mean * inverse_std * inverse_std, 2 * tangent.log_std)
 
 
+class SquashedGaussian(NamedTuple):
+    """The tanh of `size` independent normal variables, which lies in [-1, 1]."""
+
+    mean: jax.Array
+    log_std: jax.Array
+    """Both are of the variables before the tanh."""
+
+    def mode(self) -> jax.Array:
+        """The squashed mean. It is the median, which stands for the mode in SAC's evaluations."""
+        return jnp.tanh(self.mean)
+
+    def from_noise(self, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The action that standard normal noise gives, and its log density. Both have gradients."""
+        before = self.mean + jnp.exp(self.log_std) * noise
+        normal = -(0.5 * noise**2 + self.log_std + 0.5 * math.log(2 * math.pi))
+        # This is log(1 - tanh^2), in a form that stays finite where tanh rounds to 1.
+        log_slope = 2 * (math.log(2) - before - jax.nn.softplus(-2 * before))
+        return jnp.tanh(before), (normal - log_slope).sum(-1)
+
+
 class Hybrid(NamedTuple):
     """Independent choices and numbers. An action is one array of floats, with the choices first."""
 

@@ -80,3 +80,33 @@ Huber = Annotated[
 ExploreMix = Annotated[
     bool, Setting("Give each episode a final exploration rate of 1, 0.1 or 5 times explore_final.")
 ]
+
+# Of agents that learn from a replay buffer. Sizes are for the whole run, over all its devices.
+ReplaySize = Annotated[int, Setting("The number of steps that the replay buffer keeps.", 1)]
+ReplayStart = Annotated[int, Setting("Collect this many steps before learning begins.", 0)]
+ReplayBatchSize = Annotated[int, Setting("The number of replayed steps in each minibatch.", 1)]
+ReplayMinibatches = Annotated[int, Setting("The number of gradient steps after each rollout.", 1)]
+NStep = Annotated[
+    int, Setting("Sum this many rewards in a target before bootstrapping.", 1, at_most=1000)
+]
+Prioritized = Annotated[
+    bool, Setting("Use prioritised replay: steps with larger errors are replayed more often.")
+]
+PriorityExponent = Annotated[
+    float,
+    Setting(
+        "In prioritised replay: a step's priority is its absolute error to this power.",
+        0,
+        at_most=1,
+        implies=("prioritized", True),
+    ),
+]
+ImportanceExponent = Annotated[
+    float,
+    Setting(
+        "In prioritised replay: the first exponent of the importance weights. It rises to 1.",
+        0,
+        at_most=1,
+        implies=("prioritized", True),
+    ),
+]

@@ -81,6 +81,7 @@ def _not_applying(values: dict[str, Any], kind: str | None) -> list[str]:
     applies = {
         ("workers", "hogwild.*"): schedule == "hogwild",
         ("actors.*",): has_actors or schedule == "pipelined",
+        ("replay.*",): any(key.startswith("agent.replay") for key in values),
         ("cluster.*",): is_spread,
         ("adapt.*",): values["adapt.rule"] != "none",
         tuple(f"env.{name}" for name in ATARI_SETTINGS): kind == "atari",

@@ -18,6 +18,7 @@ from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.files import stage, write_atomically
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, Follower, Row
+from ..runs.replay_files import require_space
 from ..runs.writer import CANNOT_WRITE, explaining_failed_run_writes
 from ..training.announcement import announcement
 from ..training.parent import Parent
@@ -40,6 +41,7 @@ def supervise(
     if config.cluster.name == "local":
         gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
     launch, folder = launcher(config.cluster, stop), request.folder(config)
+    require_space(folder.path, experiment.saved_replay_bytes())
     with folder.locked(), explaining_failed_run_writes(folder):
         if request.resume is None:
             folder.require_unused()

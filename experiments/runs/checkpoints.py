@@ -17,7 +17,7 @@ import numpy as np
 from ...agents import AgentState
 from ...envs import InputError, describe
 from ...launch.schedules import Snapshot
-from . import format_1
+from . import format_1, replay_files
 from .arrays import fill, named_arrays
 from .files import Write, json_text, writing
 from .record import Record
@@ -39,6 +39,8 @@ class Checkpoint(NamedTuple):
     def restore(self, name: str, template: Any) -> Any:
         """One field of the saved `Snapshot`, as a pytree like `template`."""
         arrays = self.arrays
+        if name == "actors" and not any(key.startswith("actors.") for key in arrays):
+            return None  # They were stepped from the host.
         if name.endswith("_returns") and name in arrays:  # Format 1 has them as float64.
             arrays = {name: arrays[name].astype(template.dtype)}
         if name == "running_lengths" and name not in arrays:  # Nor does it know these.
@@ -68,7 +70,8 @@ def newest_step(folder: Path) -> int | None:
 def saving(folder: Path, snapshot: Snapshot, record: Record) -> Write:
     """Add a checkpoint, which appears whole or not at all, and drop all but the newest two.
 
-    It is read back before it takes its name, and so before any older one goes.
+    It is read back before it takes its name, and so before any older one goes. A snapshot's replay
+    buffer must have been staged. Only the newest checkpoint keeps one.
     """
     target, partial, unwanted = folder / str(record.steps), folder / ".partial", folder / ".old"
     with writing(target), contextlib.ExitStack() as on_failure:
@@ -77,12 +80,16 @@ def saving(folder: Path, snapshot: Snapshot, record: Record) -> Write:
             shutil.rmtree(leftover, ignore_errors=True)
         on_failure.callback(shutil.rmtree, partial, ignore_errors=True)
         partial.mkdir()
+        if snapshot.replay:
+            (folder / replay_files.STAGED).rename(partial / replay_files.FOLDER)
         yield [*_write_files(partial, snapshot, record), partial]
         if target.exists():  # An evaluation has been played since it was written.
             target.rename(unwanted)
         partial.rename(target)
         yield [folder]
     shutil.rmtree(unwanted, ignore_errors=True)
+    for old in _completed(folder)[1:]:
+        shutil.rmtree(old / replay_files.FOLDER, ignore_errors=True)
     for old in _completed(folder)[_KEPT:]:
         shutil.rmtree(old.rename(unwanted))
 
@@ -127,7 +134,7 @@ def _completed(folder: Path) -> list[Path]:
 
 def _write_files(path: Path, snapshot: Snapshot, record: Record) -> list[Path]:
     """Write a checkpoint's two files, and read them back."""
-    fields = snapshot._asdict()
+    fields = snapshot._replace(replay=None)._asdict()
     recent = {name: fields.pop(name) for name in ("recent_returns", "recent_measures")}
     arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
     archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.

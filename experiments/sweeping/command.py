@@ -17,6 +17,7 @@ from ..distributed.delegation import launcher
 from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, last_row
+from ..runs.replay_files import require_space
 from ..runs.writer import explaining_failed_writes
 from ..training.announcement import what_trains
 from ..training.interruption import CallbackGuard, StopRequest
@@ -71,7 +72,8 @@ def sweep(
         groups, configs = _prepare(plan, points, guard.stop)
         if (named := out if resume is None else resume) is None:
             named = RunFolder.default(configs[0], "sweep-").path
-        folder = SweepFolder(named)
+        folder, trials = SweepFolder(named), plan.configs * len(plan.seeds)
+        require_space(folder.path, groups.saved_replay_bytes(configs, trials))
         with (
             folder.locked(),
             _explaining_failed_writes(folder),

@@ -35,6 +35,12 @@ class Groups:
             self._built[group] = built
         return self._built[group]._replace(config=config)
 
+    def saved_replay_bytes(self, configs: list[RunConfig], trials: int) -> int:
+        """About what the replay buffers of so many trials like these take on disk."""
+        example = {group_of(config): config for config in configs}
+        sizes = [self.experiment(config).saved_replay_bytes() for config in example.values()]
+        return trials * sum(sizes) // len(sizes)
+
     def parent(self, config: RunConfig) -> Parent | None:
         """Read once for all the trials that start from it."""
         if config.start_from == NO_PARENT:

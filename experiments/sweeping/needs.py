@@ -23,13 +23,15 @@ def _needs(experiment: Experiment, cores: int) -> Needs:
     shards = config.processes * config.devices
     memory = config.processes * _BYTES_PER_PROCESS + batch + shards * state_bytes(state)
     busy = config.processes * (config.actors.count or config.devices)
-    if agent.replay:
-        memory += replay_bytes(agent.replay, env.observation_space)
+    buffer = replay_bytes(agent, env, config.env.num_envs, state)
+    memory += buffer
     if config.schedule == "hogwild":
         busy = count_workers(config.workers, cores)
         memory += workers_bytes(busy, state)
     spare = config.processes if config.actors.device == "spare" else 0
     on_each_gpu = _BYTES_PER_GPU + batch // shards + state_bytes(state)
+    if config.replay.device == "auto":
+        on_each_gpu += buffer // shards
     if config.hogwild.device == "gpu":
         on_each_gpu *= 1 + busy
     return Needs(busy, memory, shards + spare, on_each_gpu)

@@ -104,7 +104,8 @@ class Population:
             checkpoint.set_aside_newer(folder.checkpoints)
         experiment = self._groups.experiment(config)
         writer = experiment.writer(folder, self._extras)
-        run = TrackedRun(experiment, writer, checkpoint, self._watch.rows(trial), parent)
+        replay = experiment.saved_replay(folder, Group())
+        run = TrackedRun(experiment, writer, checkpoint, self._watch.rows(trial), parent, replay)
         folder.record_launch(
             config, run.record.steps, launch_facts(experiment, parent), self._width
         )

@@ -19,6 +19,7 @@ from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, read_rows
 from ..runs.record import Row
+from ..runs.replay_files import require_space
 from ..runs.writer import explaining_failed_run_writes
 from .announcement import announcement
 from .interruption import CallbackGuard, StopRequest
@@ -100,6 +101,8 @@ def _run(
     folder = RunFolder(group.announce(None if group.rank else str(request.folder(config).path)))
     if group.rank and (request.resume or request.out):
         folder = request.folder(config)
+    if group.rank == 0:
+        require_space(folder.path, experiment.saved_replay_bytes())
     with contextlib.ExitStack() as opened:
         if group.rank == 0:
             opened.enter_context(folder.locked())
@@ -115,12 +118,14 @@ def _run(
         if request.resume is not None and not checkpoint:
             parent = Parent.of(experiment)
 
+        if replay := experiment.saved_replay(folder, group):
+            replay.require_shared_folder()
         log = opened.enter_context(RankLog(folder, group))
         display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
         display.note(announcement(experiment, mesh.local_devices[0].device_kind))
         opened.enter_context(display)
         writer = None if group.rank else experiment.writer(folder)
-        run = TrackedRun(experiment, writer, checkpoint, callback, parent)
+        run = TrackedRun(experiment, writer, checkpoint, callback, parent, replay)
         opened.callback(run.close)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None

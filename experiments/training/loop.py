@@ -173,12 +173,13 @@ class Loop:
             self._runs[index].write_rows()
 
     def _save(self) -> None:
+        began = time.monotonic()
         with self._watch.phase("checkpoints"):
             self._write_rows()
             self._write_each(TrackedRun.saving, [i for i in self._live if self._runs[i].unsaved])
             if self._selection:
                 self._selection.saved()
-        self._pacing.saved()
+        self._pacing.saved(time.monotonic() - began if self._runs[0].saves_replay else 0.0)
 
     def _conclude_ended(self) -> bool:
         """Returns whether any run is left."""

@@ -13,6 +13,8 @@ _MOST_GROWTH = 8  # Of one span over the last. A span's rows are written during 
 _LEAST_COMPILE_SECONDS = 10.0
 # The phases are timed again only after training for this many times what the last timing took.
 _WAIT = {"auto": 200, "always": 20}
+# The same for saving a replay buffer. That costs 1% once it is full, and under 2% while it grows.
+_WAIT_AFTER_REPLAY = 100
 
 
 class Plan(NamedTuple):
@@ -30,17 +32,18 @@ class Pacing:
         self._mode = "always" if config.profile else config.time_phases
         self._updates, self._seconds_per_update = 0, 0.0
         self._timing_cost, self._since_timing = 0.0, 0.0
+        self._save_every = config.checkpoint_seconds
 
     def plan(self, record: Record, stop: bool) -> Plan:
-        until_save = self._saved_at + self._config.checkpoint_seconds - time.monotonic()
-        seconds = min(
-            SPAN_SECONDS, until_save if until_save > 0 else self._config.checkpoint_seconds
-        )
+        until_save = self._saved_at + self._save_every - time.monotonic()
+        seconds = min(SPAN_SECONDS, until_save if until_save > 0 else self._save_every)
         updates = seconds / self._seconds_per_update if self._updates else 1
         updates = max(min(round(updates), _MOST_GROWTH * self._updates), 1)
         return Plan(stop, until_save <= 0, updates, self._phases_are_due(record))
 
-    def saved(self) -> None:
+    def saved(self, replay_seconds: float = 0.0) -> None:
+        """`replay_seconds` is the time that the save took, if it had a replay buffer to write."""
+        self._save_every = max(self._config.checkpoint_seconds, _WAIT_AFTER_REPLAY * replay_seconds)
         self._saved_at = time.monotonic()
 
     def spanned(self, plan: Plan, updates: int, seconds: float, profile: Profile) -> None:

@@ -95,8 +95,11 @@ class Parent:
                 state = state._replace(
                     **{part[0]: field | {part[1]: filled} if part[1:] else filled}
                 )
-        has_target = jax.tree.structure(state.target) == jax.tree.structure(state.params)
-        return state._replace(target=state.params) if has_target else state
+        source = state.params
+        if isinstance(state.target, dict) and isinstance(source, dict):  # It may copy only a part.
+            source = {name: source.get(name) for name in state.target}
+        has_target = jax.tree.structure(state.target) == jax.tree.structure(source)
+        return state._replace(target=source) if has_target else state
 
     @functools.cached_property
     def as_json(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ..runs.checkpoints import Checkpoint
 from ..runs.files import Write
 from ..runs.metrics import PHASE_PREFIX, Callback
 from ..runs.record import Record, Row, training_seconds
+from ..runs.replay_files import SavedReplay
 from ..runs.writer import RunWriter
 from .adaptive import AdaptiveBatch
 from .finishing import EarlyFinish
@@ -34,10 +35,11 @@ class TrackedRun:
         checkpoint: Checkpoint | None,
         callback: Callback,
         parent: Parent | None = None,
+        replay: SavedReplay | None = None,
     ) -> None:
-        """Without a writer, as on every rank but the first, nothing is written."""
+        """Without a writer, as on every rank but the first, only a replay buffer is written."""
         self.config = config = experiment.config
-        self.writer = writer
+        self.writer, self._replay = writer, replay if replay and replay.saving else None
         self.record = record = checkpoint.record if checkpoint else Record()
         self.start = RunStart(config.seed, config.agent, config.steps, record.steps, record.updates)
         if checkpoint:
@@ -45,6 +47,7 @@ class TrackedRun:
                 recent_returns=checkpoint.recent_returns,
                 recent_measures=checkpoint.recent_measures,
                 restore=checkpoint.restore,
+                replay=replay.reader(checkpoint.path) if replay and record.steps else None,
             )
         elif parent:
             self.start = self.start._replace(inherit=parent.inherit)
@@ -75,6 +78,10 @@ class TrackedRun:
     @property
     def unsaved(self) -> bool:
         return self._saved != self._position()
+
+    @property
+    def saves_replay(self) -> bool:
+        return self._replay is not None
 
     @property
     def _hooks(self) -> list[Hook]:
@@ -179,6 +186,10 @@ class TrackedRun:
 
     def saving(self, snapshot: Snapshot) -> Write:
         """Its rows must have been written."""
+        if not self._replay:
+            snapshot = snapshot._replace(replay=None)
+        elif snapshot.replay and self.unsaved:
+            yield from self._replay.staging(snapshot.replay())
         if self.writer and self.unsaved:
             yield from self.writer.saving(snapshot, self.record)
         self._saved = self._position()

@@ -30,12 +30,12 @@ def batch_bytes(env: Env, num_envs: int, length: int, lag: int = 0) -> int:
 
 def state_bytes(state: Any) -> int:
     """A device holds an agent's state from before an update, and the one from after it."""
-    return 2 * _bytes(state)
+    return 2 * tree_bytes(state)
 
 
 def workers_bytes(workers: int, state: Any, held: int = 0) -> int:
     """Each worker has a runtime of its own, and the weights of the rollouts that it has `held`."""
-    return workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * _bytes(state.params))
+    return workers * (_BYTES_PER_WORKER + (held + _WORKING_COPIES) * tree_bytes(state.params))
 
 
 def require_batch_fits(
@@ -43,42 +43,37 @@ def require_batch_fits(
 ) -> None:
     """Check from shapes, before the run's environments or parameters exist."""
     needed = batch_bytes(env, num_envs, length, lag)
-    _require(
+    require_memory(
         needed,
-        _mesh_memory(mesh),
+        mesh_memory(mesh),
         f"a batch of {num_envs:,} environments x {length:,} steps",
         _BATCH_FIX + (" Each step of --actors.lag holds one more batch." if lag else ""),
     )
     if isinstance(env, HostEnv) and num_envs > _FEW_ENVS:
         needed += num_envs * _bytes_per_env(env)
-        _require(needed, host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
-    _require(
-        mesh.size * state_bytes(state), _mesh_memory(mesh), "the network", "Lower --network.hidden."
+        require_memory(needed, host_memory(), f"running {num_envs:,} environments", _BATCH_FIX)
+    require_memory(
+        mesh.size * state_bytes(state), mesh_memory(mesh), "the network", "Lower --network.hidden."
     )
     if lag:
-        needed = lag * mesh.size * _bytes(state.params)
-        _require(needed, _mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
-
-
-def require_replay_fits(needed: int) -> None:
-    fix = "Lower --agent.replay_size or --agent.batch_size."
-    _require(needed, host_memory(), "the replay buffer", fix)
+        needed = lag * mesh.size * tree_bytes(state.params)
+        require_memory(needed, mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
 
 
 def require_workers_fit(workers: int, held: int, state: Any) -> None:
     needed = workers_bytes(workers, state, held)
     fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."
-    _require(needed, host_memory(), f"running {workers} workers", fix)
+    require_memory(needed, host_memory(), f"running {workers} workers", fix)
 
 
 def require_program_fits(program: Any, mesh: Mesh) -> None:
     """Check XLA's own account of a compiled program's buffers."""
     fix = f"{_BATCH_FIX} A smaller --agent.chunk_size holds fewer activations."
-    _require(_program_bytes(program, mesh), _mesh_memory(mesh.local_mesh), "one update", fix)
+    require_memory(_program_bytes(program, mesh), mesh_memory(mesh.local_mesh), "one update", fix)
 
 
 def share_of_memory(program: Any, mesh: Mesh) -> float:
-    return _program_bytes(program, mesh) / _mesh_memory(mesh.local_mesh)
+    return _program_bytes(program, mesh) / mesh_memory(mesh.local_mesh)
 
 
 def _program_bytes(program: Any, mesh: Mesh) -> int:
@@ -89,7 +84,7 @@ def _program_bytes(program: Any, mesh: Mesh) -> int:
     return each * mesh.local_mesh.size
 
 
-def _require(needed: int, available: int, what: str, fix: str) -> None:
+def require_memory(needed: int, available: int, what: str, fix: str) -> None:
     if needed > available:
         raise InputError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, "
@@ -97,7 +92,7 @@ def _require(needed: int, available: int, what: str, fix: str) -> None:
         )
 
 
-def _bytes(tree: Any) -> int:
+def tree_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
@@ -111,7 +106,7 @@ def _bytes_per_env(env: HostEnv) -> int:
     return max(resident[1] - resident[0], 0) // _SAMPLE
 
 
-def _mesh_memory(mesh: Mesh) -> int:
+def mesh_memory(mesh: Mesh) -> int:
     limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in mesh.local_devices]
     return sum(limits) if all(limits) else host_memory()
 

@@ -78,7 +78,14 @@ class PhaseTimer:
             if communication:
                 self._seconds["communication"] += communication
 
-    def _least_time(self, program: Callable[..., Any], inputs: list[Any]) -> tuple[Any, float]:
+    def measure_whole(self, name: str, program: Callable[[Any], Any], argument: Any) -> Any:
+        """Time a jitted function as one phase of the same update, and return its result."""
+        timed(program, argument)  # It may have to be compiled.
+        result, seconds = self._least_time(program, argument)
+        self._seconds[name] += seconds
+        return result
+
+    def _least_time(self, program: Callable[..., Any], inputs: Any) -> tuple[Any, float]:
         outputs, seconds = timed(program, inputs)
         # Ranks must make the same calls, and would not agree on what is brief.
         if seconds < _BRIEF_SECONDS and not self._layout.mesh.is_multi_process:

@@ -1,3 +1,12 @@
-from .sampler import replay_bytes, require_replay_can_run
+from .config import ReplayConfig
+from .placed import BufferPart, ReadParts
+from .sizing import replay_bytes, require_equal_shares, require_replay_fits
 
-__all__ = ["replay_bytes", "require_replay_can_run"]
+__all__ = [
+    "BufferPart",
+    "ReadParts",
+    "ReplayConfig",
+    "replay_bytes",
+    "require_equal_shares",
+    "require_replay_fits",
+]

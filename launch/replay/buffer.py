@@ -1,92 +1,252 @@
-"""A replay buffer that keeps each observation, and each frame of a stack, once."""
+"""A replay buffer as pure functions of a pytree that is split among shards by environment.
 
+Each environment has a ring of slots. A slot holds one frame, and the step that was taken from it.
+So a step's next observation is in the next slot, and a stacked observation is a slot's frame with
+those before it. No observation or frame is stored twice.
+
+A slot's step is `valid` only while all of this is true of it. The newest slot's is not, as it has
+yet to be taken, and nor is one whose older frames have been overwritten. Where a reset breaks the
+run of frames, the new stack's older frames get slots of their own, which are not valid either.
+"""
+
+import functools
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 
-from ...envs import Box, Observations, Trajectory, observation_bytes
+from ...agents import Agent, AgentState, Replay, Replayed
+from ...envs import Box, Observations, Trajectory
+from ..faults import all_finite
+from ..rollouts.records import first_carry
+from .priorities import Priorities
 
-_BYTES_PER_STEP = 48  # An action, its distribution, a reward and flags, roughly.
+_MOST_COUNTED = 2**30
 
 
+class Steps(NamedTuple):
+    """The fields of a `Trajectory` that are kept for each slot."""
+
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    valid: Any
+    behaviour: Any
+
+
+class BufferState(NamedTuple):
+    """Every leaf's first axis is the environment. An empty buffer is all zeros."""
+
+    frames: Any
+    """[env, slot, ...] for each part of the observation."""
+    steps: Steps
+    """[env, slot, ...]"""
+    written: jax.Array
+    """The slots written so far. Once the ring is full, whole turns of it are not counted."""
+    rows: jax.Array
+    """The rows of trajectories added so far, which is the same for all."""
+    continues: jax.Array
+    """Whether the next trajectory begins at the observation in the newest slot."""
+    priorities: Any
+    """`Priorities`, or empty if steps are drawn uniformly."""
+
+
+class Sample(NamedTuple):
+    """What one update learns from: all its minibatches, with a transition in each column."""
+
+    trajectory: Trajectory
+    env: jax.Array
+    slot: jax.Array
+    """[column]: where in this shard each came from."""
+    ready: jax.Array
+    """[column]: whether the buffer holds enough for learning to begin. All are the same."""
+
+    @staticmethod
+    def env_axes() -> "Sample":
+        along_columns: Any = 0
+        return Sample(Trajectory.env_axes(), *[along_columns] * 3)
+
+
+@dataclass(frozen=True, eq=False)
 class ReplayBuffer:
-    """A ring for each environment, whose slots hold a frame and the step that was taken from it.
+    """The sizes of a run's buffer. Its methods work on any one shard of a `BufferState`."""
 
-    A stacked observation is its slot's frame and those before it. Where a reset breaks that run,
-    the new stack's older frames get slots of their own, from which no step is valid.
-    """
+    agent: Agent
+    space: Observations
+    num_envs: int
+    """Over all shards."""
 
-    def __init__(self, space: Observations, capacity: int, shapes: Trajectory) -> None:
-        """`shapes` are those of the trajectories that will be added."""
-        self._depth = _depth(space)
-        self._columns = np.arange(shapes.valid.shape[1])
-        self._slots = math.ceil(capacity / len(self._columns)) + self._depth
-        rings = (self._slots, len(self._columns))
-        parts, self._form = jax.tree.flatten(space)
-        self._frames = [
-            np.zeros((*rings, *part.shape[self._depth > 1 :]), part.dtype) for part in parts
-        ]
-        self._steps = jax.tree.map(
-            lambda leaf: np.zeros((*rings, *leaf.shape[2:]), leaf.dtype), _steps_of(shapes)
+    @property
+    def replay(self) -> Replay:
+        assert self.agent.replay is not None
+        return self.agent.replay
+
+    @property
+    def depth(self) -> int:
+        """The frames in an observation."""
+        return self.space.shape[0] if isinstance(self.space, Box) and self.space.stacked else 1
+
+    @property
+    def groups(self) -> int:
+        """The number of equal groups of environments that each give an equal share of a minibatch.
+
+        Any number of shards that divides both the environments and the minibatch divides this too.
+        So no group lies across two shards, and a sample is the same wherever the groups lie.
+        """
+        return math.gcd(self.num_envs, self.replay.batch_size)
+
+    def init(self, state: AgentState, num_envs: int) -> BufferState:
+        """An empty buffer for so many of the environments. Only the shapes of `state` are used."""
+        # A ring must be longer than all that one rollout can write or make invalid.
+        least = (state.hyperparameters.rollout_length + 2) * self.depth
+        slots = max(math.ceil(self.replay.capacity / self.num_envs) + self.depth, least)
+
+        def ring(like: Any, skipped_axes: int = 1) -> jax.Array:
+            return jnp.zeros((num_envs, slots, *like.shape[skipped_axes:]), like.dtype)
+
+        def act(state: AgentState) -> Any:
+            rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), self.space)
+            return self.agent.act(state, first_carry(self.agent, 1), rows, jax.random.key(0)[None])
+
+        action, behaviour, _ = jax.eval_shape(act, state)
+        reward, flag = jnp.zeros(1), jnp.zeros(1, bool)
+        return BufferState(
+            frames=jax.tree.map(lambda part: ring(part, int(self._is_stacked)), self.space),
+            steps=jax.tree.map(ring, Steps(action, reward, flag, flag, flag, behaviour)),
+            written=jnp.zeros(num_envs, jnp.int32),
+            rows=jnp.zeros(num_envs, jnp.int32),
+            continues=jnp.zeros(num_envs, bool),
+            priorities=Priorities.zeros(num_envs, slots) if self.replay.prioritized else (),
         )
-        self._newest = np.full(len(self._columns), -1)
-        self.steps_added = 0
 
-    def add(self, trajectory: Trajectory) -> None:
-        """Add NumPy arrays that begin where the last trajectory ended."""
-        parts = jax.tree.leaves(trajectory.observation)
-        stacks = parts if self._depth > 1 else [part[:, :, None] for part in parts]
-        if self._newest[0] < 0:
-            self._push(self._columns, [part[0] for part in stacks])
-        rings, steps = (jax.tree.leaves(tree) for tree in (self._steps, _steps_of(trajectory)))
-        for time, valid in enumerate(trajectory.valid):
-            for ring, rows in zip(rings, steps, strict=True):
-                ring[self._newest % self._slots, self._columns] = rows[time]
-            before, after = stacks[0][time : time + 2]  # Only a space of one part is stacked.
-            broken = [i for i in np.flatnonzero(~valid) if (before[i, 1:] != after[i, :-1]).any()]
-            if broken:
-                self._push(np.array(broken), [after[broken, :-1]])
-            self._push(self._columns, [part[time + 1, :, -1:] for part in stacks])
-        self.steps_added += int(trajectory.valid.sum())
+    def shapes(self, state: AgentState, num_envs: int) -> BufferState:
+        return jax.eval_shape(functools.partial(self.init, num_envs=num_envs), state)
 
-    def sample(self, rng: np.random.Generator, count: int) -> Trajectory:
-        """Uniformly chosen steps, one to a column. As in a rollout, some are not `valid`."""
-        column = rng.integers(len(self._columns), size=count)
-        newest = self._newest[column]
-        slot = rng.integers(np.maximum(newest - self._slots + 1, 0) + self._depth - 1, newest)
-        return self.steps_at(slot, column)
+    def add(self, buffer: BufferState, trajectory: Trajectory, enabled: Any = True) -> BufferState:
+        """Store a trajectory over the oldest steps, if that is `enabled` and it is all finite.
 
-    def steps_at(self, slot: np.ndarray, column: np.ndarray) -> Trajectory:
-        window = slot[None, :, None] + np.arange(2)[:, None, None] + np.arange(1 - self._depth, 1)
-        stacks = [ring[window % self._slots, column[None, :, None]] for ring in self._frames]
-        steps = jax.tree.map(lambda ring: ring[slot % self._slots, column][None], self._steps)
-        observation = self._form.unflatten(
-            part if self._depth > 1 else part[:, :, 0] for part in stacks
+        A write that is not wanted is aimed outside the ring and dropped. Choosing between an old
+        and a new buffer would copy it.
+        """
+        (length, num_envs), slots = trajectory.valid.shape, buffer.steps.valid.shape[1]
+        rows = jnp.minimum(buffer.rows + jnp.where(enabled, length, 0), _MOST_COUNTED)
+        steps = Steps(*(getattr(trajectory, name) for name in Steps._fields))
+        stored = enabled & all_finite((trajectory.observation, steps.action, steps.reward))
+        stacks = jax.tree.map(
+            lambda leaf: leaf if self._is_stacked else leaf[:, :, None], trajectory.observation
         )
-        return steps._replace(observation=observation, version=np.zeros(len(slot), np.int32))
+        # Each observation's count of frames that are not stored yet, and its slot: [time + 1, env].
+        new = self._new_frames(buffer, stacks, trajectory.valid)
+        slot = buffer.written[None] + new.cumsum(axis=0) - 1
+        env = jnp.arange(num_envs)[None]
 
-    def _push(self, columns: np.ndarray, parts: list[np.ndarray]) -> None:
-        """Append [column, frame, ...] frames of each part of the observation."""
-        for frame in range(parts[0].shape[1]):
-            self._newest[columns] += 1
-            at = self._newest[columns] % self._slots, columns
-            self._steps.valid[at] = False
-            for ring, part in zip(self._frames, parts, strict=True):
-                ring[at] = part[:, frame]
+        def write(ring: jax.Array, env: jax.Array, at: jax.Array, values: Any, where: Any) -> Any:
+            at = jnp.where(stored & where, at % slots, slots)
+            return ring.at[env, at].set(jnp.asarray(values, ring.dtype), mode="drop")
 
+        age = jnp.arange(self.depth)[::-1][None, None]
+        frames = jax.tree.map(
+            lambda ring, stack: write(
+                ring, env[..., None], slot[..., None] - age, stack, age < new[..., None]
+            ),
+            buffer.frames,
+            stacks,
+        )
+        # The steps of the overwritten slots are lost, and so are those that needed their frames.
+        reached = buffer.written[None] + jnp.arange((length + 2) * self.depth - 1)[:, None]
+        lost = reached < slot[-1:] + self.depth
+        kept = buffer.steps._replace(valid=write(buffer.steps.valid, env, reached, False, lost))
+        kept = jax.tree.map(lambda ring, rows: write(ring, env, slot[:-1], rows, True), kept, steps)
+        if priorities := buffer.priorities:
+            at = jnp.concatenate([reached, slot[:-1]]) % slots
+            first = jnp.where(trajectory.valid, priorities.for_new_steps()[None], 0)
+            priorities = priorities.set(
+                jnp.broadcast_to(env, at.shape),
+                at,
+                jnp.concatenate([jnp.zeros(reached.shape), first]),
+                stored & jnp.concatenate([lost, jnp.ones(first.shape, bool)]),
+            )
+        written = jnp.where(stored, slot[-1] + 1, buffer.written)
+        written = jnp.where(written < 2 * slots, written, written - slots)
+        continues = jnp.where(enabled, stored, buffer.continues)
+        return BufferState(frames, kept, written, rows, continues, priorities)
 
-def bytes_needed(space: Observations, capacity: int, sampled: int) -> int:
-    """The size of a full buffer and of one sample from it."""
-    observation = observation_bytes(space)
-    slot = observation // _depth(space) + _BYTES_PER_STEP
-    return capacity * slot + sampled * (2 * observation + _BYTES_PER_STEP)
+    def sample(self, buffer: BufferState, key: jax.Array, first_env: Any = 0) -> Sample:
+        """This shard's part of an update's minibatches, given its first environment's index.
 
+        As in a rollout, some rows are not `valid`.
+        """
+        replay, (num_envs, slots) = self.replay, buffer.steps.valid.shape
+        width = self.num_envs // self.groups
+        group = jnp.arange(num_envs // width)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first_env // width + group)
+        draws = (replay.batch_size // self.groups * replay.minibatches, 2)
+        if buffer.priorities:
+            uniform = jax.vmap(lambda key: jax.random.uniform(key, draws))(keys)
+            env, slot, total = (each.ravel() for each in buffer.priorities.draw(uniform))
+            weighing = buffer.priorities.at(env, slot)[None], total[None]
+        else:
+            numbers = jax.vmap(lambda key: jax.random.bits(key, draws, jnp.uint32))(keys) >> 1
+            numbers = numbers.astype(jnp.int32)
+            env = (width * group[:, None] + numbers[..., 0] % width).ravel()
+            slot, weighing = numbers[..., 1].ravel() % buffer.written.clip(1, slots)[env], ()
+        trajectory = self.transitions(buffer, env, slot)
+        replayed = Replayed(trajectory.replayed.rewards, trajectory.replayed.steps, *weighing)
+        ready = buffer.rows[0] >= min(math.ceil(replay.start / self.num_envs), _MOST_COUNTED)
+        return Sample(trajectory._replace(replayed=replayed), env, slot, jnp.full(len(env), ready))
 
-def _depth(space: Observations) -> int:
-    return space.shape[0] if isinstance(space, Box) and space.stacked else 1
+    def transitions(self, buffer: BufferState, env: jax.Array, slot: jax.Array) -> Trajectory:
+        """A column for each of these slots. Its one row spans the next `n_step` steps.
 
+        It spans fewer if the episode ends first, or if the later ones have not been taken yet.
+        """
+        slots, ahead = buffer.steps.valid.shape[1], jnp.arange(self.replay.n_step)[None]
+        window = Steps(None, *buffer.steps[1:5], None)
+        window = jax.tree.map(
+            lambda ring: ring[env[:, None], (slot[:, None] + ahead) % slots], window
+        )
+        goes_on = window.valid & ~window.terminated & ~window.truncated
+        spanned = window.valid & (ahead <= goes_on.cumprod(axis=1).sum(axis=1, keepdims=True))
+        rewards, count = jnp.where(spanned, window.reward, 0), spanned.sum(axis=1)
 
-def _steps_of(trajectory: Trajectory) -> Any:
-    return trajectory._replace(observation=None, version=None, first_carry=(), first_return=())
+        def observations(ring: jax.Array) -> jax.Array:
+            newest = jnp.stack([slot, slot + count])[..., None]
+            frames = (newest + jnp.arange(1 - self.depth, 1)[None, None]) % slots
+            stacks = ring[env[None, :, None], frames]
+            return stacks if self._is_stacked else stacks[:, :, 0]
+
+        first = (buffer.steps.action, buffer.steps.behaviour)
+        action, behaviour = jax.tree.map(lambda ring: ring[env, slot][None], first)
+        return Trajectory(
+            observation=jax.tree.map(observations, buffer.frames),
+            action=action,
+            reward=rewards.sum(axis=1)[None],
+            terminated=(spanned & window.terminated).any(axis=1)[None],
+            truncated=(spanned & window.truncated).any(axis=1)[None],
+            valid=spanned[None, :, 0],
+            behaviour=behaviour,
+            version=jnp.zeros(len(env), jnp.int32),
+            replayed=Replayed(rewards[None], count[None]),
+        )
+
+    def reprioritize(
+        self, buffer: BufferState, sample: Sample, priority: jax.Array, enabled: Any = True
+    ) -> BufferState:
+        """Give a sample's steps the [1, column] priorities that an update found for them."""
+        where = enabled & sample.ready & sample.trajectory.valid[0]
+        priorities = buffer.priorities.set(sample.env, sample.slot, priority[0], where)
+        return buffer._replace(priorities=priorities)
+
+    @property
+    def _is_stacked(self) -> bool:
+        return isinstance(self.space, Box) and self.space.stacked
+
+    def _new_frames(self, buffer: BufferState, stacks: Any, valid: jax.Array) -> jax.Array:
+        first, later = jnp.where(buffer.continues, 0, self.depth), jnp.ones(valid.shape, jnp.int32)
+        if self.depth > 1:  # After a lost life the frames go on, and after a game they do not.
+            differs = (stacks[:-1, :, 1:] != stacks[1:, :, :-1]).reshape(*valid.shape, -1).any(-1)
+            later = jnp.where(~valid & differs, self.depth, later)
+        return jnp.concatenate([first[None], later])

@@ -55,7 +55,7 @@ class ActorPool:
     def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
         """Start this process's environments. From a state's shapes, give those of a whole batch."""
         own = own_range(self._mesh, len(seeds))
-        count, act = len(self._devices), StepPolicy(self._agent)
+        count, act = len(self._devices), StepPolicy(self._agent, training_envs=len(seeds))
         parts, cores = np.split(seeds[own], count), max(1, usable_threads() // count)
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 

@@ -31,7 +31,7 @@ class Collector:
         """Of every episode that has ended. On Atari they are whole, unclipped games."""
 
         def open_actor(*_: object) -> HostActor:
-            policy, device = StepPolicy(agent), jax.local_devices()[0]
+            policy, device = StepPolicy(agent, training_envs=num_envs), jax.local_devices()[0]
             return HostActor(agent, hosted, policy, seeds, usable_threads(), device=device)
 
         try:

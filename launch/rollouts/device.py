@@ -9,6 +9,7 @@ import optax
 from ...agents import Agent, AgentState
 from ...agents.parts import env_keys
 from ...envs import DeviceEnv
+from ..mesh import first_env_of_shard
 from .records import Rollout, first_carry, restart_carry
 
 
@@ -36,12 +37,17 @@ def collect(
     axis_name: str | None = None,
     greedy: bool = False,
     live: jax.Array | None = None,
+    training_envs: int = 0,
 ) -> tuple[Actors, Rollout]:
     """Take `length` steps in each of this shard's environments.
 
     If `live` is given, only that many steps are taken, and the rest of the rollout is padding.
+    `training_envs` is the run's number of environments, if these are among them.
     """
     num_envs = _count(actors)
+    if training_envs:
+        index = first_env_of_shard(num_envs, axis_name) + jnp.arange(num_envs)
+        state = agent.for_envs(state, index, training_envs)
 
     def step(keys: jax.Array, actors: Actors) -> tuple[Actors, Any]:
         action, behaviour, carry = agent.act(

@@ -60,8 +60,9 @@ the global index of the actor's first environment.
 class StepPolicy:
     """An agent's `act`, compiled. Actors share one, so that it is traced once."""
 
-    def __init__(self, agent: Agent, greedy: bool = False) -> None:
-        self._agent, self._greedy = agent, greedy
+    def __init__(self, agent: Agent, greedy: bool = False, training_envs: int = 0) -> None:
+        """`training_envs` is the run's number of environments, if it is to act in those."""
+        self._agent, self._greedy, self._training_envs = agent, greedy, training_envs
         self._program_for = functools.cache(self._make_program)
 
     def bind(self, state: AgentState) -> Step:
@@ -90,6 +91,8 @@ class StepPolicy:
             fold_in = jax.random.fold_in
             keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
             state, carry = structure.unflatten(leaves), restart_carry(agent, carry, valid)
+            if self._training_envs:
+                state = agent.for_envs(state, index, self._training_envs)
             action, behaviour, carry = agent.act(state, carry, observation, keys, greedy)
             return Packed.of((action, behaviour)), carry
 

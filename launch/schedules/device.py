@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from ...envs import DeviceEnv
+from ...envs import DeviceEnv, Trajectory
 from ..compilation import Compilation, training_jit
 from ..counters import Count
 from ..layout import Layout
@@ -19,6 +19,8 @@ from ..machine.memory import require_program_fits, share_of_memory
 from ..machine.trace_cache import with_cached_trace
 from ..profiling.phases import PhaseTimer
 from ..profiling.stopwatch import Stopwatch, timed
+from ..replay.buffer import Sample
+from ..replay.placed import PlacedBuffers
 from ..rollouts.device import act_alone
 from ..trainer import SpanLimits, Trainer
 from .interface import (
@@ -30,7 +32,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress
+from .placed_runs import PlacedRuns, read_progress, with_buffers
 from .setup import Setup
 
 _MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
@@ -54,6 +56,12 @@ class DeviceSchedule:
         # Each run brings its own number of steps.
         self._trainer = Trainer(setup.agent, setup.env, setup.num_envs, 1, lag, setup.window)
         self._runs = PlacedRuns(self._trainer.init, layout, setup.group)
+        self._buffers = None
+        if buffer := self._trainer.buffer:
+            shapes = buffer.shapes(self._runs.shapes.agent, setup.num_envs)
+            self._buffers = PlacedBuffers(shapes, layout)
+            sample = functools.partial(self._trainer.sample, axis_name=layout.axis_name)
+            self._sample = layout.program(sample, (self._runs.axes,), Sample.env_axes())
         self._capacity = min(_MOST_UPDATES, max(_MOST_ROWS // (layout.population or 1), 8))
         self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
         self._rollouts = _Rollouts(self._first_length)
@@ -66,6 +74,7 @@ class DeviceSchedule:
         self._phases = PhaseTimer(
             setup.agent, layout, "vmapped" if layout.population else "training"
         )
+        self._phases_wanted = False
 
     @staticmethod
     def for_population(
@@ -97,6 +106,8 @@ class DeviceSchedule:
         self._steps, self._updates = [run.steps for run in runs], [run.updates for run in runs]
         self._setup.group.meet()
         self._runs.start(runs)
+        if self._buffers:
+            self._buffers.start([run.replay for run in runs], self._runs.environments_go_on)
         for compilation in self._evaluations:  # So that none goes on into the training's time.
             compilation.result()
 
@@ -109,24 +120,29 @@ class DeviceSchedule:
         pauses = [*request.pause_at, *[0] * ((self.layout.population or 1) - count)]
         limits = self.layout.place([self._limits(request.updates, steps) for steps in pauses])
         with ThreadPoolExecutor(1, "shoal-span") as thread, watch.paused() as elapsed:
-            work = thread.submit(timed, program, self._runs.state, limits)
+            work = thread.submit(timed, program, self._whole_state(), limits)
             try:
                 meanwhile()
             finally:
-                (self._runs.state, metrics), seconds = work.result()
+                (state, metrics), seconds = work.result()
+                self._runs.state = state._replace(replay=())
+                if self._buffers:
+                    self._buffers.state = state.replay
         watch.add({"logging": max(elapsed() - seconds, 0)})
         results = self.layout.fetch((metrics, self._runs.state.fault), range(count))
         spans = [read_progress(own, fault, self._setup.env) for own, fault in results]
         for run, span in enumerate(spans):
             self._steps[run] += sum(update.steps for update in span.updates)
             self._updates[run] += len(span.updates)
-        if request.time_phases and not self.layout.population and spans[0].updates:
+        self._phases_wanted |= request.time_phases and not self.layout.population
+        if self._phases_wanted and spans[0].updates and spans[0].updates[-1].learnt:
             with watch.phase("profiling"):
                 self._time_phases(spans[0].updates[-1].diagnostics)
         watch.add(self._phases.divide(seconds))
         if not self.layout.population:
             for update in spans[0].updates:
-                update.diagnostics.update(self._halves(seconds / len(spans[0].updates)))
+                halves = self._halves(seconds / len(spans[0].updates))
+                update.diagnostics.update(halves if update.learnt else {"update_seconds": 0.0})
         return spans
 
     def evaluate(self, runs: Sequence[int], watch: Stopwatch, last: bool) -> list[Evaluation]:
@@ -156,12 +172,17 @@ class DeviceSchedule:
     def copy_runs(self, parents: Mapping[int, int]) -> None:
         """In a population, have each of these runs go on from where its parent is."""
         self._runs.copy_runs(parents)
+        if self._buffers:
+            self._buffers.state = self.layout.copy_runs(parents, self._buffers.state)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        return self._runs.snapshots(runs)
+        return with_buffers(self._runs.snapshots(runs), self._buffers, runs)
 
     def close(self) -> None:
         pass
+
+    def _whole_state(self) -> RunState:
+        return self._runs.state._replace(replay=self._buffers.state if self._buffers else ())
 
     def _limits(self, updates: int, pause_at: int) -> SpanLimits:
         updates, length = min(updates, self._capacity), self._rollouts.length
@@ -179,29 +200,42 @@ class DeviceSchedule:
                 runs_axis=layout.runs_axis,
                 goal=self._setup.goal,
             )
-            batch = self._setup.num_envs * self._first_length
+            replay = self._setup.agent.replay
+            batch = replay.batch_size if replay else self._setup.num_envs * self._first_length
             block = _ROWS_IN_A_CPU_BLOCK / batch if layout.platform == "cpu" else None
             mapped = layout.mapped(span, (axes, None), (axes, None), block)
             about = self._setup.description
             about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
             traced = with_cached_trace(mapped, about)
             program = training_jit(traced, layout.platform, donate_argnums=0)
-            arguments = layout.like(self._runs.shapes, axes), layout.like(self._limits(0, 0))
-            self._programs[rows] = Compilation(program, *arguments)
+            run = layout.like(self._runs.shapes, axes)
+            run = run._replace(replay=self._buffers.like if self._buffers else ())
+            self._programs[rows] = Compilation(program, run, layout.like(self._limits(0, 0)))
         return self._programs[rows]
 
     def _time_phases(self, diagnostics: Mapping[str, Any]) -> None:
         agent, axis_name, (length, rows) = self._setup.agent, self.layout.axis_name, self._rollouts
 
-        def in_phases(run: RunState) -> Any:
+        def in_phases(run: RunState, replayed: Trajectory | None) -> Any:
             with jax.named_scope("inference"):
                 rollout_key, update_key = run.keys()
                 actions = act_alone(agent, rows or length, run.agent, run.actors, rollout_key)
             with jax.named_scope("environment"):
                 run, rollout = self._trainer.roll_out(run, rows, length, axis_name)
-            return actions, run, agent.update(run.agent, rollout.trajectory, update_key, axis_name)
+            batch = replayed or rollout.trajectory
+            kept = rollout if replayed else ()  # Or it would not be computed.
+            return actions, run, kept, agent.update(run.agent, batch, update_key, axis_name)
 
-        self._phases.measure(in_phases, (self._runs.state,), (self._runs.axes,), diagnostics, rows)
+        replayed = None
+        if self._buffers:  # It is sampled apart, as the phases' programs copy what they are given.
+            sample = self._phases.measure_whole("transfer", self._sample, self._whole_state())
+            replayed = sample.trajectory
+        arguments, axes = (
+            (self._runs.state, replayed),
+            (self._runs.axes, replayed and Trajectory.env_axes()),
+        )
+        self._phases.measure(in_phases, arguments, axes, diagnostics, rows)
+        self._phases_wanted = False
 
     def _halves(self, seconds: float) -> dict[str, float | None]:
         """An update's time as that of its rollout and the rest, once it is known how it divides."""

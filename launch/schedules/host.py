@@ -13,7 +13,7 @@ import numpy as np
 from jax.profiler import TraceAnnotation
 from jax.sharding import Mesh
 
-from ...agents import AgentState
+from ...agents import PRIORITY
 from ...envs import Trajectory
 from ..compilation import Compilation
 from ..layout import Layout
@@ -21,7 +21,8 @@ from ..learning import Metrics, RunState, learn_and_count
 from ..machine.memory import require_program_fits
 from ..profiling.phases import PhaseTimer
 from ..profiling.stopwatch import Stopwatch, carve, timed
-from ..replay.sampler import ReplaySampler
+from ..replay.buffer import ReplayBuffer, Sample
+from ..replay.host_fed import HostFedReplay
 from ..rollouts.actor_config import ActorConfig
 from ..rollouts.actor_pool import ActorPool, ActorRollout
 from ..rollouts.records import Rollout
@@ -38,7 +39,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress
+from .placed_runs import PlacedRuns, read_progress, with_buffers
 from .setup import Setup
 
 
@@ -59,17 +60,22 @@ class HostSchedule:
         self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
         self._pool = ActorPool(setup.agent, self._env, mesh, self._first_length, actors)
         self._orders: collections.deque[list[Future[ActorRollout]]] = collections.deque()
-        self._programs: dict[tuple[int, bool], Compilation] = {}
-        self._evaluator, self._sampler = setup.evaluator(), None
+        self._programs: dict[int, Compilation] = {}
+        self._evaluator, self._replay = setup.evaluator(), None
         self._phases = PhaseTimer(setup.agent, self._layout, "update")
         self._phases_wanted, self._update_seconds = False, 0.0
 
-    def open(self, seeds: np.ndarray) -> list[Compilation]:
-        """Open the environments, and begin to compile the update for their rollouts."""
-        shapes = self._pool.open(self._runs.shapes.agent, seeds)
-        if replay := self._setup.agent.replay:
-            self._sampler = ReplaySampler(replay, self._env, shapes, self._layout)
-        return self._begin_compiling(shapes)
+    def open(self, seeds: np.ndarray) -> dict[str, Compilation]:
+        """Open the environments, and begin to compile the programs that take their rollouts."""
+        setup, state = self._setup, self._runs.shapes.agent
+        shapes = self._pool.open(state, seeds)
+        if setup.agent.replay:
+            buffer = ReplayBuffer(setup.agent, self._env.observation_space, setup.num_envs)
+            self._replay = HostFedReplay(
+                buffer, setup.replay, self._layout, state, shapes.trajectory
+            )
+        others = self._replay.programs if self._replay else {}
+        return {"update": self._begin_compiling(shapes), **others}
 
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         (run,), setup = runs, self._setup
@@ -83,8 +89,10 @@ class HostSchedule:
         if setup.validation.episodes and setup.group.rank == 0:
             self._evaluator.require_room()
         meanwhile()
-        for program in (*programs, *evaluations):
+        for program in (programs["update"], *evaluations):
             require_program_fits(program.result(), self._layout.mesh)
+        if self._replay:
+            self._replay.start(run.replay)
         setup.group.meet()
 
     def advance(
@@ -129,16 +137,17 @@ class HostSchedule:
         self._runs.set_floats(run, floats)
         if rollout_length:
             rows, known = padded_length(rollout_length, self._first_length), len(self._programs)
-            for program in self._begin_compiling(self._pool.resize(rollout_length, rows)):
-                require_program_fits(program.result(), self._layout.mesh)
+            program = self._begin_compiling(self._pool.resize(rollout_length, rows))
+            require_program_fits(program.result(), self._layout.mesh)
             if len(self._programs) > known:
                 self._setup.group.meet()
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        return [
+        snapshots = [
             each._replace(recent_measures={**each.recent_measures, **self._info.recent.columns()})
             for each in self._runs.snapshots(runs)
         ]
+        return with_buffers(snapshots, self._replay and self._replay.placed, runs)
 
     def close(self) -> None:
         self._pool.close()
@@ -147,30 +156,25 @@ class HostSchedule:
         agent, _, num_envs, window, *_ = self._setup
         return RunState.first(agent, key, num_envs // self._layout.mesh.size, 1, window, axis_name)
 
-    def _learn(self, run: RunState, rollout: Rollout, sample: Any) -> tuple[RunState, Metrics]:
-        """The program's body. `sample` is empty while a buffer fills, and without one."""
+    def _learn(
+        self, run: RunState, rollout: Rollout, sample: Sample | None
+    ) -> tuple[RunState, Metrics, Any]:
+        """The program's body. It also gives the sample's new priorities, if there are any."""
         agent, axis_name = self._setup.agent, self._layout.axis_name
+        run, metrics = learn_and_count(agent, self._env, run, rollout, axis_name, sample)
+        priority = metrics.pop(PRIORITY, ())
+        return run.with_progress(), jax.tree.map(lambda value: value[None], metrics), priority
 
-        def from_replay(state: AgentState, trajectory: Trajectory, key: jax.Array) -> Any:
-            assert agent.replay is not None
-            state = agent.replay.observe(state, trajectory, axis_name)
-            return agent.update(state, sample, key, axis_name) if sample else (state, {})
-
-        learn = from_replay if agent.replay else None
-        run, metrics = learn_and_count(agent, self._env, run, rollout, axis_name, learn)
-        return run.with_progress(), jax.tree.map(lambda value: value[None], metrics)
-
-    def _begin_compiling(self, rollout: Rollout) -> list[Compilation]:
-        """The programs for rollouts of these shapes."""
-        layout, rows, programs = self._layout, rollout.scores.valid.shape[0], []
-        for sample in (self._sampler.shapes, ()) if self._sampler else ((),):
-            if (rows, bool(sample)) not in self._programs:
-                axes = (self._runs.axes, Rollout.env_axes(), sample and Trajectory.env_axes())
-                program = layout.program(self._learn, axes, (self._runs.axes, None))
-                run = layout.like(self._runs.shapes, self._runs.axes)
-                self._programs[rows, bool(sample)] = Compilation(program, run, rollout, sample)
-            programs.append(self._programs[rows, bool(sample)])
-        return programs
+    def _begin_compiling(self, rollout: Rollout) -> Compilation:
+        """The program that learns from rollouts of these shapes."""
+        layout, rows, axes = self._layout, rollout.scores.valid.shape[0], self._runs.axes
+        if rows not in self._programs:
+            sample = self._replay and self._replay.sample_shapes
+            in_axes = axes, Rollout.env_axes(), sample and Sample.env_axes()
+            program = layout.program(self._learn, in_axes, (axes, None, 1))
+            run = layout.like(self._runs.shapes, axes)
+            self._programs[rows] = Compilation(program, run, rollout, sample)
+        return self._programs[rows]
 
     def _order_rollouts(self) -> None:
         """See that this update's rollout has been ordered, and the `lag` after it."""
@@ -183,29 +187,31 @@ class HostSchedule:
         self._order_rollouts()
         began = time.perf_counter()
         parts = self._pool.receive(self._orders.popleft(), self._stop, watch)
-        waited, rollout, sample = time.perf_counter() - began, self._pool.join(parts), ()
-        if self._sampler:
+        waited, rollout, sample = time.perf_counter() - began, self._pool.join(parts), None
+        if self._replay:
             key = key_for(self._seed, Stream.REPLAY, self._updates)
-            sample = self._sampler.add_and_sample(rollout.trajectory, key)
+            sample = self._replay.add_and_sample(rollout.trajectory, key)
         self._setup.group.arrive()
-        program = self._programs[rollout.scores.valid.shape[0], bool(sample)].result()
+        program = self._programs[rollout.scores.valid.shape[0]].result()
         with watch.paused(), TraceAnnotation("update"):
-            (run, metrics), seconds = timed(program, self._runs.state, rollout, sample)
+            (run, metrics, priority), seconds = timed(program, self._runs.state, rollout, sample)
 
         watch.switch("logging")
-        progress = read_progress(*jax.device_get((metrics, run.fault)), self._setup.env)
-        learnt = bool(sample) or not self._sampler
+        metrics, fault = jax.device_get((metrics, run.fault))
+        progress = read_progress(metrics, fault, self._setup.env)
         for update in progress.updates:  # There is one, unless it failed.
             self._runs.state = run
             self._pool.publish(run.agent)
+            if self._replay:
+                self._replay.reprioritize(priority)
             self._info.note([part.scores for part in parts])
             self._steps, self._updates = self._steps + update.steps, self._updates + 1
-            if self._phases_wanted and learnt:
+            if self._phases_wanted and update.learnt:
                 with watch.phase("profiling"):
-                    self._time_phases(sample or rollout.trajectory, update.diagnostics)
+                    self._time_phases((sample or rollout).trajectory, update.diagnostics)
             update.diagnostics.update(
                 rollout_seconds=max(part.seconds for part in parts),
-                update_seconds=seconds if learnt else 0.0,
+                update_seconds=seconds if update.learnt else 0.0,
                 learner_wait_seconds=waited,
                 actor_wait_seconds=statistics.fmean(part.waited for part in parts),
             )

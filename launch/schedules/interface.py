@@ -4,12 +4,13 @@ A schedule holds the state of one run or of several, and decides how their rollo
 are made. The loop drives every kind in the same way.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from ...agents import AgentState
 from ..profiling.stopwatch import Stopwatch
+from ..replay.placed import BufferPart, ReadParts
 from ..rollouts.episodes import Columns
 
 Meanwhile = Callable[[], None]
@@ -26,10 +27,13 @@ class RunStart(NamedTuple):
     updates: int = 0
     recent_returns: tuple[float, ...] = ()
     restore: Callable[[str, Any], Any] | None = None
-    """(a field of `Snapshot`, a tree with its shapes) -> its saved values"""
+    """(a field of `Snapshot`, a tree with its shapes) -> its saved values. For `actors`, it gives
+    None if none were saved."""
     recent_measures: Columns = MappingProxyType({})
     inherit: Callable[[AgentState], AgentState] | None = None
     """For a new run that starts from another: its first state -> that state with their weights"""
+    replay: ReadParts | None = None
+    """Reads its saved replay buffer, if it has one."""
 
 
 class Snapshot(NamedTuple):
@@ -48,6 +52,8 @@ class Snapshot(NamedTuple):
     """[env]: the same for its steps."""
     recent_returns: tuple[float, ...]
     recent_measures: Columns
+    replay: Callable[[], Iterable[BufferPart]] | None = None
+    """Gives this process's parts of the replay buffer, until the run next advances."""
 
 
 class SpanRequest(NamedTuple):
@@ -74,6 +80,8 @@ class Update(NamedTuple):
     diagnostics: dict[str, Any]
     measures: Mapping[str, float | None] = MappingProxyType({})
     """The mean length of those episodes, and the means of their `info`, by their logged names."""
+    learnt: bool = True
+    """False while a replay buffer has yet to hold enough, so that there was only a rollout."""
 
 
 class Evaluation(NamedTuple):

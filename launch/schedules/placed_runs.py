@@ -16,8 +16,9 @@ from ..compilation import Compilation, unoptimised_jit
 from ..counters import Count
 from ..faults import Fault
 from ..layout import Layout
-from ..learning import COUNTS, RunState
+from ..learning import COUNTS, LEARNT, RunState
 from ..mesh import place
+from ..replay.placed import PlacedBuffers
 from ..rollouts.episodes import LENGTH, RecentReturns, finite
 from ..seeds import root_key
 from .interface import Progress, RunStart, Snapshot, Update
@@ -29,11 +30,19 @@ class PlacedRuns:
     """A schedule replaces `state` as it trains. It may donate it, as nothing else refers to it."""
 
     state: RunState
+    environments_go_on: Sequence[bool]
+    """For each run, whether its environments were restored, and so have begun no new episodes."""
 
     def __init__(self, init: Callable[..., RunState], layout: Layout, group: Group) -> None:
-        """`init(key, axis_name)` gives one shard of a new run."""
+        """`init(key, axis_name)` gives one shard of a new run.
+
+        Its replay buffer is left out, as all that is kept here passes through the host.
+        """
         self._layout, self._group, self.axes = layout, group, RunState.env_axes()
-        function = functools.partial(init, axis_name=layout.axis_name)
+
+        def function(key: jax.Array) -> RunState:
+            return init(key, axis_name=layout.axis_name)._replace(replay=())
+
         program = unoptimised_jit(layout.mapped(function, None, self.axes))
         self._init = Compilation(program, layout.like(root_key(0)))
         self.shapes: RunState = layout.shapes_of_one(self._init.outputs)
@@ -50,9 +59,8 @@ class PlacedRuns:
         keys = self._layout.place([root_key(start.seed) for start in starts])
         self.state, self._count = self._init.result()(keys), len(starts)
         fresh = self._fetch(range(len(starts)))
-        pairs = [_started(run, start) for run, start in zip(fresh, starts, strict=True)]
-        self.state = self._layout.place([run for run, _ in pairs], self.axes)
-        self._best = self._layout.place([best for _, best in pairs])
+        runs, best, self.environments_go_on = zip(*map(_started, fresh, starts), strict=True)
+        self.state, self._best = self._layout.place(runs, self.axes), self._layout.place(best)
 
     def keep_as_best(self, runs: Sequence[int]) -> None:
         chosen = self._layout.place(list(np.isin(np.arange(self._count), runs)))
@@ -71,15 +79,10 @@ class PlacedRuns:
 
     def copy_runs(self, parents: Mapping[int, int]) -> None:
         """A copy gets its parent's state and best policy, but keeps its counts and key."""
-        sources = np.array([parents.get(run, run) for run in range(self._layout.population or 1)])
-
-        def copied(placed: Any) -> jax.Array:
-            return place(jax.device_get(placed)[sources], placed.sharding)
-
+        copied = functools.partial(self._layout.copy_runs, parents)
         own = {name: getattr(self.state, name) for name in _NOT_INHERITED}
         inherited = self.state._replace(**dict.fromkeys(own))
-        self.state = jax.tree.map(copied, inherited)._replace(**own)
-        self._best = jax.tree.map(copied, self._best)
+        self.state, self._best = copied(inherited)._replace(**own), copied(self._best)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
         pairs = zip(self._fetch(runs), self._layout.fetch(self._best, runs), strict=True)
@@ -101,6 +104,13 @@ class PlacedRuns:
         return self._layout.fetch(self._group.whole(self.state), runs)
 
 
+def with_buffers(
+    snapshots: list[Snapshot], buffers: PlacedBuffers | None, runs: Sequence[int]
+) -> list[Snapshot]:
+    parts = buffers.parts(runs) if buffers else [None] * len(runs)
+    return [each._replace(replay=own) for each, own in zip(snapshots, parts, strict=True)]
+
+
 def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> Progress:
     """One run's span, from its [update] metrics and the fault that it ended with, on the host."""
     made = int(metrics["updated"].sum())
@@ -108,8 +118,10 @@ def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> 
     counts = {name: columns.pop(name) for name in COUNTS}
     measured = [name for name in columns if name == LENGTH or name.startswith(INFO_PREFIX)]
     measures = {name: columns.pop(name) for name in measured}
+    learnt = columns.pop(LEARNT, [True] * (made + 1))
     diagnostics = [
-        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        dict(zip(columns, row, strict=True)) if has_any else {}
+        for row, has_any in zip(zip(*columns.values(), strict=True), learnt, strict=False)
     ]
     updates = [
         Update(
@@ -120,14 +132,15 @@ def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> 
             finite(counts["episode_return"][index]),
             diagnostics[index],
             {name: finite(values[index]) for name, values in measures.items()},
+            learnt[index],
         )
         for index in range(made)
     ]
     return Progress(updates, fault.error(env, diagnostics[-1]) if fault.cause else None)
 
 
-def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
-    """A new run made into the one that `start` describes, and that run's best state."""
+def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState, bool]:
+    """The run that `start` describes, its best state, and whether its environments go on."""
     own = _like(run.agent.hyperparameters, start.hyperparameters)
     agent = best = run.agent._replace(hyperparameters=own)
     waiting = run.waiting_policies
@@ -141,8 +154,8 @@ def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
         if waiting:
             policy = agent.for_acting()
             run = run._replace(waiting_policies=jax.tree.map(np.full_like, waiting, policy))
-    if start.restore and run.actors:  # Otherwise the environments begin new episodes.
-        actors = start.restore("actors", _saved_actors(run))
+    actors = start.restore("actors", _saved_actors(run)) if start.restore and run.actors else None
+    if start.restore and actors:  # Otherwise the environments begin new episodes.
         running = ("running_returns", "discounted_returns", "running_lengths")
         run = run._replace(
             waiting_policies=actors.pop("past"),
@@ -153,13 +166,14 @@ def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState]:
         done = min(start.steps / start.total_steps, 1)
         agent = agent._replace(progress=np.asarray(done, agent.progress.dtype))
     window, names = len(run.recent.returns), run.recent.measures
-    return run._replace(
+    run = run._replace(
         agent=agent,
         recent=RecentReturns.of(start.recent_returns, window, names, start.recent_measures),
         steps=Count.of(start.steps),
         total_steps=Count.of(start.total_steps),
         updates=np.int32(start.updates),
-    ), best
+    )
+    return run, best, bool(actors)
 
 
 def _saved_actors(run: RunState) -> Any:

@@ -10,6 +10,7 @@ import pytest
 from batches import KEY, assert_close, retuned, small_agent, uneven_trajectory
 
 from shoal.agents import ALGORITHMS
+from shoal.agents.parts.chunks import scale_rows
 
 TWINS = ("a3c", "one_step_q", "n_step_q")  # Of IMPALA, and of Sarsa and DQN.
 pytestmark = pytest.mark.parametrize(
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.parametrize(
 
 @functools.cache
 def setup(name):
-    agent, state = small_agent(name=name)
+    agent, state = small_agent("gaussian" if name == "sac" else "categorical", name=name)
     return agent, state, jax.jit(agent.update), uneven_trajectory(agent, state)
 
 
@@ -27,7 +28,7 @@ def test_rows_that_are_not_valid_reach_no_loss_and_no_normaliser(name):
     _, state, update, trajectory = setup(name)
     junk = trajectory._replace(
         reward=jnp.where(trajectory.valid, trajectory.reward, 1e6),
-        action=jnp.where(trajectory.valid, trajectory.action, 0),
+        action=scale_rows(trajectory.valid, trajectory.action),
         observation=trajectory.observation.at[:, -2:].set(1e4),
     )
     chex.assert_trees_all_equal(update(state, junk, KEY), update(state, trajectory, KEY))

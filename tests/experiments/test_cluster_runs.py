@@ -160,7 +160,7 @@ def test_a_dry_run_prints_the_job_with_the_users_text_as_text(tmp_path, capsys):
         ({"processes": 3}, r"processes \(3\) must divide env.num_envs \(16\)"),
         ({"processes": 8, "devices": 4}, r"processes x devices \(32\) must divide"),
         ({"processes": 2, "agent": "a3c"}, "processes does not apply to --schedule=hogwild"),
-        ({"processes": 2, "agent": "dqn"}, "replay buffer in one process"),
+        ({"processes": 2, "agent": "dqn", "agent.batch_size": 5}, "must divide agent.batch_size"),
         ({"cluster.partition": "gpu"}, "cluster.partition needs --cluster=slurm"),
         ({"cluster": "slurm", "cluster.partition": "a\n#SBATCH"}, "a name that `sinfo` shows"),
         ({"cluster": "slurm", "cluster.nodes": 2}, "a node would be idle"),

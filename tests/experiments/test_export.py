@@ -17,6 +17,7 @@ CASES = {
     "dict with a mask": {"env": "second_week:Gearbox"},
     "cnn and lstm": {"env": "probes:Locks-v0", "env.action_mask": True, "network.memory": "lstm"},
     "dqn": pytest.param({"env": "CartPole-v1", "agent": "dqn", "agent.dueling": True}, marks=slow),
+    "sac": pytest.param({"env": "probes:Aim-v0", "agent": "sac"}, marks=slow),
     "gru": pytest.param(
         {"env": "CartPole-v1", "agent": "sarsa", "schedule": "sync", "network.memory": "gru"},
         marks=slow,

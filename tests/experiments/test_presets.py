@@ -16,10 +16,12 @@ TASKS |= {"many_workers": "CartPole-v1", "cluster": "Hopper-v5", "brax": "invert
 def test_a_preset_is_its_tasks_default_and_fits_it(name):
     agent, preset = name.split("/")
     settings = {"agent": agent, "env": TASKS.get(preset, f"{preset}-v5")}
+    if name == "sac/classic":
+        settings["env"] = "Pendulum-v1"
     config = resolve(settings, preset=preset)
     assert (config == resolve(settings)) == (preset not in ("many_workers", "cluster"))
     assert config != resolve(settings, preset="none")
-    assert set(Experiment.build(config).state_shapes().params) == {"policy", "critic"}
+    assert set(Experiment.build(config).state_shapes().params) >= {"policy", "critic"}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,8 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
         pytest.param("impala", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("a3c", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("n_step_q", "CartPole-v1", 400, marks=pytest.mark.slow),
-        pytest.param("dqn", "CartPole-v1", 400, marks=pytest.mark.slow),
+        pytest.param("dqn", "CartPole-v1", 475, marks=pytest.mark.slow),
+        pytest.param("sac", "Pendulum-v1", -200, marks=pytest.mark.slow),
         pytest.param("trpo", "CartPole-v1", 475, marks=pytest.mark.slow),
     ],
 )

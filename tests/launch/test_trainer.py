@@ -84,12 +84,15 @@ def test_a_run_in_a_population_equals_the_lone_one_and_a_nan_harms_no_other(x64)
         ("pmap", "impala"),
         ("vmap", "impala"),
         *(pytest.param("shard_map", name, marks=pytest.mark.slow) for name in ("trpo", "ppo")),
+        ("shard_map", "sac"),
+        pytest.param("vmap", "sac", marks=pytest.mark.slow),
     ],
 )
 def test_environments_split_among_shards_give_the_result_of_one_device(x64, transform, name):
     if transform != "vmap" and jax.device_count() < 2:
         pytest.skip("needs two devices, and this machine has one accelerator")
-    trainer = trainer_of(name, lag=2)
+    replay = {"replay_start": 50, "replay_size": 100, "batch_size": 8, "prioritized": True}
+    trainer = trainer_of(name, lag=2, **{"env": "Pendulum-v1", **replay} if name == "sac" else {})
 
     def function(seed, axis_name=None):
         run, metrics = trained(trainer, 6, seed, axis_name)

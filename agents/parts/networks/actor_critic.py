@@ -114,10 +114,7 @@ class ActorCritic(NamedTuple):
         self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: jax.Array
     ) -> AgentState:
         space = self.observation_space
-        statistics = {
-            "observation": initial_observation_moments(space),
-            "return": Moments.initial(),
-        }
+        statistics = initial_statistics(space)
         encode = observation_encoder(space, statistics["observation"], clip=False)
         rows = self.blank_row()
 
@@ -184,28 +181,37 @@ class ActorCritic(NamedTuple):
         self, state: AgentState, trajectory: Trajectory, axis_name: str | None
     ) -> AgentState:
         """Add a trajectory's valid rows to the running statistics."""
-        h, space = state.hyperparameters, self.observation_space
-        weight = trajectory.valid.ravel().astype(state.statistics["return"].mean.dtype)
+        return observe(self.observation_space, state, trajectory, axis_name)
 
-        def counted(part: Space, rows: jax.Array) -> jax.Array | None:
-            return (
-                rows[: len(weight)] if h.normalize_observations and isinstance(part, Box) else None
-            )
 
-        seen = {
-            "observation": jax.tree.map(counted, space, flatten(trajectory.observation)),
-            "return": returns_so_far(trajectory, h.gamma)[0].ravel() if h.scale_rewards else None,
-        }
-        if not (leaves := jax.tree.leaves(seen)):
-            return state
-        row_size = sum(math.prod(rows.shape[1:]) for rows in leaves)
-        merged = jax.tree.map(
-            lambda old, new: old if new is None else old.merge(new),
-            {name: state.statistics[name] for name in seen},
-            moments(seen, weight, axis_name, chunks.default_chunk_size(row_size)),
-            is_leaf=lambda node: isinstance(node, Moments),
-        )
-        return state._replace(statistics=state.statistics | merged)
+def initial_statistics(space: Observations) -> dict[str, Any]:
+    return {"observation": initial_observation_moments(space), "return": Moments.initial()}
+
+
+def observe(
+    space: Observations, state: AgentState, trajectory: Trajectory, axis_name: str | None
+) -> AgentState:
+    """`ActorCritic.observe`, for any agent whose state has these statistics."""
+    h = state.hyperparameters
+    weight = trajectory.valid.ravel().astype(state.statistics["return"].mean.dtype)
+
+    def counted(part: Space, rows: jax.Array) -> jax.Array | None:
+        return rows[: len(weight)] if h.normalize_observations and isinstance(part, Box) else None
+
+    seen = {
+        "observation": jax.tree.map(counted, space, flatten(trajectory.observation)),
+        "return": returns_so_far(trajectory, h.gamma)[0].ravel() if h.scale_rewards else None,
+    }
+    if not (leaves := jax.tree.leaves(seen)):
+        return state
+    row_size = sum(math.prod(rows.shape[1:]) for rows in leaves)
+    merged = jax.tree.map(
+        lambda old, new: old if new is None else old.merge(new),
+        {name: state.statistics[name] for name in seen},
+        moments(seen, weight, axis_name, chunks.default_chunk_size(row_size)),
+        is_leaf=lambda node: isinstance(node, Moments),
+    )
+    return state._replace(statistics=state.statistics | merged)
 
 
 def _inputs(encode: Callable[[Any], Any], rows: Any, network: str) -> Any:

@@ -16,11 +16,14 @@ from ..distributions import (
     Gaussian,
     Hybrid,
     MultiCategorical,
+    SquashedGaussian,
     masked,
 )
 from ..platforms import by_platform
 from .recurrence import Recurrent
 from .torsos import NetworkConfig, features_of
+
+_LOG_STD_RANGE = (-20.0, 2.0)
 
 
 class Policy(nn.Module):
@@ -62,6 +65,32 @@ class Critic(nn.Module):
     def __call__(self, inputs: Any) -> tuple[jax.Array, Any]:
         features, carries = (inputs, ()) if self.torso is None else _features(self.torso, inputs)
         return _head(1, 1.0)(features)[..., 0], carries
+
+
+class SquashedPolicy(nn.Module):
+    """A policy over [-1, 1]^size whose deviation depends on the state."""
+
+    torso: nn.Module
+    size: int
+    first_log_std: float = NetworkConfig.log_std
+
+    @nn.compact
+    def __call__(self, inputs: Any) -> SquashedGaussian:
+        outputs = _head(2 * self.size, 0.01)(features_of(self.torso, inputs))
+        mean, log_std = jnp.split(outputs, 2, axis=-1)
+        return SquashedGaussian(mean, jnp.clip(self.first_log_std + log_std, *_LOG_STD_RANGE))
+
+
+class ActionCritic(nn.Module):
+    """The value of an action in a state. The torso takes both, after any `encoder` of the state."""
+
+    encoder: nn.Module | None
+    torso: nn.Module
+
+    @nn.compact
+    def __call__(self, inputs: Any, action: jax.Array) -> jax.Array:
+        state = inputs if self.encoder is None else features_of(self.encoder, inputs)
+        return _head(1, 1.0)(self.torso((state, action)))[..., 0]
 
 
 def _head(size: int, gain: float) -> nn.Dense:

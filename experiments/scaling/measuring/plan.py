@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,6 +61,7 @@ def base_settings(config: RunConfig) -> dict[str, Any]:
         "eval.every": 0,
         "checkpoint_seconds": 1e9,
         "time_phases": "always",
+        "replay.save": False,
     }
     return settings | ({"workers": 1} if config.schedule == "hogwild" else {})
 
@@ -177,7 +179,7 @@ def _asynchronous(
 def _synchronous(
     experiment: Experiment, machine: Machine, waits: bool
 ) -> tuple[list[Trial], list[Trial]]:
-    config, agent, _ = experiment
+    config = experiment.config
     num_envs, cores = config.env.num_envs, len(machine.cores)
 
     def spread(kind: Kind, n: int, weak: bool = False) -> Trial:
@@ -190,7 +192,8 @@ def _synchronous(
         for each in sorted({1, num_envs // 2} - {0, num_envs})
     ]
     counts = [n for n in _ladder(cores) if n <= (machine.accelerators or n)]
-    even = [n for n in counts if num_envs % n == 0]
+    replay = experiment.agent.replay
+    even = [n for n in counts if math.gcd(num_envs, replay.batch_size if replay else 0) % n == 0]
     strong = [spread("devices", n) for n in even]
     weak = [spread("devices", n, True) for n in counts]
     if not strong and not machine.accelerators:  # All-reduces are counted only where some occur.
@@ -201,7 +204,7 @@ def _synchronous(
         if waits and num_envs % n == 0
     ]
     threads = [Trial("cores", n, n) for n in _ladder(cores)]
-    processes = [spread("processes", n) for n in even] if agent.replay is None else []
+    processes = [spread("processes", n) for n in even]
     top = [BASE, *(trial for trial in [*strong, *actors] if trial.batch == 1)][-1]
     # Shards that do not communicate show how much busy cores slow each other.
     copies = [

@@ -20,6 +20,7 @@ TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=
         ["--agent=trpo"],
         ["--agent=a3c"],
         ["--agent=dqn", "--agent.replay_start=64"],
+        ["--agent=sac", "--env=Pendulum-v1", "--agent.replay_start=64"],
         ["--agent=ppo", "--schedule=pipelined"],
     ],
 )
@@ -27,6 +28,8 @@ TINY = [*SMALL_FLAGS, "--env=probes:Endless-v0", "--env.num_envs=2", "--repeats=
 def test_scale_runs_its_plan_reports_and_leaves_nothing(agent, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(campaign, "_WINDOW_SECONDS", (0.3, 0.3))
     flags = [f for f in TINY if "trpo" in agent[0] or "critic" not in f]
+    if "--agent=sac" in agent:
+        flags.remove("--env=probes:Endless-v0")
     if "--env.backend=envpool" in agent:  # The quick case: suspended trials, and no extra ones.
         monkeypatch.setattr(campaign, "plan", lambda *given: (plan(*given)[0], []))
         flags.remove("--env=probes:Endless-v0")

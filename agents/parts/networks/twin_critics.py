@@ -1,0 +1,119 @@
+"""A squashed Gaussian policy and two critics of actions, behind the observation normaliser."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_batching import sequential_vmap
+
+from ....envs import Actions, Box, Composite, InputError, Observations
+from ...agent import AgentState
+from ..chunks import default_chunk_size
+from ..distributions import SquashedGaussian
+from ..normalize import initial_observation_moments, observation_encoder
+from .heads import ActionCritic, SquashedPolicy
+from .torsos import Network, NetworkConfig, make_torso
+
+_CRITICS = ("first", "second")
+
+
+class TwinModel(NamedTuple):
+    """The networks as functions of raw [row, ...] observations, and of actions in [-1, 1]."""
+
+    policy: Callable[[Any, Any], SquashedGaussian]
+    """From `params["policy"]`."""
+    q: Callable[[Any, Any, jax.Array], jax.Array]
+    """Both critics' values, as [2, row], from `params["critic"]`."""
+    chunk_size: int
+
+
+class TwinCritics(NamedTuple):
+    """No two of the three networks share a parameter."""
+
+    policy: SquashedPolicy
+    critic: ActionCritic
+    observation_space: Observations
+    centre: np.ndarray
+    radius: np.ndarray
+    """[1, size]: of the range of each of the environment's actions."""
+
+    @staticmethod
+    def build(
+        observations: Observations, actions: Actions, network: Network | None
+    ) -> "TwinCritics":
+        network = network or NetworkConfig()
+        config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
+        box = _bounded_box(actions)
+        low, high = (np.broadcast_to(b, box.shape).reshape(1, -1) for b in (box.low, box.high))
+        action, torso = Box((low.size,)), make_torso(config, observations)
+        if isinstance(config.module, nn.Module):  # Its features meet the action in dense layers.
+            dense = dataclasses.replace(config, module=NetworkConfig.module, torso="mlp")
+            critic = ActionCritic(torso, make_torso(dense, (action, action), config.critic_width))
+        else:
+            both = make_torso(config, (observations, action), config.critic_width)
+            critic = ActionCritic(None, both)
+        policy = SquashedPolicy(torso, low.size, config.log_std)
+        return TwinCritics(policy, critic, observations, (high + low) / 2, (high - low) / 2)
+
+    def init(self, key: jax.Array) -> dict[str, Any]:
+        space = self.observation_space
+        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
+        encode = observation_encoder(space, initial_observation_moments(space), clip=False)
+
+        @sequential_vmap  # For the reason that `ActorCritic.init` gives.
+        def draw(key: jax.Array) -> Any:
+            inputs, action = encode(rows), jnp.zeros(self.centre.shape)
+            policy_key, *critic_keys = jax.random.split(key, 3)
+            critics = (self.critic.init(each, inputs, action)["params"] for each in critic_keys)
+            policy = self.policy.init(policy_key, inputs)["params"]
+            return {"policy": policy, "critic": dict(zip(_CRITICS, critics, strict=True))}
+
+        return draw(key)
+
+    def bind(self, state: AgentState) -> TwinModel:
+        h, space = state.hyperparameters, self.observation_space
+        encode = observation_encoder(
+            space, state.statistics["observation"], clip=h.normalize_observations
+        )
+
+        def policy(params: Any, rows: Any) -> Any:
+            return self.policy.apply({"params": params}, encode(rows))
+
+        def q(params: Any, rows: Any, action: jax.Array) -> jax.Array:
+            inputs = encode(rows)
+            values: Any = [
+                self.critic.apply({"params": params[name]}, inputs, action) for name in _CRITICS
+            ]
+            return jnp.stack(values)
+
+        row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
+        return TwinModel(policy, q, h.chunk_size or default_chunk_size(row_size))
+
+    def to_env_units(self, action: jax.Array) -> jax.Array:
+        centre, radius = jnp.asarray(np.array([self.centre, self.radius]), action.dtype)
+        return centre + radius * action
+
+    def from_env_units(self, action: jax.Array) -> jax.Array:
+        centre, radius = jnp.asarray(np.array([self.centre, self.radius]), action.dtype)
+        return (action - centre) / radius
+
+
+def _bounded_box(actions: Actions) -> Box:
+    only_numbers = isinstance(actions, Composite) and actions.choices is None
+    box = actions.numbers if isinstance(actions, Composite) and only_numbers else actions
+    if not isinstance(box, Box):
+        raise InputError(
+            "sac needs continuous actions, and this environment has discrete ones. "
+            "Use --agent=dqn or --agent=ppo."
+        )
+    if not box.bounded.all():
+        raise InputError(
+            "sac needs a finite lower and upper bound on every action, and this environment's "
+            "action space lacks some. Give it bounds, or use --agent=ppo."
+        )
+    return box

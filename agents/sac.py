@@ -1,0 +1,186 @@
+"""Soft actor-critic, with a tuned temperature (Haarnoja et al. 2018, arXiv:1812.05905).
+
+Equations are numbered as there. The three losses are taken at the same parameters, so that their
+gradients share one all-reduce.
+"""
+
+import functools
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+
+from ..envs import Actions, Observations, Setting, Trajectory
+from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .parts import settings
+from .parts.networks.actor_critic import initial_statistics, observe, return_carrier
+from .parts.networks.torsos import Network
+from .parts.networks.twin_critics import TwinCritics
+from .parts.sampling import env_keys
+from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+
+_ADAM = optax.scale_by_adam()
+
+
+@hyperparameters
+class Hyperparameters:
+    """SAC's settings. Batch sizes are global: they do not change with the number of devices."""
+
+    rollout_length: settings.RolloutLength = 1
+    gamma: settings.Gamma = 0.99
+    learning_rate: Annotated[
+        float, Setting("Adam's learning rate for the policy and the temperature.", above=0)
+    ] = 3e-4
+    critic_rate: Annotated[float, Setting("Adam's learning rate for the critics.", above=0)] = 3e-4
+    rate_decay: settings.RateDecay = 0.0
+    tau: Annotated[
+        float,
+        Setting(
+            "Move the target critics this fraction of the way at each step.", above=0, at_most=1
+        ),
+    ] = 0.005
+    temperature: Annotated[
+        float, Setting("The weight of the policy's entropy at the start of the run.", above=0)
+    ] = 1.0
+    tune_temperature: Annotated[
+        bool, Setting("Adjust the temperature so that the entropy approaches target_entropy.")
+    ] = True
+    target_entropy: Annotated[
+        float,
+        Setting(
+            "The entropy to aim for in each dimension of the action, scaled to [-1, 1].",
+            -100,
+            below=0.69,  # That of a uniform action is log 2, and none has more.
+        ),
+    ] = -1.0
+    replay_size: settings.ReplaySize = 1_000_000
+    replay_start: settings.ReplayStart = 1000
+    batch_size: settings.ReplayBatchSize = 256
+    minibatches: settings.ReplayMinibatches = 1
+    n_step: settings.NStep = 1
+    prioritized: settings.Prioritized = False
+    priority_exponent: settings.PriorityExponent = 0.6
+    importance_exponent: settings.ImportanceExponent = 0.4
+    normalize_observations: settings.NormalizeObservations = False
+    scale_rewards: settings.ScaleRewards = False
+    carry_returns: settings.CarryReturns = True
+    chunk_size: settings.ChunkSize = 0
+    measure_noise: settings.MeasureNoise = False
+
+
+def losses(
+    model: TwinCritics, state: AgentState, params: Any, rows: Transitions
+) -> tuple[jax.Array, Diagnostics, jax.Array]:
+    """Each row's summed loss, its diagnostics and its critics' mean absolute error.
+
+    Each of the three losses has a gradient in its own part of `params` alone.
+    """
+    h: Hyperparameters = state.hyperparameters
+    net, fixed = model.bind(state), stop_gradient(params)
+    # It is learnt as a factor on its first value, which a sweep can then vary like any other.
+    temperature = h.temperature * jnp.exp(fixed["temperature"])
+
+    # The critics approach the soft Bellman target (equations 3 and 5).
+    next_policy = net.policy(fixed["policy"], rows.next_observation)
+    next_action, next_log_prob = next_policy.from_noise(rows.noise[:, 0])
+    next_q = net.q(state.target["critic"], rows.next_observation, next_action).min(axis=0)
+    target = rows.reward + rows.discount * (next_q - temperature * next_log_prob)
+    q = net.q(params["critic"], rows.observation, model.from_env_units(rows.action))
+    errors = q - target[None]
+    critic_loss = 0.5 * (errors**2).sum(axis=0)
+
+    # The policy climbs the lesser critic, and its own entropy (equation 9).
+    action, log_prob = net.policy(params["policy"], rows.observation).from_noise(rows.noise[:, 1])
+    value = net.q(fixed["critic"], rows.observation, action).min(axis=0)
+    policy_loss = temperature * log_prob - value
+
+    # The temperature falls while the entropy is above its target (equation 18, in its logarithm).
+    surplus = stop_gradient(-log_prob) - h.target_entropy * action.shape[-1]
+    temperature_loss = params["temperature"] * surplus if h.tune_temperature else 0
+
+    diagnostics = {
+        "critic_loss": critic_loss,
+        "policy_loss": policy_loss,
+        "q": q.mean(axis=0),
+        "entropy": -log_prob,
+        "temperature": jnp.broadcast_to(temperature, value.shape),
+    }
+    return critic_loss + policy_loss + temperature_loss, diagnostics, abs(errors).mean(axis=0)
+
+
+def step(
+    model: TwinCritics, axis_name: str | None, state: AgentState, batch: Transitions
+) -> tuple[AgentState, Diagnostics, jax.Array]:
+    """One step of Adam on every part, and one of the target critics towards the critics."""
+    h: Hyperparameters = state.hyperparameters
+    chunk_size = model.bind(state).chunk_size
+    gradient, diagnostics, errors = weighted_gradient(
+        functools.partial(losses, model, state), state, batch, chunk_size, axis_name
+    )
+    direction: Any
+    direction, optimizer = _ADAM.update(gradient, state.optimizer)
+    remaining = 1 - h.rate_decay * state.progress
+    rates = {"policy": h.learning_rate, "temperature": h.learning_rate, "critic": h.critic_rate}
+    params = {
+        part: optax.tree.add_scale(state.params[part], -remaining * rate, direction[part])
+        for part, rate in rates.items()
+    }
+    target = optax.incremental_update({"critic": params["critic"]}, state.target, h.tau)
+    state = state._replace(params=params, optimizer=optimizer, target=target)
+    return state._replace(version=state.version + 1), diagnostics, errors
+
+
+def make(
+    observation_space: Observations,
+    action_space: Actions,
+    hyperparameters: Hyperparameters | None = None,
+    network: Network | None = None,
+) -> Agent:
+    """Build a SAC agent. Its `update` takes a trajectory with a replayed step in each column.
+
+    As with DQN, give each trajectory that is collected to `replay.observe`, for the normalisers.
+    """
+    h = hyperparameters or Hyperparameters()
+    replay = describe_replay(h, network, functools.partial(observe, observation_space))
+    model = TwinCritics.build(observation_space, action_space, network)
+    size = model.policy.size
+
+    def init(key: jax.Array) -> AgentState:
+        params, floats = jax.tree.map(
+            lambda leaf: jnp.array(leaf, jnp.zeros(()).dtype),
+            (model.init(key) | {"temperature": 0.0}, h),
+        )
+        return AgentState(
+            params=params,
+            optimizer=_ADAM.init(params),
+            statistics=initial_statistics(observation_space),
+            hyperparameters=floats,
+            progress=jnp.zeros(()),
+            version=jnp.zeros((), jnp.int32),
+            target={"critic": params["critic"]},
+        )
+
+    def act(
+        state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
+    ) -> tuple[jax.Array, Any, Any]:
+        policy = model.bind(state).policy(state.params["policy"], observation)
+        if greedy:
+            action = policy.mode()
+        else:
+            noise = jax.vmap(lambda key: jax.random.normal(key, (size,)))(keys)
+            action, _ = policy.from_noise(noise)
+        return model.to_env_units(action), (), carry  # No update needs the distribution.
+
+    def update(
+        state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        length, columns = trajectory.valid.shape
+        # A column's noise follows from its global index, and so is the same on any shard.
+        draw = jax.vmap(lambda key: jax.random.normal(key, (length, 2, size)), out_axes=1)
+        noise = draw(env_keys(key, columns, axis_name))
+        rows = Transitions.of(state, trajectory)._replace(noise=noise)
+        return over_minibatches(functools.partial(step, model, axis_name), state, rows)
+
+    return Agent(init, act, update, replay=replay, last_return=return_carrier(h))

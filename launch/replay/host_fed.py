@@ -1,0 +1,129 @@
+"""A replay buffer that is fed by actors on the host, through programs of its own."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from ...agents import AgentState
+from ...envs import InputError, Trajectory
+from ..compilation import Compilation, training_jit
+from ..layout import Layout
+from ..machine.memory import tree_bytes
+from ..mesh import first_env_of_shard, own_range
+from ..seeds import root_key
+from .buffer import BufferState, ReplayBuffer, Sample
+from .config import ReplayConfig
+from .placed import PlacedBuffers, ReadParts
+from .sizing import kept_in_host_memory
+
+
+class HostFedReplay:
+    """The buffer lies on the learner's devices if they have room, and otherwise on the CPU.
+
+    In the second case each process has one shard, and rollouts and samples are copied to and from
+    it. The samples are the same in both.
+    """
+
+    def __init__(
+        self,
+        buffer: ReplayBuffer,
+        config: ReplayConfig,
+        learner: Layout,
+        state: AgentState,
+        trajectory: Trajectory,
+    ) -> None:
+        """`state` and `trajectory` are needed only for their shapes."""
+        self._buffer, self._learner, self._layout = buffer, learner, learner
+        own, shapes = slice(0, buffer.num_envs), buffer.shapes(state, buffer.num_envs)
+        self._apart = kept_in_host_memory(config, tree_bytes(shapes), learner.mesh)
+        if self._apart:
+            own, self._layout = own_range(learner.mesh, buffer.num_envs), _on_one_cpu(learner)
+            shapes = buffer.shapes(state, own.stop - own.start)
+        self._first_env, self._share = own.start, buffer.num_envs // (own.stop - own.start)
+        self.placed = PlacedBuffers(shapes, self._layout, own.start)
+
+        layout, axes = self._layout, Sample.env_axes()
+        trajectory = _resized(trajectory, Trajectory.env_axes(), lambda size: size // self._share)
+        inputs = layout.like(trajectory, Trajectory.env_axes()), layout.like(root_key(0))
+        sampling = self._compile(
+            self._add_and_sample, (Trajectory.env_axes(), None), (0, axes), inputs
+        )
+        self.programs, sample = {"store and sample": sampling}, sampling.outputs[1]
+        self.sample_shapes: Sample = learner.like(
+            _resized(sample, axes, lambda size: size * self._share), axes
+        )
+        if buffer.replay.prioritized:
+            inputs = layout.like(sample, axes), layout.like(sample.trajectory.reward, 1)
+            self.programs["reprioritize"] = self._compile(buffer.reprioritize, (axes, 1), 0, inputs)
+
+    def start(self, saved: ReadParts | None) -> None:
+        """Host environments cannot be saved, so those of a resumed run begin new episodes."""
+        self.placed.start([saved], continues=[False])
+        for program in self.programs.values():  # So that none goes on into the training's time.
+            program.result()
+
+    def add_and_sample(self, trajectory: Trajectory, key: np.ndarray) -> Sample:
+        """Both the trajectory and the sample are on the learner's devices."""
+        if self._apart:
+            trajectory = _by_axis(_own_columns, Trajectory.env_axes(), trajectory)
+        program = self.programs["store and sample"].result()
+        self.placed.state, self._sample = program(self.placed.state, trajectory, key)
+        if not self._apart:
+            return self._sample
+        shardings = jax.tree.map(lambda like: like.sharding, self.sample_shapes)
+        own = jax.device_get(self._sample)
+        return jax.tree.map(jax.make_array_from_process_local_data, shardings, own)
+
+    def reprioritize(self, priority: Any) -> None:
+        """Set the priorities of the last sample, if the buffer has priorities."""
+        if not self._buffer.replay.prioritized:
+            return
+        priority = _own_columns(1, priority) if self._apart else priority
+        program = self.programs["reprioritize"].result()
+        self.placed.state = program(self.placed.state, self._sample, priority)
+
+    def _add_and_sample(
+        self, state: BufferState, trajectory: Trajectory, key: jax.Array
+    ) -> tuple[BufferState, Sample]:
+        state = self._buffer.add(state, trajectory)
+        first = self._first_env + first_env_of_shard(len(state.written), self._layout.axis_name)
+        return state, self._buffer.sample(state, key, first)
+
+    def _compile(self, function: Any, in_axes: Any, out_axes: Any, inputs: Any) -> Compilation:
+        """A function whose first argument is the buffer, which is donated and so not copied."""
+        mapped = self._layout.mapped(function, (0, *in_axes), out_axes)
+        program = training_jit(mapped, self._layout.platform, donate_argnums=0)
+        return Compilation(program, self.placed.like, *inputs)
+
+
+def _on_one_cpu(learner: Layout) -> Layout:
+    try:
+        cpu = jax.local_devices(backend="cpu")[:1]
+    except RuntimeError as error:
+        raise InputError(
+            "the replay buffer is to be kept in the host's memory, but JAX has no CPU back end. "
+            "Add cpu to JAX_PLATFORMS."
+        ) from error
+    return Layout(Mesh(np.array(cpu), learner.mesh.axis_names))
+
+
+def _by_axis(function: Any, axes: Any, tree: Any) -> Any:
+    """Call `function(its environment axis, leaf)` on each leaf."""
+    return jax.tree.map(
+        lambda axis, part: jax.tree.map(lambda a: function(axis, a), part), axes, tree
+    )
+
+
+def _resized(tree: Any, axes: Any, new_size: Any) -> Any:
+    def resize(axis: int, like: Any) -> jax.ShapeDtypeStruct:
+        shape = (*like.shape[:axis], new_size(like.shape[axis]), *like.shape[axis + 1 :])
+        return jax.ShapeDtypeStruct(shape, like.dtype)
+
+    return _by_axis(resize, axes, tree)
+
+
+def _own_columns(axis: int, array: jax.Array) -> np.ndarray:
+    shards = sorted(array.addressable_shards, key=lambda shard: shard.index[axis].start or 0)
+    return np.concatenate([shard.data for shard in shards], axis)

@@ -1,0 +1,136 @@
+"""Replay buffers on their devices: making them, taking them out in parts, and putting them back.
+
+Each process handles only its own shards, so no transition crosses the network. A part is a range
+of environments, and so fits any number of shards.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...envs import InputError
+from ..layout import Layout
+from .buffer import BufferState
+
+_PART_BYTES = 2**28  # Restoring a buffer needs about this much memory beside the buffer's own.
+_RINGS = ("frames", "steps.")
+_WHOLE_RING = "steps.valid"  # It is never cut short, so that it shows the size of the ring.
+
+
+class BufferPart(NamedTuple):
+    envs: range
+    arrays: dict[str, np.ndarray]
+    """The leaves of a `BufferState` by their paths. Rings end at their last written slot."""
+
+
+ReadParts = Callable[[range], Iterable[BufferPart]]
+"""Gives the saved parts that have any of these environments."""
+
+
+class PlacedBuffers:
+    """The buffer of each run of a layout. A schedule donates `state`, and replaces it."""
+
+    state: Any
+    """A `BufferState`, once it has been started."""
+
+    def __init__(self, shapes: BufferState, layout: Layout, first_env: int = 0) -> None:
+        """`shapes` are those of one run's environments on this layout, from `first_env` on."""
+        self._layout, self._first_env = layout, first_env
+        self.like: BufferState = layout.like(shapes, 0)
+
+    def start(self, saved: Sequence[ReadParts | None], continues: Sequence[bool]) -> None:
+        """Make each run's buffer, from its saved parts if it has any.
+
+        `continues` says for each whether its environments go on from where those were saved.
+        """
+        self.state = ()  # An earlier wave's buffers make room first.
+        likes, form = _by_name(self.like), jax.tree.structure(self.like)
+        shards: dict[str, list[jax.Array]] = {name: [] for name in likes}
+        for device, runs, envs in self._shards():
+            own = {
+                name: jnp.zeros(like.sharding.shard_shape(like.shape), like.dtype, device=device)
+                for name, like in likes.items()
+            }
+            for place, read in enumerate(saved[runs.start : runs.stop]):
+                for part in read(envs) if read else ():
+                    if not continues[runs[place]]:
+                        part.arrays["continues"] = np.zeros(len(part.envs), bool)
+                    self._copy_in(own, part, place, envs)
+            for name, shard in own.items():
+                shards[name].append(shard)
+        self.state = form.unflatten(
+            jax.make_array_from_single_device_arrays(like.shape, like.sharding, shards[name])
+            for name, like in likes.items()
+        )
+
+    def parts(self, runs: Sequence[int]) -> list[Callable[[], Iterator[BufferPart]]]:
+        """For each run, a function that gives this process's parts until the next span."""
+
+        @functools.cache  # The runs of a population share one download.
+        def on_host(device: Any) -> dict[str, np.ndarray]:
+            return {
+                name: np.asarray(
+                    next(s.data for s in leaf.addressable_shards if s.device == device)
+                )
+                for name, leaf in _by_name(self.state).items()
+            }
+
+        def parts_of(run: int) -> Iterator[BufferPart]:
+            for device, held, envs in self._shards():
+                if run in held:
+                    place = run - held.start if self._layout.population else ...
+                    yield from _cut({k: v[place] for k, v in on_host(device).items()}, envs)
+
+        return [functools.partial(parts_of, run) for run in runs]
+
+    def _shards(self) -> Iterator[tuple[Any, range, range]]:
+        """Each of this process's devices, with the runs and the environments that it holds."""
+        like: Any = self.like.written
+        for device, index in like.sharding.addressable_devices_indices_map(like.shape).items():
+            *runs, envs = (range(size)[at] for size, at in zip(like.shape, index, strict=True))
+            first = self._first_env + envs.start
+            yield device, runs[0] if runs else range(1), range(first, first + len(envs))
+
+    def _copy_in(self, shard: dict[str, Any], part: BufferPart, place: int, envs: range) -> None:
+        run = (place,) if self._layout.population else ()
+        first, end = max(part.envs.start, envs.start), min(part.envs.stop, envs.stop)
+        for name, whole in shard.items():
+            _require_fit(name, part.arrays.get(name), whole.shape[len(run) :], whole.dtype)
+            piece = part.arrays[name][first - part.envs.start : end - part.envs.start]
+            corner = (*run, first - envs.start, *[0] * (piece.ndim - 1))
+            shard[name] = _overwrite(whole, piece[None] if run else piece, corner)
+
+
+_overwrite = jax.jit(jax.lax.dynamic_update_slice, donate_argnums=0)
+
+
+def _by_name(buffer: BufferState) -> dict[str, Any]:
+    name = functools.partial(jax.tree_util.keystr, simple=True, separator=".")
+    return {name(path): leaf for path, leaf in jax.tree.leaves_with_path(buffer)}
+
+
+def _may_be_short(name: str) -> bool:
+    return name.startswith(_RINGS) and name != _WHOLE_RING
+
+
+def _cut(arrays: dict[str, np.ndarray], envs: range) -> Iterator[BufferPart]:
+    used = int(arrays["written"].max())
+    arrays = {name: a[:, :used] if _may_be_short(name) else a for name, a in arrays.items()}
+    each = max(_PART_BYTES // sum(array[0].nbytes for array in arrays.values()), 1)
+    for first in range(0, len(envs), each):
+        own = slice(first, first + each)
+        yield BufferPart(envs[own], {name: array[own] for name, array in arrays.items()})
+
+
+def _require_fit(name: str, saved: np.ndarray | None, shape: tuple[int, ...], dtype: Any) -> None:
+    axis = 2 if _may_be_short(name) else 1
+    fits = saved is not None and (saved.shape[axis:], saved.dtype) == (shape[axis:], dtype)
+    if saved is None or not fits or saved.shape[1:2] > shape[1:2]:
+        raise InputError(
+            f"the saved replay buffer's {name} does not fit the run's config.yaml. Undo any change "
+            "to the config or to the environment, or delete the checkpoint's replay folder."
+        )
