@@ -1,4 +1,4 @@
-"""Plot asynchronous against synchronous methods on CartPole, by steps and by wall time."""
+"""Plot asynchronous, synchronous and replay methods on CartPole, by steps and by wall time."""
 
 import argparse
 from pathlib import Path
@@ -19,7 +19,8 @@ METHODS = {
     "PPO, Hogwild": {"agent": "ppo", **HOGWILD},
     "PPO, synchronous": {"agent": "ppo"},
     "n-step Q, Hogwild": {"agent": "n_step_q", **HOGWILD},
-    "DQN": {"agent": "dqn"},
+    "DQN, uniform replay": {"agent": "dqn"},
+    "DQN, 3-step and prioritised": {"agent": "dqn", "agent.n_step": 3, "agent.prioritized": True},
 }
 AXES = {"step": "agent steps", "seconds": "seconds, start-up included"}
 

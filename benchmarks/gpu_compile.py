@@ -57,6 +57,8 @@ CASES = [
     Case("impala", ATARI),
     Case("dqn", CARTPOLE),
     Case("dqn", ATARI, 8),
+    Case("sac", "Pendulum-v1", 4),
+    Case("sac", "Hopper-v5"),
     Case("a3c", ATARI, memory="lstm"),
     Case("n_step_q", ATARI),
     Case("one_step_q", CARTPOLE),
@@ -64,6 +66,7 @@ CASES = [
     Case("trpo", CARTPOLE, runs=1024),
     Case("ppo", CARTPOLE, runs=1024),
     Case("ppo", MINATAR, 8, 1024),
+    Case("dqn", CARTPOLE, runs=1024),
 ]
 
 

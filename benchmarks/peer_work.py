@@ -22,7 +22,7 @@ class Work(NamedTuple):
     num_envs: int
     rollout_length: int
     epochs: int
-    """TRPO's are the critic's."""
+    """TRPO's are the critic's. With a replay buffer, the gradient steps after each rollout."""
     minibatch: int
     score: float | None = None
     """The return to which a cold start is timed."""

@@ -1,4 +1,4 @@
-"""rejax's PPO, ten updates to a compiled call."""
+"""rejax's PPO and DQN, with many updates to a compiled call."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import protocol
 from gymnax.wrappers.purerl import GymnaxWrapper
-from rejax import PPO
+from rejax import DQN, PPO
 
-UPDATES, KEPT = 10, 6
+UPDATES, KEPT = {"ppo": 10, "dqn": 1000}, 6
 
 
 class Returns(GymnaxWrapper):
@@ -30,25 +30,46 @@ class Returns(GymnaxWrapper):
         return observation, (inner, jnp.where(done, 0, total), kept), reward, done, info
 
 
-if __name__ == "__main__":
-    work = protocol.work()
-    protocol.announce("rejax", "jax")
-    batch, (env, params) = work["num_envs"] * work["rollout_length"], gymnax.make(work["env"])
-    algorithm = PPO.create(
-        env=Returns(env),
-        env_params=params,
-        num_envs=work["num_envs"],
+def ppo(work: dict[str, Any], **shared: Any) -> Any:
+    return PPO.create(
+        **shared,
         num_steps=work["rollout_length"],
         num_epochs=work["epochs"],
-        num_minibatches=batch // work["minibatch"],
-        normalize_observations=True,
+        num_minibatches=work["num_envs"] * work["rollout_length"] // work["minibatch"],
         normalize_rewards=True,
         ent_coef=0.0,
         agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "tanh"},
     )
 
+
+def dqn(work: dict[str, Any], **shared: Any) -> Any:
+    """It learns after every step of its environments, and so takes fewer gradient steps at once."""
+    return DQN.create(
+        **shared,
+        num_epochs=work["epochs"] // work["rollout_length"],
+        batch_size=work["minibatch"],
+        buffer_size=100_000,
+        fill_buffer=0,
+        ddqn=True,
+        target_update_freq=800,
+        agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+    )
+
+
+if __name__ == "__main__":
+    work = protocol.work()
+    protocol.announce("rejax", "jax")
+    (env, params), count = gymnax.make(work["env"]), UPDATES[work["agent"]]
+    algorithm = {"ppo": ppo, "dqn": dqn}[work["agent"]](
+        work,
+        env=Returns(env),
+        env_params=params,
+        num_envs=work["num_envs"],
+        normalize_observations=True,
+    )
+
     def updates(state: Any) -> Any:
-        return jax.lax.fori_loop(0, UPDATES, lambda _, s: algorithm.train_iteration(s), state)
+        return jax.lax.fori_loop(0, count, lambda _, s: algorithm.train_iteration(s), state)
 
     state = jax.jit(algorithm.init_state)(jax.random.PRNGKey(work["seed"]))
     state = state.replace(rew_rms_state=jax.tree.map(jnp.float32, state.rew_rms_state))

@@ -74,21 +74,28 @@ def environments(work: dict[str, Any]) -> vec_env.VecEnv:
         envs = vec_env.VecFrameStack(envs, 4)
     else:
         envs = make_vec_env(work["env"], count, seed, vec_env_cls=vector)
-    return envs if work["frames"] else vec_env.VecNormalize(envs)
+    return envs if work["frames"] or work["agent"] == "sac" else vec_env.VecNormalize(envs)
 
 
 def algorithm(work: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    passes = {"batch_size": work["minibatch"], "n_epochs": work["epochs"]}
+    rollouts = {"n_steps": work["rollout_length"]}
+    passes = rollouts | {"batch_size": work["minibatch"], "n_epochs": work["epochs"]}
+    sac = {
+        "train_freq": work["rollout_length"],
+        "gradient_steps": work["epochs"],
+        "batch_size": work["minibatch"],
+        "learning_starts": 0,
+    }
     if work["setup"].get("jax"):
         import sbx
 
         protocol.announce("sbx-rl", "jax")
-        return sbx.PPO, passes
+        return (sbx.SAC, sac) if work["agent"] == "sac" else (sbx.PPO, passes)
     import sb3_contrib
     import stable_baselines3
 
     protocol.announce("stable-baselines3", "sb3-contrib", "torch")
-    trpo = {
+    trpo = rollouts | {
         "batch_size": work["minibatch"],
         "n_critic_updates": work["epochs"],
         "cg_max_steps": work["cg_steps"],
@@ -98,7 +105,8 @@ def algorithm(work: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return {
         "trpo": (sb3_contrib.TRPO, trpo),
         "ppo": (stable_baselines3.PPO, passes),
-        "a2c": (stable_baselines3.A2C, {}),
+        "a2c": (stable_baselines3.A2C, rollouts),
+        "sac": (stable_baselines3.SAC, sac),
     }[work["agent"]]
 
 
@@ -106,6 +114,6 @@ if __name__ == "__main__":
     work = protocol.work()
     torch.set_num_threads(work["setup"]["threads"])
     build, settings = algorithm(work)
-    policy, length = "CnnPolicy" if work["frames"] else "MlpPolicy", work["rollout_length"]
-    model = build(policy, environments(work), n_steps=length, seed=work["seed"], **settings)
+    policy = "CnnPolicy" if work["frames"] else "MlpPolicy"
+    model = build(policy, environments(work), seed=work["seed"], **settings)
     model.learn(10**9, callback=Progress())

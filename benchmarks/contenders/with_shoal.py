@@ -8,7 +8,10 @@ import protocol
 
 def settings(work: dict[str, Any]) -> dict[str, Any]:
     minibatches = work["num_envs"] * work["rollout_length"] // work["minibatch"]
+    replay = {"minibatches": work["epochs"], "batch_size": work["minibatch"], "replay_start": 0}
     own = {
+        "dqn": replay | {"double_q": True, "target_every": 100},
+        "sac": replay,
         "trpo": {
             "critic_epochs": work["epochs"],
             "critic_minibatches": minibatches,
@@ -23,16 +26,19 @@ def settings(work: dict[str, Any]) -> dict[str, Any]:
         },
         "a2c": {"shared_torso": work["frames"]},
     }[work["agent"]]
-    return {
+    network = {"dqn": [64, 64], "sac": [256, 256]}.get(work["agent"], work["frames"] and 512)
+    chosen = {
         "agent": {"name": work["agent"], "rollout_length": work["rollout_length"], **own},
-        "agent.normalize_observations": not work["frames"],  # As the peers do.
+        "agent.normalize_observations": not work["frames"]
+        and work["agent"] != "sac",  # As peers do.
         "env": {"name": work["env"], "num_envs": work["num_envs"]},
-        "network": {"hidden": 512, "activation": "relu"} if work["frames"] else {},
+        "network": {"hidden": network, "activation": "relu"} if network else {},
         "seed": work["seed"],
         "eval.every": 0,
         "time_phases": "never",  # Its cost is small in a long run, but not in the seconds timed.
         **work["setup"],
     }
+    return {key: value for key, value in chosen.items() if value is not None}
 
 
 def report(row: dict[str, Any]) -> None:

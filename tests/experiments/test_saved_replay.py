@@ -201,7 +201,10 @@ def test_a_sweeps_trials_are_vmapped_and_each_is_the_lone_run(tmp_path, settings
 
 @slow
 def test_population_based_training_copies_buffers_with_their_environments(tmp_path):
-    settings = DQN | {"env": "device_probes:Clock-device", "vary": {"agent.learning_rate": "loguniform:1e-4:1e-2"}}
+    settings = DQN | {
+        "env": "device_probes:Clock-device",
+        "vary": {"agent.learning_rate": "loguniform:1e-4:1e-2"},
+    }
     sweep(**settings, search="pbt", samples=4, pbt_every=70, steps=220, out=tmp_path)
     for trial in tmp_path.glob("trial-*"):
         buffer = saved_buffer(trial)

@@ -1,12 +1,14 @@
 # MuJoCo: 256 x 256 ReLU networks, and a gradient step on 256 transitions for every step.
 steps: 1M
-log_every: 50
+log_every: 25
 env:
   num_envs: 4
 agent:
-  rollout_length: 2
-  minibatches: 8
+  rollout_length: 4
+  minibatches: 16
+  learning_rate: 1e-3
   critic_rate: 1e-3
+  temperature: 0.2
   replay_start: 5k
 network:
   hidden: [256, 256]
