@@ -10,6 +10,7 @@ agent:
   critic_rate: 1e-3
   temperature: 0.2
   replay_start: 5k
+  normalize_observations: true
 network:
   hidden: [256, 256]
   activation: relu
