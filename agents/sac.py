@@ -42,7 +42,10 @@ class Hyperparameters:
         ),
     ] = 0.005
     temperature: Annotated[
-        float, Setting("The weight of the policy's entropy at the start of the run.", above=0)
+        float,
+        Setting(
+            "The weight of the policy's entropy. Tuning multiplies it by a learnt factor.", above=0
+        ),
     ] = 1.0
     tune_temperature: Annotated[
         bool, Setting("Adjust the temperature so that the entropy approaches target_entropy.")
@@ -80,7 +83,7 @@ def losses(
     h: Hyperparameters = state.hyperparameters
     net, fixed = model.bind(state), stop_gradient(params)
     # It is learnt as a factor on its first value, which a sweep can then vary like any other.
-    temperature = h.temperature * jnp.exp(fixed["temperature"])
+    temperature = h.temperature * (jnp.exp(fixed["temperature"]) if h.tune_temperature else 1)
 
     # The critics approach the soft Bellman target (equations 3 and 5).
     next_policy = net.policy(fixed["policy"], rows.next_observation)

@@ -69,8 +69,11 @@ class Experiment(NamedTuple):
         special = self.hosted or config.adaptive or config.profile
         return not special and config.devices == config.processes == 1
 
-    def require_room(self, mesh: Mesh) -> None:
-        """Check a process's part of the run against its memory and devices, from shapes alone."""
+    def require_room(self, mesh: Mesh, ranks_here: int | None = None) -> None:
+        """Check a process's part of the run against its memory and devices, from shapes alone.
+
+        `ranks_here` of the run's processes are on this machine; by default all are.
+        """
         (config, agent, env), state = self, self.state_shapes()
         length = config.agent.rollout_length
         if config.adaptive:
@@ -81,9 +84,10 @@ class Experiment(NamedTuple):
         if config.schedule == "hogwild":
             require_workers_can_run(config.hogwild, config.workers, state)
         if agent.replay is not None:
-            ranks_here = config.processes if config.cluster.name == "local" else 1
             size = replay_bytes(agent, env, config.env.num_envs, state)
-            require_replay_fits(agent.replay, env, size, config.replay, mesh, ranks_here)
+            shard_bytes = size // (config.processes * config.devices)
+            shards_here = (ranks_here or config.processes) * config.devices
+            require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""

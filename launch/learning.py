@@ -232,7 +232,12 @@ def _update_from_replay(
     update = jax.jit(functools.partial(_update, agent, axis_name))
     _, shapes = update.eval_shape(state, replayed, key)
     zeros = {name: jnp.zeros(like.shape, like.dtype) for name, like in shapes.items()}
-    if PRIORITY in zeros:
+    if (PRIORITY in zeros) != replay.prioritized:
+        raise InputError(
+            f"an update must give the diagnostic {PRIORITY!r} if its agent's replay is "
+            "prioritized, and only then. Change either."
+        )
+    if replay.prioritized:
         zeros[PRIORITY] = varying(zeros[PRIORITY], axis_name)
     state, diagnostics = jax.lax.cond(
         ready, update, lambda state, *_: (state, zeros), state, replayed, key

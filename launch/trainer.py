@@ -228,14 +228,10 @@ class Trainer:
             run = run._replace(replay=buffer.add(run.replay, rollout.trajectory, may_step))
             sample = self.sample(run, axis_name)
         run, metrics = learn_and_count(self.agent, self.env, run, rollout, axis_name, sample)
-        replay, succeeded = run.replay, metrics["updated"]
         if buffer.replay.prioritized:
-            replay = buffer.reprioritize(
-                replay, sample, metrics.pop(PRIORITY), may_step & succeeded
-            )
-        # After a fault the environments go back to where they were, and the buffer does not.
-        continues = replay.continues & (succeeded | jnp.logical_not(may_step))
-        return run._replace(replay=replay._replace(continues=continues)), metrics
+            priority, enabled = metrics.pop(PRIORITY), may_step & metrics["updated"]
+            run = run._replace(replay=buffer.reprioritize(run.replay, sample, priority, enabled))
+        return run, metrics
 
 
 def make_trainer(

@@ -41,7 +41,8 @@ def supervise(
     if config.cluster.name == "local":
         gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
     launch, folder = launcher(config.cluster, stop), request.folder(config)
-    require_space(folder.path, experiment.saved_replay_bytes())
+    if request.resume is None:
+        require_space(folder.path, experiment.saved_replay_bytes())
     with folder.locked(), explaining_failed_run_writes(folder):
         if request.resume is None:
             folder.require_unused()

@@ -17,12 +17,13 @@ import numpy as np
 from ...agents import AgentState
 from ...envs import InputError, describe
 from ...launch.schedules import Snapshot
-from . import format_1, replay_files
+from . import format_1
 from .arrays import fill, named_arrays
 from .files import Write, json_text, writing
 from .record import Record
 
 _KEPT = 2
+REPLAY, STAGED_REPLAY = "replay", ".replay-"
 _ARRAYS, _RECORD = "arrays.npz", "record.json"
 _log = logging.getLogger("shoal")
 
@@ -67,11 +68,11 @@ def newest_step(folder: Path) -> int | None:
     return next((int(path.name) for path in _completed(folder)), None)
 
 
-def saving(folder: Path, snapshot: Snapshot, record: Record) -> Write:
+def saving(folder: Path, snapshot: Snapshot, record: Record, replay: str | None = None) -> Write:
     """Add a checkpoint, which appears whole or not at all, and drop all but the newest two.
 
-    It is read back before it takes its name, and so before any older one goes. A snapshot's replay
-    buffer must have been staged. Only the newest checkpoint keeps one.
+    It is read back before it takes its name, and so before any older one goes. `replay` names
+    the folder in which its replay buffer has been staged.
     """
     target, partial, unwanted = folder / str(record.steps), folder / ".partial", folder / ".old"
     with writing(target), contextlib.ExitStack() as on_failure:
@@ -80,18 +81,26 @@ def saving(folder: Path, snapshot: Snapshot, record: Record) -> Write:
             shutil.rmtree(leftover, ignore_errors=True)
         on_failure.callback(shutil.rmtree, partial, ignore_errors=True)
         partial.mkdir()
-        if snapshot.replay:
-            (folder / replay_files.STAGED).rename(partial / replay_files.FOLDER)
+        if replay:
+            (folder / replay).rename(partial / REPLAY)
         yield [*_write_files(partial, snapshot, record), partial]
         if target.exists():  # An evaluation has been played since it was written.
             target.rename(unwanted)
         partial.rename(target)
         yield [folder]
     shutil.rmtree(unwanted, ignore_errors=True)
-    for old in _completed(folder)[1:]:
-        shutil.rmtree(old / replay_files.FOLDER, ignore_errors=True)
     for old in _completed(folder)[_KEPT:]:
         shutil.rmtree(old.rename(unwanted))
+
+
+def drop_older_buffers(folder: Path) -> None:
+    """Delete every replay buffer but the newest checkpoint's, with any that a kill left staged.
+
+    This waits for the next save or the run's end, as a sweep may have to go back one checkpoint.
+    """
+    older = [path / REPLAY for path in _completed(folder)[1:]]
+    for path in (*older, *folder.glob(f"{STAGED_REPLAY}*")):
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def load_latest(

@@ -4,11 +4,13 @@ Each rank writes and reads the files of its own environments. They are written b
 checkpoints, and the first rank then moves them into the new checkpoint.
 """
 
+import contextlib
 import functools
 import logging
 import shutil
+import uuid
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +19,10 @@ import numpy as np
 from ...envs import InputError, describe
 from ...launch.cluster import Group
 from ...launch.replay import BufferPart, ReadParts
-from .files import Write, writing
+from .checkpoints import REPLAY, STAGED_REPLAY, drop_older_buffers
+from .files import writing
 from .folder import RunFolder
 
-FOLDER, STAGED = "replay", ".replay"
 _log = logging.getLogger("shoal")
 
 
@@ -31,7 +33,7 @@ class SavedReplay(NamedTuple):
     num_envs: int
     group: Group
     saving: bool
-    """Even a run that saves no more takes up the buffer that it has saved."""
+    """If this is off, a buffer that was saved earlier is still restored."""
 
     def require_shared_folder(self) -> None:
         if self.saving and self.group.size > 1 and not self.group.all_see(str(self.folder.path)):
@@ -40,34 +42,37 @@ class SavedReplay(NamedTuple):
                 "replay buffer. Use a shared folder for --out, or --replay.save=false."
             )
 
-    def staging(self, parts: Iterable[BufferPart]) -> Write:
-        """Write this rank's parts, and wait until every rank's are on the disk."""
-        staged, group, files = self.folder.checkpoints / STAGED, self.group, []
-        with writing(staged):
-            if group.rank == 0:
-                shutil.rmtree(staged, ignore_errors=True)
-                staged.mkdir(parents=True)
-            group.meet()
-            try:
-                for envs, arrays in parts:
-                    files.append(staged / f"{envs.start}-{envs.stop}.npz")
-                    np.savez(files[-1], allow_pickle=False, **arrays)
-                yield [*files, staged]
-            except OSError:
-                for file in files:  # They may be what has filled the disk.
-                    file.unlink(missing_ok=True)
-                raise
-        group.meet()
+    def staging(self, parts: Iterable[BufferPart]) -> Generator[Sequence[Path], None, str]:
+        """A `Write` of this rank's parts, which ends once every rank's are on the disk.
+
+        Returns the name of their folder. It is a new name each time, as a network file system may
+        go on taking an old name for the folder that last had it.
+        """
+        folder, files = self.folder.checkpoints, []
+        if self.group.rank == 0:
+            drop_older_buffers(folder)
+        staged = folder / self.group.announce(f"{STAGED_REPLAY}{uuid.uuid4().hex}")
+        with writing(staged), contextlib.ExitStack() as on_failure:
+            for path in (folder, staged):
+                path.mkdir(exist_ok=True)
+            on_failure.callback(shutil.rmtree, staged, ignore_errors=True)
+            for envs, arrays in parts:
+                files.append(staged / f"{envs.start}-{envs.stop}.npz")
+                np.savez(files[-1], allow_pickle=False, **arrays)
+            yield [*files, staged]
+            on_failure.pop_all()
+        self.group.meet()
+        return staged.name
 
     def reader(self, checkpoint: Path) -> ReadParts | None:
         """Reads a checkpoint's buffer. None, on every rank, unless all find their parts whole."""
         group, each, problem = self.group, self.num_envs // self.group.size, None
         try:
-            _verify(checkpoint / FOLDER, range(group.rank * each, (group.rank + 1) * each))
+            _verify(checkpoint / REPLAY, range(group.rank * each, (group.rank + 1) * each))
         except (OSError, ValueError, zipfile.BadZipFile) as error:
             problem = str(error) if type(error) is ValueError else describe(error)[:120]
         if not (problems := list(filter(None, group.exchange(problem)))):
-            return functools.partial(_read, checkpoint / FOLDER)
+            return functools.partial(_read, checkpoint / REPLAY)
         _log.warning(
             "the replay buffer of %s cannot be restored (%s), so it will be filled again",
             *(checkpoint, problems[0]),
@@ -80,19 +85,12 @@ def require_space(folder: Path, size: int) -> None:
     if not (needed := 2 * size):
         return
     present = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    earlier = sum(file.stat().st_size for file in _saved_under(folder))
-    if needed > (free := shutil.disk_usage(present).free + earlier):
+    if needed > (free := shutil.disk_usage(present).free):
         raise InputError(
             f"saving the replay buffer needs about {needed / 1e9:,.1f} GB, for a new copy beside "
             f"the last, and the disk of {present.absolute()} has {free / 1e9:,.1f} GB free. Lower "
             "--agent.replay_size, use another --out, or turn saving off with --replay.save=false."
         )
-
-
-def _saved_under(folder: Path) -> Iterator[Path]:
-    """The buffers' files of a run, or of a sweep's trials."""
-    for prefix in ("", "trial-*/"):
-        yield from folder.glob(f"{prefix}checkpoints/*/{FOLDER}/*.npz")
 
 
 def _files(folder: Path, envs: range) -> Iterator[tuple[range, Path]]:

@@ -55,12 +55,12 @@ class RunWriter:
         if self._events:
             self._events.write(rows)
 
-    def saving(self, snapshot: Snapshot, record: Record) -> Write:
+    def saving(self, snapshot: Snapshot, record: Record, replay: str | None = None) -> Write:
         def write() -> Write:
             if self._metrics:  # No checkpoint may be ahead of its metrics.
                 with writing(self.folder.metrics):
                     yield [self.folder.metrics]
-            yield from checkpoints.saving(self.folder.checkpoints, snapshot, record)
+            yield from checkpoints.saving(self.folder.checkpoints, snapshot, record, replay)
 
         return self.folder.following(write)
 
@@ -77,6 +77,7 @@ class RunWriter:
                 )
             yield from replacing(self.folder.summary, json_text(summary))
             self.folder.finish_request.unlink(missing_ok=True)
+            checkpoints.drop_older_buffers(self.folder.checkpoints)
 
         return self.folder.following(write)
 

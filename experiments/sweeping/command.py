@@ -73,7 +73,8 @@ def sweep(
         if (named := out if resume is None else resume) is None:
             named = RunFolder.default(configs[0], "sweep-").path
         folder, trials = SweepFolder(named), plan.configs * len(plan.seeds)
-        require_space(folder.path, groups.saved_replay_bytes(configs, trials))
+        if resume is None:
+            require_space(folder.path, groups.saved_replay_bytes(configs, trials))
         with (
             folder.locked(),
             _explaining_failed_writes(folder),

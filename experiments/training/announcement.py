@@ -30,4 +30,11 @@ def where_it_trains(config: RunConfig, device_kind: str | None) -> str:
 
 
 def announcement(experiment: Experiment, device_kind: str | None) -> str:
-    return f"Training {what_trains(experiment)}\n{where_it_trains(experiment.config, device_kind)}"
+    config, replay = experiment.config, experiment.agent.replay
+    text = f"Training {what_trains(experiment)}\n{where_it_trains(config, device_kind)}"
+    if replay and config.steps < replay.start:
+        text += (
+            f"\nNothing will be learnt in {config.steps:,} steps, as learning starts after "
+            f"{replay.start:,}. Raise --steps, or lower --agent.replay_start."
+        )
+    return text

@@ -101,7 +101,7 @@ def _run(
     folder = RunFolder(group.announce(None if group.rank else str(request.folder(config).path)))
     if group.rank and (request.resume or request.out):
         folder = request.folder(config)
-    if group.rank == 0:
+    if group.rank == 0 and request.resume is None:
         require_space(folder.path, experiment.saved_replay_bytes())
     with contextlib.ExitStack() as opened:
         if group.rank == 0:
@@ -169,7 +169,7 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     mesh = make_mesh(config.devices, group.size)
     group.connect(mesh)
     experiment = Experiment.build(config)
-    experiment.require_room(mesh)
+    experiment.require_room(mesh, group.ranks_here)
     return experiment, mesh
 
 

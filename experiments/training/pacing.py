@@ -43,7 +43,10 @@ class Pacing:
 
     def saved(self, replay_seconds: float = 0.0) -> None:
         """`replay_seconds` is the time that the save took, if it had a replay buffer to write."""
-        self._save_every = max(self._config.checkpoint_seconds, _WAIT_AFTER_REPLAY * replay_seconds)
+        wait, cluster = _WAIT_AFTER_REPLAY * replay_seconds, self._config.cluster
+        if cluster.name == "slurm":  # The save at a job's time limit may not end in time.
+            wait = min(wait, 60 * cluster.minutes / 3)
+        self._save_every = max(self._config.checkpoint_seconds, wait)
         self._saved_at = time.monotonic()
 
     def spanned(self, plan: Plan, updates: int, seconds: float, profile: Profile) -> None:

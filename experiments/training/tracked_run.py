@@ -186,12 +186,11 @@ class TrackedRun:
 
     def saving(self, snapshot: Snapshot) -> Write:
         """Its rows must have been written."""
-        if not self._replay:
-            snapshot = snapshot._replace(replay=None)
-        elif snapshot.replay and self.unsaved:
-            yield from self._replay.staging(snapshot.replay())
+        replay = None
+        if self._replay and snapshot.replay and self.unsaved:
+            replay = yield from self._replay.staging(snapshot.replay())
         if self.writer and self.unsaved:
-            yield from self.writer.saving(snapshot, self.record)
+            yield from self.writer.saving(snapshot, self.record, replay)
         self._saved = self._position()
 
     def write_last_rows(self) -> None:

@@ -28,6 +28,8 @@ class Group:
     ) -> None:
         self.rank, self.size, self.watchdog = rank, size, watchdog
         self._client, self._messages = client, 0
+        self.ranks_here = 1
+        """How many of them are on this machine. It is known once they have joined."""
 
     def arrive(self) -> None:
         """Record that this rank is about to wait, so that a hang is put down to another rank."""

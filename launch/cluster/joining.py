@@ -167,6 +167,7 @@ def _share_machine(group: Group, devices: int) -> None:
         ranks = group.alike(label)
         return ranks.index(group.rank), len(ranks)
 
+    _, group.ranks_here = place_among("memory")
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     keep_to_share(*place_among(cores), leave_spare=True)
     # Slurm gives each task's GPUs the same names when it confines them, so its own ids count too.

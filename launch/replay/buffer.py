@@ -19,11 +19,10 @@ import jax.numpy as jnp
 
 from ...agents import Agent, AgentState, Replay, Replayed
 from ...envs import Box, Observations, Trajectory
-from ..faults import all_finite
 from ..rollouts.records import first_carry
 from .priorities import Priorities
 
-_MOST_COUNTED = 2**30
+_MAX_ROW_COUNT = 2**30
 
 
 class Steps(NamedTuple):
@@ -45,7 +44,7 @@ class BufferState(NamedTuple):
     steps: Steps
     """[env, slot, ...]"""
     written: jax.Array
-    """The slots written so far. Once the ring is full, whole turns of it are not counted."""
+    """The slots written so far. It is kept below twice the ring's size, so as not to overflow."""
     rows: jax.Array
     """The rows of trajectories added so far, which is the same for all."""
     continues: jax.Array
@@ -126,53 +125,41 @@ class ReplayBuffer:
         return jax.eval_shape(functools.partial(self.init, num_envs=num_envs), state)
 
     def add(self, buffer: BufferState, trajectory: Trajectory, enabled: Any = True) -> BufferState:
-        """Store a trajectory over the oldest steps, if that is `enabled` and it is all finite.
-
-        A write that is not wanted is aimed outside the ring and dropped. Choosing between an old
-        and a new buffer would copy it.
-        """
-        (length, num_envs), slots = trajectory.valid.shape, buffer.steps.valid.shape[1]
-        rows = jnp.minimum(buffer.rows + jnp.where(enabled, length, 0), _MOST_COUNTED)
-        steps = Steps(*(getattr(trajectory, name) for name in Steps._fields))
-        stored = enabled & all_finite((trajectory.observation, steps.action, steps.reward))
+        """Store a trajectory over the oldest steps or, unless `enabled`, change nothing."""
+        length, slots = len(trajectory.valid), buffer.steps.valid.shape[1]
         stacks = jax.tree.map(
             lambda leaf: leaf if self._is_stacked else leaf[:, :, None], trajectory.observation
         )
-        # Each observation's count of frames that are not stored yet, and its slot: [time + 1, env].
-        new = self._new_frames(buffer, stacks, trajectory.valid)
-        slot = buffer.written[None] + new.cumsum(axis=0) - 1
-        env = jnp.arange(num_envs)[None]
-
-        def write(ring: jax.Array, env: jax.Array, at: jax.Array, values: Any, where: Any) -> Any:
-            at = jnp.where(stored & where, at % slots, slots)
-            return ring.at[env, at].set(jnp.asarray(values, ring.dtype), mode="drop")
+        # [time + 1, env]: how many of each observation's frames are new, and its newest one's slot.
+        new_frames = self._count_new_frames(buffer, stacks, trajectory.valid)
+        slot = buffer.written[None] + new_frames.cumsum(axis=0) - 1
 
         age = jnp.arange(self.depth)[::-1][None, None]
+        is_new = enabled & (age < new_frames[..., None])
         frames = jax.tree.map(
-            lambda ring, stack: write(
-                ring, env[..., None], slot[..., None] - age, stack, age < new[..., None]
-            ),
+            lambda ring, stack: _write(ring, slot[..., None] - age, stack, is_new),
             buffer.frames,
             stacks,
         )
+
         # The steps of the overwritten slots are lost, and so are those that needed their frames.
-        reached = buffer.written[None] + jnp.arange((length + 2) * self.depth - 1)[:, None]
-        lost = reached < slot[-1:] + self.depth
-        kept = buffer.steps._replace(valid=write(buffer.steps.valid, env, reached, False, lost))
-        kept = jax.tree.map(lambda ring, rows: write(ring, env, slot[:-1], rows, True), kept, steps)
+        old_slot = buffer.written[None] + jnp.arange((length + 2) * self.depth - 1)[:, None]
+        is_lost = enabled & (old_slot < slot[-1:] + self.depth)
+        steps = jax.tree.map(
+            lambda ring, rows: _write(ring, slot[:-1], rows, enabled),
+            buffer.steps._replace(valid=_write(buffer.steps.valid, old_slot, False, is_lost)),
+            Steps(*(getattr(trajectory, name) for name in Steps._fields)),
+        )
         if priorities := buffer.priorities:
-            at = jnp.concatenate([reached, slot[:-1]]) % slots
-            first = jnp.where(trajectory.valid, priorities.for_new_steps()[None], 0)
-            priorities = priorities.set(
-                jnp.broadcast_to(env, at.shape),
-                at,
-                jnp.concatenate([jnp.zeros(reached.shape), first]),
-                stored & jnp.concatenate([lost, jnp.ones(first.shape, bool)]),
-            )
-        written = jnp.where(stored, slot[-1] + 1, buffer.written)
+            initial = jnp.where(trajectory.valid, priorities.for_new_steps()[None], 0)
+            env = jnp.arange(len(buffer.written))[None]
+            priorities = priorities.set(env, old_slot % slots, 0, is_lost)
+            priorities = priorities.set(env, slot[:-1] % slots, initial, enabled)
+
+        written = jnp.where(enabled, slot[-1] + 1, buffer.written)
         written = jnp.where(written < 2 * slots, written, written - slots)
-        continues = jnp.where(enabled, stored, buffer.continues)
-        return BufferState(frames, kept, written, rows, continues, priorities)
+        rows = jnp.minimum(buffer.rows + jnp.where(enabled, length, 0), _MAX_ROW_COUNT)
+        return BufferState(frames, steps, written, rows, buffer.continues | enabled, priorities)
 
     def sample(self, buffer: BufferState, key: jax.Array, first_env: Any = 0) -> Sample:
         """This shard's part of an update's minibatches, given its first environment's index.
@@ -187,15 +174,20 @@ class ReplayBuffer:
         if buffer.priorities:
             uniform = jax.vmap(lambda key: jax.random.uniform(key, draws))(keys)
             env, slot, total = (each.ravel() for each in buffer.priorities.draw(uniform))
-            weighing = buffer.priorities.at(env, slot)[None], total[None]
+            priority_and_total = buffer.priorities.at(env, slot)[None], total[None]
         else:
             numbers = jax.vmap(lambda key: jax.random.bits(key, draws, jnp.uint32))(keys) >> 1
             numbers = numbers.astype(jnp.int32)
             env = (width * group[:, None] + numbers[..., 0] % width).ravel()
-            slot, weighing = numbers[..., 1].ravel() % buffer.written.clip(1, slots)[env], ()
+            slot, priority_and_total = (
+                numbers[..., 1].ravel() % buffer.written.clip(1, slots)[env],
+                (),
+            )
         trajectory = self.transitions(buffer, env, slot)
-        replayed = Replayed(trajectory.replayed.rewards, trajectory.replayed.steps, *weighing)
-        ready = buffer.rows[0] >= min(math.ceil(replay.start / self.num_envs), _MOST_COUNTED)
+        replayed = Replayed(
+            trajectory.replayed.rewards, trajectory.replayed.steps, *priority_and_total
+        )
+        ready = buffer.rows[0] >= min(math.ceil(replay.start / self.num_envs), _MAX_ROW_COUNT)
         return Sample(trajectory._replace(replayed=replayed), env, slot, jnp.full(len(env), ready))
 
     def transitions(self, buffer: BufferState, env: jax.Array, slot: jax.Array) -> Trajectory:
@@ -204,7 +196,7 @@ class ReplayBuffer:
         It spans fewer if the episode ends first, or if the later ones have not been taken yet.
         """
         slots, ahead = buffer.steps.valid.shape[1], jnp.arange(self.replay.n_step)[None]
-        window = Steps(None, *buffer.steps[1:5], None)
+        window = buffer.steps._replace(action=None, behaviour=None)
         window = jax.tree.map(
             lambda ring: ring[env[:, None], (slot[:, None] + ahead) % slots], window
         )
@@ -244,9 +236,21 @@ class ReplayBuffer:
     def _is_stacked(self) -> bool:
         return isinstance(self.space, Box) and self.space.stacked
 
-    def _new_frames(self, buffer: BufferState, stacks: Any, valid: jax.Array) -> jax.Array:
+    def _count_new_frames(self, buffer: BufferState, stacks: Any, valid: jax.Array) -> jax.Array:
         first, later = jnp.where(buffer.continues, 0, self.depth), jnp.ones(valid.shape, jnp.int32)
-        if self.depth > 1:  # After a lost life the frames go on, and after a game they do not.
+        if self.depth > 1:  # A reset after a lost life continues a stack. A new game replaces it.
             differs = (stacks[:-1, :, 1:] != stacks[1:, :, :-1]).reshape(*valid.shape, -1).any(-1)
             later = jnp.where(~valid & differs, self.depth, later)
         return jnp.concatenate([first[None], later])
+
+
+def _write(ring: jax.Array, slot: jax.Array, values: Any, where: Any) -> jax.Array:
+    """Set [time, env, ...] slots of an [env, slot, ...] ring, counting round and round it.
+
+    A write that is not wanted is aimed outside the ring, and dropped. Choosing between an old and
+    a new ring would copy it.
+    """
+    num_envs, slots = ring.shape[:2]
+    env = jnp.arange(num_envs).reshape(1, -1, *[1] * (slot.ndim - 2))
+    at = ring.at[env, jnp.where(where, slot % slots, slots)]
+    return at.set(jnp.asarray(values, ring.dtype), mode="drop")

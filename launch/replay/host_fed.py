@@ -37,22 +37,27 @@ class HostFedReplay:
         """`state` and `trajectory` are needed only for their shapes."""
         self._buffer, self._learner, self._layout = buffer, learner, learner
         own, shapes = slice(0, buffer.num_envs), buffer.shapes(state, buffer.num_envs)
-        self._apart = kept_in_host_memory(config, tree_bytes(shapes), learner.mesh)
-        if self._apart:
+        self._in_host_memory = kept_in_host_memory(
+            config, tree_bytes(shapes) // learner.mesh.size, learner.mesh
+        )
+        if self._in_host_memory:
             own, self._layout = own_range(learner.mesh, buffer.num_envs), _on_one_cpu(learner)
             shapes = buffer.shapes(state, own.stop - own.start)
-        self._first_env, self._share = own.start, buffer.num_envs // (own.stop - own.start)
+        # On the learner's mesh, arrays already have the whole run's shapes, so this is then 1.
+        self._first_env, self._processes = own.start, buffer.num_envs // (own.stop - own.start)
         self.placed = PlacedBuffers(shapes, self._layout, own.start)
 
         layout, axes = self._layout, Sample.env_axes()
-        trajectory = _resized(trajectory, Trajectory.env_axes(), lambda size: size // self._share)
+        trajectory = _resized(
+            trajectory, Trajectory.env_axes(), lambda size: size // self._processes
+        )
         inputs = layout.like(trajectory, Trajectory.env_axes()), layout.like(root_key(0))
         sampling = self._compile(
             self._add_and_sample, (Trajectory.env_axes(), None), (0, axes), inputs
         )
         self.programs, sample = {"store and sample": sampling}, sampling.outputs[1]
         self.sample_shapes: Sample = learner.like(
-            _resized(sample, axes, lambda size: size * self._share), axes
+            _resized(sample, axes, lambda size: size * self._processes), axes
         )
         if buffer.replay.prioritized:
             inputs = layout.like(sample, axes), layout.like(sample.trajectory.reward, 1)
@@ -66,11 +71,11 @@ class HostFedReplay:
 
     def add_and_sample(self, trajectory: Trajectory, key: np.ndarray) -> Sample:
         """Both the trajectory and the sample are on the learner's devices."""
-        if self._apart:
+        if self._in_host_memory:
             trajectory = _by_axis(_own_columns, Trajectory.env_axes(), trajectory)
         program = self.programs["store and sample"].result()
         self.placed.state, self._sample = program(self.placed.state, trajectory, key)
-        if not self._apart:
+        if not self._in_host_memory:
             return self._sample
         shardings = jax.tree.map(lambda like: like.sharding, self.sample_shapes)
         own = jax.device_get(self._sample)
@@ -80,7 +85,7 @@ class HostFedReplay:
         """Set the priorities of the last sample, if the buffer has priorities."""
         if not self._buffer.replay.prioritized:
             return
-        priority = _own_columns(1, priority) if self._apart else priority
+        priority = _own_columns(1, priority) if self._in_host_memory else priority
         program = self.programs["reprioritize"].result()
         self.placed.state = program(self.placed.state, self._sample, priority)
 

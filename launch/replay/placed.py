@@ -16,7 +16,7 @@ from ...envs import InputError
 from ..layout import Layout
 from .buffer import BufferState
 
-_PART_BYTES = 2**28  # Restoring a buffer needs about this much memory beside the buffer's own.
+_PART_BYTES = 2**28  # Saving or restoring a buffer needs about this much memory beside its own.
 _RINGS = ("frames", "steps.")
 _WHOLE_RING = "steps.valid"  # It is never cut short, so that it shows the size of the ring.
 
@@ -51,10 +51,14 @@ class PlacedBuffers:
         likes, form = _by_name(self.like), jax.tree.structure(self.like)
         shards: dict[str, list[jax.Array]] = {name: [] for name in likes}
         for device, runs, envs in self._shards():
-            own = {
-                name: jnp.zeros(like.sharding.shard_shape(like.shape), like.dtype, device=device)
-                for name, like in likes.items()
-            }
+            # Given only its `device`, JAX would first make an array on the default one.
+            with jax.default_device(device):
+                own = {
+                    name: jnp.zeros(
+                        like.sharding.shard_shape(like.shape), like.dtype, device=device
+                    )
+                    for name, like in likes.items()
+                }
             for place, read in enumerate(saved[runs.start : runs.stop]):
                 for part in read(envs) if read else ():
                     if not continues[runs[place]]:
@@ -67,25 +71,27 @@ class PlacedBuffers:
             for name, like in likes.items()
         )
 
-    def parts(self, runs: Sequence[int]) -> list[Callable[[], Iterator[BufferPart]]]:
-        """For each run, a function that gives this process's parts until the next span."""
-
-        @functools.cache  # The runs of a population share one download.
-        def on_host(device: Any) -> dict[str, np.ndarray]:
-            return {
-                name: np.asarray(
-                    next(s.data for s in leaf.addressable_shards if s.device == device)
+    def parts(self, run: int) -> Iterator[BufferPart]:
+        """This process's parts of a run's buffer. Each comes to the host when it is asked for."""
+        for device, runs, envs in self._shards():
+            if run not in runs:
+                continue
+            place, shard = self._place(run - runs.start), _shard_on(device, self.state)
+            used = int(np.asarray(shard["written"])[place].max())
+            # Each length that is downloaded is a program to compile, so it is rounded up.
+            slots = min(1 << used.bit_length(), shard[_WHOLE_RING].shape[-1])
+            env_bytes = sum(leaf.nbytes for leaf in shard.values()) // shard["written"].size
+            each = max(_PART_BYTES * shard[_WHOLE_RING].shape[-1] // (env_bytes * slots), 1)
+            for first in range(0, len(envs), each):
+                own = envs[first : first + each]
+                arrays = jax.device_get(_take(shard, (*place, first), len(own), slots))
+                yield BufferPart(
+                    own, {k: a[:, :used] if _may_be_short(k) else a for k, a in arrays.items()}
                 )
-                for name, leaf in _by_name(self.state).items()
-            }
 
-        def parts_of(run: int) -> Iterator[BufferPart]:
-            for device, held, envs in self._shards():
-                if run in held:
-                    place = run - held.start if self._layout.population else ...
-                    yield from _cut({k: v[place] for k, v in on_host(device).items()}, envs)
-
-        return [functools.partial(parts_of, run) for run in runs]
+    def _place(self, run: int) -> tuple[int, ...]:
+        """The index of a shard's nth run. A lone run's arrays have no such axis."""
+        return (run,) if self._layout.population else ()
 
     def _shards(self) -> Iterator[tuple[Any, range, range]]:
         """Each of this process's devices, with the runs and the environments that it holds."""
@@ -96,7 +102,7 @@ class PlacedBuffers:
             yield device, runs[0] if runs else range(1), range(first, first + len(envs))
 
     def _copy_in(self, shard: dict[str, Any], part: BufferPart, place: int, envs: range) -> None:
-        run = (place,) if self._layout.population else ()
+        run = self._place(place)
         first, end = max(part.envs.start, envs.start), min(part.envs.stop, envs.stop)
         for name, whole in shard.items():
             _require_fit(name, part.arrays.get(name), whole.shape[len(run) :], whole.dtype)
@@ -117,13 +123,24 @@ def _may_be_short(name: str) -> bool:
     return name.startswith(_RINGS) and name != _WHOLE_RING
 
 
-def _cut(arrays: dict[str, np.ndarray], envs: range) -> Iterator[BufferPart]:
-    used = int(arrays["written"].max())
-    arrays = {name: a[:, :used] if _may_be_short(name) else a for name, a in arrays.items()}
-    each = max(_PART_BYTES // sum(array[0].nbytes for array in arrays.values()), 1)
-    for first in range(0, len(envs), each):
-        own = slice(first, first + each)
-        yield BufferPart(envs[own], {name: array[own] for name, array in arrays.items()})
+def _shard_on(device: Any, buffer: BufferState) -> dict[str, jax.Array]:
+    return {
+        name: next(shard.data for shard in leaf.addressable_shards if shard.device == device)
+        for name, leaf in _by_name(buffer).items()
+    }
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _take(shard: dict[str, Any], corner: tuple[int, ...], envs: int, slots: int) -> dict[str, Any]:
+    """So many environments from the `corner`, which is (run, env), or (env,) for a lone run."""
+    part = {}
+    for name, leaf in shard.items():
+        shape = [envs, *leaf.shape[len(corner) :]]
+        if _may_be_short(name):
+            shape[1] = slots
+        start, sizes = (*corner, *[0] * (len(shape) - 1)), [1] * (len(corner) - 1) + shape
+        part[name] = jax.lax.dynamic_slice(leaf, start, sizes).reshape(shape)
+    return part
 
 
 def _require_fit(name: str, saved: np.ndarray | None, shape: tuple[int, ...], dtype: Any) -> None:

@@ -5,7 +5,7 @@ slot within it. Two wide levels suit an accelerator better than twenty narrow on
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,11 +34,10 @@ class Priorities(NamedTuple):
     def at(self, env: jax.Array, slot: jax.Array) -> jax.Array:
         return self.values[env, *jnp.divmod(slot, self.values.shape[-1])]
 
-    def set(
-        self, env: jax.Array, slot: jax.Array, value: jax.Array, where: jax.Array
-    ) -> "Priorities":
-        """A slot that is named twice gets the larger value. The arguments have one shape."""
-        env, value = jnp.where(where, env, len(self.values)), value.astype(self.values.dtype)
+    def set(self, env: jax.Array, slot: jax.Array, value: Any, where: Any) -> "Priorities":
+        """A slot that is named twice gets the larger value. The arguments are broadcast."""
+        env = jnp.where(where, jnp.broadcast_to(env, slot.shape), len(self.values))
+        value = jnp.asarray(value, self.values.dtype)
         block, place = jnp.divmod(slot, self.values.shape[-1])
         values = self.values.at[env, block, place].set(0, mode="drop")
         values = values.at[env, block, place].max(value, mode="drop")

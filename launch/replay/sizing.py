@@ -13,17 +13,19 @@ _FIX = "Lower --agent.replay_size or --agent.batch_size."
 
 
 def replay_bytes(agent: Agent, env: Env, num_envs: int, state: AgentState) -> int:
-    """The size of a run's buffer, over all its shards. Only the shapes of `state` are used."""
-    if agent.replay is None:
+    """The size of a run's buffer and one sample, over all shards, from the shapes of `state`."""
+    if (replay := agent.replay) is None:
         return 0
-    return tree_bytes(ReplayBuffer(agent, env.observation_space, num_envs).shapes(state, num_envs))
+    shapes = ReplayBuffer(agent, env.observation_space, num_envs).shapes(state, num_envs)
+    observations = 2 * replay.batch_size * replay.minibatches
+    return tree_bytes(shapes) + observations * observation_bytes(env.observation_space)
 
 
-def kept_in_host_memory(config: ReplayConfig, size: int, mesh: Mesh) -> bool:
-    """For a buffer of `size` bytes. All ranks with the same kind of device decide alike."""
+def kept_in_host_memory(config: ReplayConfig, shard_bytes: int, mesh: Mesh) -> bool:
+    """Whether a buffer leaves the learner's devices. Ranks with like devices decide alike."""
     if config.device == "cpu" or mesh.local_devices[0].platform == "cpu":
         return config.device == "cpu"
-    return _own_share(size, mesh) > _SHARE_OF_A_DEVICE * mesh_memory(mesh.local_mesh)
+    return shard_bytes > _room_on_a_device(mesh)
 
 
 def require_equal_shares(replay: Replay, processes: int, devices: int) -> None:
@@ -36,18 +38,16 @@ def require_equal_shares(replay: Replay, processes: int, devices: int) -> None:
 
 
 def require_replay_fits(
-    replay: Replay, env: Env, size: int, config: ReplayConfig, mesh: Mesh, ranks_here: int
+    env: Env, shard_bytes: int, shards_here: int, config: ReplayConfig, mesh: Mesh
 ) -> None:
-    """`size` is from `replay_bytes`, and `ranks_here` processes share this machine's memory."""
-    sampled = 2 * replay.batch_size * replay.minibatches * observation_bytes(env.observation_space)
-    needed, on_host = _own_share(size + sampled, mesh), kept_in_host_memory(config, size, mesh)
+    """For `shards_here` shards on this machine, whose devices are like those of `mesh`."""
+    on_host = kept_in_host_memory(config, shard_bytes, mesh)
     if on_host and config.device == "auto" and not isinstance(env, HostEnv):
         fix = f"{_FIX} Or keep it on the host with --replay.device=cpu, which is much slower."
-        room = int(_SHARE_OF_A_DEVICE * mesh_memory(mesh.local_mesh))
-        require_memory(needed, room, "the replay buffer", fix)
+        require_memory(shard_bytes, _room_on_a_device(mesh), "each device's replay buffer", fix)
     if on_host or mesh.local_devices[0].platform == "cpu":
-        require_memory(ranks_here * needed, host_memory(), "the replay buffer", _FIX)
+        require_memory(shards_here * shard_bytes, host_memory(), "the replay buffer", _FIX)
 
 
-def _own_share(size: int, mesh: Mesh) -> int:
-    return size * len(mesh.local_devices) // mesh.size
+def _room_on_a_device(mesh: Mesh) -> int:
+    return int(_SHARE_OF_A_DEVICE * mesh_memory(mesh.local_mesh) / len(mesh.local_devices))

@@ -32,7 +32,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress, with_buffers
+from .placed_runs import PlacedRuns, read_progress, with_buffer
 from .setup import Setup
 
 _MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
@@ -176,7 +176,9 @@ class DeviceSchedule:
             self._buffers.state = self.layout.copy_runs(parents, self._buffers.state)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        return with_buffers(self._runs.snapshots(runs), self._buffers, runs)
+        faulty = np.ravel(self._runs.state.fault.cause) != 0
+        pairs = zip(runs, self._runs.snapshots(runs), strict=True)
+        return [with_buffer(each, self._buffers, run, faulty[run]) for run, each in pairs]
 
     def close(self) -> None:
         pass
@@ -223,7 +225,7 @@ class DeviceSchedule:
             with jax.named_scope("environment"):
                 run, rollout = self._trainer.roll_out(run, rows, length, axis_name)
             batch = replayed or rollout.trajectory
-            kept = rollout if replayed else ()  # Or it would not be computed.
+            kept = rollout if replayed else ()  # Returned, so that the rollout is computed.
             return actions, run, kept, agent.update(run.agent, batch, update_key, axis_name)
 
         replayed = None

@@ -39,7 +39,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress, with_buffers
+from .placed_runs import PlacedRuns, read_progress, with_buffer
 from .setup import Setup
 
 
@@ -63,7 +63,7 @@ class HostSchedule:
         self._programs: dict[int, Compilation] = {}
         self._evaluator, self._replay = setup.evaluator(), None
         self._phases = PhaseTimer(setup.agent, self._layout, "update")
-        self._phases_wanted, self._update_seconds = False, 0.0
+        self._phases_wanted, self._update_seconds, self._faulty = False, 0.0, False
 
     def open(self, seeds: np.ndarray) -> dict[str, Compilation]:
         """Open the environments, and begin to compile the programs that take their rollouts."""
@@ -147,7 +147,8 @@ class HostSchedule:
             each._replace(recent_measures={**each.recent_measures, **self._info.recent.columns()})
             for each in self._runs.snapshots(runs)
         ]
-        return with_buffers(snapshots, self._replay and self._replay.placed, runs)
+        buffers = self._replay and self._replay.placed
+        return [with_buffer(each, buffers, 0, self._faulty) for each in snapshots]
 
     def close(self) -> None:
         self._pool.close()
@@ -198,7 +199,7 @@ class HostSchedule:
 
         watch.switch("logging")
         metrics, fault = jax.device_get((metrics, run.fault))
-        progress = read_progress(metrics, fault, self._setup.env)
+        progress, self._faulty = read_progress(metrics, fault, self._setup.env), bool(fault.cause)
         for update in progress.updates:  # There is one, unless it failed.
             self._runs.state = run
             self._pool.publish(run.agent)

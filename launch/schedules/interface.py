@@ -53,7 +53,7 @@ class Snapshot(NamedTuple):
     recent_returns: tuple[float, ...]
     recent_measures: Columns
     replay: Callable[[], Iterable[BufferPart]] | None = None
-    """Gives this process's parts of the replay buffer, until the run next advances."""
+    """Gives this process's parts of the replay buffer. It must be used before the next span."""
 
 
 class SpanRequest(NamedTuple):

@@ -104,11 +104,13 @@ class PlacedRuns:
         return self._layout.fetch(self._group.whole(self.state), runs)
 
 
-def with_buffers(
-    snapshots: list[Snapshot], buffers: PlacedBuffers | None, runs: Sequence[int]
-) -> list[Snapshot]:
-    parts = buffers.parts(runs) if buffers else [None] * len(runs)
-    return [each._replace(replay=own) for each, own in zip(snapshots, parts, strict=True)]
+def with_buffer(
+    snapshot: Snapshot, buffers: PlacedBuffers | None, run: int, faulty: bool
+) -> Snapshot:
+    """After a `Fault` a buffer is not to be saved, as it holds the rollout that led to that."""
+    if buffers is None or faulty:
+        return snapshot
+    return snapshot._replace(replay=functools.partial(buffers.parts, run))
 
 
 def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> Progress:
@@ -151,9 +153,9 @@ def _started(run: RunState, start: RunStart) -> tuple[RunState, AgentState, bool
         agent, best = start.restore("state", agent), start.restore("best", agent)
     elif start.inherit:
         agent = best = start.inherit(agent)
-        if waiting:
-            policy = agent.for_acting()
-            run = run._replace(waiting_policies=jax.tree.map(np.full_like, waiting, policy))
+    if waiting and (start.restore or start.inherit):  # Saved actors bring their own, below.
+        policy = agent.for_acting()
+        run = run._replace(waiting_policies=jax.tree.map(np.full_like, waiting, policy))
     actors = start.restore("actors", _saved_actors(run)) if start.restore and run.actors else None
     if start.restore and actors:  # Otherwise the environments begin new episodes.
         running = ("running_returns", "discounted_returns", "running_lengths")

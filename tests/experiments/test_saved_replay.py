@@ -9,7 +9,7 @@ import pytest
 from running import assert_same_run, rows_of, shoal, untimed, wait_until
 
 from shoal.configs import resolve
-from shoal.envs import InputError
+from shoal.envs import InputError, RunError
 from shoal.experiments import load, sweep, train
 from shoal.experiments.runs import checkpoints
 from shoal.experiments.runs.record import Record
@@ -145,6 +145,26 @@ def test_a_buffer_that_is_lost_is_filled_again_with_a_warning(tmp_path, caplog, 
     assert ["q" in row for row in rows[:8]] == [False] * 6 + [True] * 2
 
 
+def test_a_buffer_that_holds_the_cause_of_a_failure_is_not_saved(tmp_path):
+    with pytest.raises(RunError, match="non-finite reward"):
+        train(**DQN | {"env": "device_probes:Fault_reward-device"}, steps=400, out=tmp_path)
+    assert checkpoints.newest_step(tmp_path / "checkpoints") == 160
+    assert not list(tmp_path.glob("checkpoints/*/replay"))
+
+
+def test_a_run_that_goes_back_one_checkpoint_finds_its_buffer(tmp_path, unbroken, monkeypatch):
+    """As a member of population-based training does after a kill amid the members' saves."""
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "drop_older_buffers", lambda _: None)  # As if it was killed.
+        for settings in (DQN | {"out": tmp_path, "steps": 200}, {"resume": tmp_path, "steps": 400}):
+            train(**settings, quiet=True)
+    newest = checkpoints.newest_step(tmp_path / "checkpoints")
+    (tmp_path / "checkpoints" / str(newest)).rename(tmp_path / "checkpoints" / ".replay-left")
+    summary = train(resume=tmp_path, steps=1000, quiet=True).summary
+    assert summary["params_sha256"] == unbroken.summary["params_sha256"]
+    assert not list(tmp_path.glob("checkpoints/.replay*"))
+
+
 def test_a_buffer_of_another_size_is_not_read_as_this_one(tmp_path, unbroken):
     folder = shutil.copytree(unbroken.folder, tmp_path / "run")
     (file,) = folder.glob("checkpoints/*/replay/*")
@@ -158,7 +178,7 @@ def test_a_buffer_that_the_disk_cannot_hold_is_refused_with_its_size(tmp_path, m
     monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=10**9))
     settings = {"agent": "dqn", "env": "Pong-v5", "preset": "atari", "agent.replay_size": "100k"}
     for command, more in ((train, {}), (train, {"processes": 2}), (sweep, {"seeds": 2})):
-        size = "2.8" if command is sweep else "1.4"
+        size = "2.9" if command is sweep else "1.4"
         with pytest.raises(InputError, match=rf"{size} GB.* 1.0 GB free.*--replay.save=false"):
             command(**settings, **more, out=tmp_path / "run")
         assert not list(tmp_path.iterdir())
@@ -172,7 +192,10 @@ def test_a_buffer_goes_to_the_host_only_if_a_gpu_has_no_room():
         return mesh
 
     config = resolve(DQN).replay
-    assert [sizing.kept_in_host_memory(config, 7e9, mesh_of(n)) for n in (1, 2)] == [True, False]
+    assert [sizing.kept_in_host_memory(config, 7e9 / n, mesh_of(n)) for n in (1, 2)] == [
+        True,
+        False,
+    ]
 
 
 def test_a_save_with_a_buffer_is_followed_by_a_wait_of_100_times_its_cost(monkeypatch):

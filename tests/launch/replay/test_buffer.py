@@ -183,16 +183,6 @@ def test_an_atari_frame_is_stored_once():
     assert tree_bytes(buffer.shapes(state_of(), 8)) == pytest.approx(10_000 * 84 * 84, rel=0.01)
 
 
-def test_a_rollout_that_is_not_finite_is_left_out():
-    (state, add, every_slot), steps = programs(1, 4, 22), []
-    scripts, events = [Script(i, 1, steps) for i in range(ENVS)], [[""] * ENVS] * LENGTH
-    state, bad = add(state, rollout(scripts, events)), rollout(scripts, events)
-    state = add(state, bad._replace(reward=bad.reward * np.nan))
-    sampled, _, _ = jax.device_get(every_slot(add(state, rollout(scripts, events))))
-    assert np.isfinite(sampled.reward).all()
-    assert sampled.replayed.steps[sampled.valid].tolist() == [3, 2, 1] * 2 * ENVS
-
-
 def empty(buffer, length):
     shapes = buffer.shapes(state_of(length), buffer.num_envs)
     return jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes)
