@@ -14,7 +14,12 @@ from ..launch import Layout, Stop, root_key, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.machine import require_batch_fits
-from ..launch.replay import replay_bytes, require_equal_shares, require_replay_fits
+from ..launch.replay import (
+    kept_in_host_memory,
+    replay_bytes,
+    require_equal_shares,
+    require_replay_fits,
+)
 from ..launch.rollouts import acting_devices, first_carry
 from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
@@ -84,17 +89,15 @@ class Experiment(NamedTuple):
         if config.schedule == "hogwild":
             require_workers_can_run(config.hogwild, config.workers, state)
         if agent.replay is not None:
-            size = replay_bytes(agent, env, config.env.num_envs, state)
-            shard_bytes = size // (config.processes * config.devices)
             shards_here = (ranks_here or config.processes) * config.devices
-            require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
+            require_replay_fits(env, self._replay_shard_bytes(), shards_here, config.replay, mesh)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""
-        config, agent, env = self
+        config, agent, _ = self
         if not (agent.replay and config.replay.save):
             return 0
-        size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
+        size = self._replay_shard_bytes() * config.processes * config.devices
         return int(size * min(config.steps / agent.replay.capacity, 1))
 
     def setup(self, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
@@ -103,8 +106,9 @@ class Experiment(NamedTuple):
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
         validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
         sizes = config.env.num_envs, self.window
-        rest = _description(config), config.stop.goal, config.replay
-        return Setup(agent, env, *sizes, validation, group, stop, *rest)
+        return Setup(
+            agent, env, *sizes, validation, group, stop, _description(config), config.stop.goal
+        )
 
     def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
         """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""
@@ -114,11 +118,19 @@ class Experiment(NamedTuple):
             command = WorkerCommand(worker, to_settings(config), config.env.timeout, trace)
             return HogwildSchedule(setup, command, config.hogwild, config.workers)
         if self.hosted:
-            return HostSchedule(setup, mesh, config.acting)
+            apart = self.agent.replay is not None and kept_in_host_memory(
+                config.replay, self._replay_shard_bytes(), mesh
+            )
+            return HostSchedule(setup, mesh, config.acting, replay_in_host_memory=apart)
         return DeviceSchedule(setup, Layout(mesh), config.acting.lag)
 
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
+
+    def _replay_shard_bytes(self) -> int:
+        config, agent, env = self
+        size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
+        return size // (config.processes * config.devices)
 
 
 def make_agent(config: RunConfig, spaces: Spaces) -> Agent:

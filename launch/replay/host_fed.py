@@ -10,17 +10,14 @@ from ...agents import AgentState
 from ...envs import InputError, Trajectory
 from ..compilation import Compilation, training_jit
 from ..layout import Layout
-from ..machine.memory import tree_bytes
 from ..mesh import first_env_of_shard, own_range
 from ..seeds import root_key
 from .buffer import BufferState, ReplayBuffer, Sample
-from .config import ReplayConfig
 from .placed import PlacedBuffers, ReadParts
-from .sizing import kept_in_host_memory
 
 
 class HostFedReplay:
-    """The buffer lies on the learner's devices if they have room, and otherwise on the CPU.
+    """The buffer lies on the learner's devices or, if it is `in_host_memory`, on the CPU.
 
     In the second case each process has one shard, and rollouts and samples are copied to and from
     it. The samples are the same in both.
@@ -29,7 +26,7 @@ class HostFedReplay:
     def __init__(
         self,
         buffer: ReplayBuffer,
-        config: ReplayConfig,
+        in_host_memory: bool,
         learner: Layout,
         state: AgentState,
         trajectory: Trajectory,
@@ -37,9 +34,7 @@ class HostFedReplay:
         """`state` and `trajectory` are needed only for their shapes."""
         self._buffer, self._learner, self._layout = buffer, learner, learner
         own, shapes = slice(0, buffer.num_envs), buffer.shapes(state, buffer.num_envs)
-        self._in_host_memory = kept_in_host_memory(
-            config, tree_bytes(shapes) // learner.mesh.size, learner.mesh
-        )
+        self._in_host_memory = in_host_memory
         if self._in_host_memory:
             own, self._layout = own_range(learner.mesh, buffer.num_envs), _on_one_cpu(learner)
             shapes = buffer.shapes(state, own.stop - own.start)

@@ -51,9 +51,11 @@ class HostSchedule:
     The state is not donated, as actors go on acting with older ones.
     """
 
-    def __init__(self, setup: Setup, mesh: Mesh, actors: ActorConfig) -> None:
+    def __init__(
+        self, setup: Setup, mesh: Mesh, actors: ActorConfig, replay_in_host_memory: bool = False
+    ) -> None:
         self._setup, self._layout, self._lag = setup, Layout(mesh), actors.lag
-        self._env = on_host(setup.env)
+        self._env, self._replay_in_host_memory = on_host(setup.env), replay_in_host_memory
         # Ranks have to make the same updates, so they stop only between spans.
         self._stop = setup.stop if setup.group.size == 1 else never
         self._runs = PlacedRuns(self._first_state, self._layout, setup.group)
@@ -72,7 +74,7 @@ class HostSchedule:
         if setup.agent.replay:
             buffer = ReplayBuffer(setup.agent, self._env.observation_space, setup.num_envs)
             self._replay = HostFedReplay(
-                buffer, setup.replay, self._layout, state, shapes.trajectory
+                buffer, self._replay_in_host_memory, self._layout, state, shapes.trajectory
             )
         others = self._replay.programs if self._replay else {}
         return {"update": self._begin_compiling(shapes), **others}

@@ -8,7 +8,6 @@ from ..cluster.group import Group
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.validation import Validation
 from ..layout import Layout
-from ..replay.config import ReplayConfig
 from ..stopping import Goal, Stop, never
 
 
@@ -26,7 +25,6 @@ class Setup(NamedTuple):
     """Of the agent and the environment, if they are built in. It names their cached trace."""
     goal: Goal | None = None
     """A span ends with the update that meets it."""
-    replay: ReplayConfig = ReplayConfig()
 
     def evaluator(self, layout: Layout | None = None) -> Evaluator:
         return Evaluator(self.agent, self.env, self.validation.rules, self.stop, layout)
