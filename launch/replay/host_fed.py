@@ -38,21 +38,19 @@ class HostFedReplay:
         if self._in_host_memory:
             own, self._layout = own_range(learner.mesh, buffer.num_envs), _on_one_cpu(learner)
             shapes = buffer.shapes(state, own.stop - own.start)
-        # On the learner's mesh, arrays already have the whole run's shapes, so this is then 1.
-        self._first_env, self._processes = own.start, buffer.num_envs // (own.stop - own.start)
+        # The run has this many times the environments that the buffer's programs see.
+        self._first_env, factor = own.start, buffer.num_envs // (own.stop - own.start)
         self.placed = PlacedBuffers(shapes, self._layout, own.start)
 
         layout, axes = self._layout, Sample.env_axes()
-        trajectory = _resized(
-            trajectory, Trajectory.env_axes(), lambda size: size // self._processes
-        )
+        trajectory = _resized(trajectory, Trajectory.env_axes(), lambda size: size // factor)
         inputs = layout.like(trajectory, Trajectory.env_axes()), layout.like(root_key(0))
         sampling = self._compile(
             self._add_and_sample, (Trajectory.env_axes(), None), (0, axes), inputs
         )
         self.programs, sample = {"store and sample": sampling}, sampling.outputs[1]
         self.sample_shapes: Sample = learner.like(
-            _resized(sample, axes, lambda size: size * self._processes), axes
+            _resized(sample, axes, lambda size: size * factor), axes
         )
         if buffer.replay.prioritized:
             inputs = layout.like(sample, axes), layout.like(sample.trajectory.reward, 1)
