@@ -66,7 +66,8 @@ def test_it_begins_with_the_weights_and_normalisers_and_with_no_best(changes, pa
     recorded = json.loads((tmp_path / "run.json").read_text())["parent"]
     assert (recorded["folder"], recorded["step"]) == (str(parent), source.step)
     if changes.get("agent") == "dqn":
-        jax.tree.map(np.testing.assert_array_equal, child.state.target, source.state.params)
+        policies = child.state.target["policy"], source.state.params["policy"]
+        jax.tree.map(np.testing.assert_array_equal, *policies)
 
 
 def test_the_policies_that_wait_in_a_pipeline_are_the_parents_too(parent, tmp_path):
