@@ -13,15 +13,18 @@ from peer_work import SBX, Entry, Work, sb3, shoal
 RACES = {
     "dqn-CartPole": (
         Work("8 x 4, then 4 steps on 128", "dqn", "CartPole-v1", 8, 4, 4, 128),
-        [shoal(), Entry("rejax", "rejax", "with_rejax.py", {})],
+        [shoal(log_every=25), Entry("rejax", "rejax", "with_rejax.py", {})],
     ),
     "sac-HalfCheetah": (
         Work("4 x 4, then 16 steps on 256", "sac", "HalfCheetah-v5", 4, 4, 16, 256),
         [shoal(), sb3("SB3", None), SBX],
     ),
 }
-# An older Shoal is run by the same script, without the setting that it lacks.
-OTHER_SHOAL = Entry("the other Shoal", "other", "with_shoal.py", {"time_phases": None})
+# An older Shoal is run by the same script, without the setting that it lacks. Both log as the
+# preset does.
+OTHER_SHOAL = Entry(
+    "the other Shoal", "other", "with_shoal.py", {"log_every": 25, "time_phases": None}
+)
 PONG = {"agent": "dqn", "env": "Pong-v5", "agent.replay_start": 0, "steps": "12k"}
 PONG |= {"eval.every": 0, "log_every": 1, "time_phases": "never", "replay.save": False}
 

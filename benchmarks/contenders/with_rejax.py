@@ -52,7 +52,7 @@ def dqn(work: dict[str, Any], **shared: Any) -> Any:
         fill_buffer=0,
         ddqn=True,
         target_update_freq=800,
-        agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+        agent_kwargs={"activation": "relu"},  # Its layers are always 64 x 64.
     )
 
 
