@@ -92,7 +92,8 @@ def test_environments_split_among_shards_give_the_result_of_one_device(x64, tran
     if transform != "vmap" and jax.device_count() < 2:
         pytest.skip("needs two devices, and this machine has one accelerator")
     replay = {"replay_start": 50, "replay_size": 100, "batch_size": 8, "prioritized": True}
-    trainer = trainer_of(name, lag=2, **{"env": "Pendulum-v1", **replay} if name == "sac" else {})
+    replay["env"] = "device_probes:SteeredClock-device"
+    trainer = trainer_of(name, lag=2, **replay if name == "sac" else {})
 
     def function(seed, axis_name=None):
         run, metrics = trained(trainer, 6, seed, axis_name)
