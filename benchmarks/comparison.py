@@ -36,7 +36,7 @@ def draw(results: dict[str, list[dict[str, list[float]]]], seeds: int, path: Pat
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (key, label) in zip(panels, AXES.items(), strict=True):
         for method, runs in results.items():
-            x = np.linspace(max(run[key][0] for run in runs), max(run[key][-1] for run in runs))
+            x = np.linspace(min(run[key][0] for run in runs), max(run[key][-1] for run in runs))
             y = np.array([np.interp(x, run[key], run["episode_return"]) for run in runs])
             (line,) = axes.plot(x, y.mean(axis=0), label=method)
             axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=line.get_color(), alpha=0.1)
@@ -44,8 +44,7 @@ def draw(results: dict[str, list[dict[str, list[float]]]], seeds: int, path: Pat
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("mean of the last 100 episodes")
     panels[0].xaxis.set_major_formatter(lambda steps, _: f"{steps / 1000:g}k")
-    panels[1].set_xscale("log")
-    panels[1].xaxis.set_major_formatter("{x:g}")
+    panels[1].set_xlim(left=0)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     spread = f"the mean and range of {seeds} seeds"
     figure.suptitle(f"CartPole on two cores: {'one seed' if seeds == 1 else spread}")
