@@ -31,3 +31,4 @@ wait $launcher
 [ "$(grep -c from_step run/run.json)" = 2 ]
 require_trained run
 require_sweep --cluster=ray
+require_replay --cluster=ray

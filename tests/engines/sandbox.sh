@@ -36,3 +36,11 @@ require_sweep() {
     [ "$(ls sweep/logs | wc -l)" = 2 ]
     [ "$(cat sweep/trial-*/run.json | grep -c '"vmapped": 2')" = 4 ]
 }
+
+# Fails unless two ranks each save their part of a replay buffer, and one process goes on with both.
+require_replay() {
+    shoal train --agent=sac --env=Pendulum-v1 --steps=2k --eval.every=0 --processes=2 --out=replay "$@"
+    [ "$(ls replay/checkpoints/*/replay | xargs)" = "0-2.npz 2-4.npz" ]
+    shoal train --resume=replay --steps=2400 --processes=1 --cluster=local
+    tail -n1 replay/metrics.jsonl | grep -q '"temperature"'
+}

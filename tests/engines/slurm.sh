@@ -57,3 +57,4 @@ grep from_step "$run/run.json"
 require_trained "$run"
 # As from inside another job, whose variables would make srun refuse this one.
 SLURM_JOB_ID=999 SLURM_CPU_BIND=mask_cpu:0xF000 require_sweep --cluster=slurm --parallel=2
+require_replay --cluster=slurm --cluster.nodes=1
