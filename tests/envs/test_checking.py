@@ -102,7 +102,8 @@ def test_an_environment_that_seeds_the_global_generators_gets_its_own_on_every_b
 
 def test_opening_a_batch_seeds_the_global_generators():
     def draws(seed):
-        with contextlib.closing(make_env(EnvConfig("probes:Endless-v0")).open([seed], 1)):
+        env = make_env(EnvConfig("probes:Endless-v0", subprocesses="never"))
+        with contextlib.closing(env.open([seed], 1)):
             return random.random(), np.random.random()  # noqa: NPY002
 
     assert draws(1) == draws(1) and not set(draws(1)) & set(draws(2))

@@ -112,8 +112,10 @@ def test_frames_train_and_evaluation_plays_whole_unclipped_games(tmp_path):
     ],
 )
 def test_a_failure_names_its_cause_and_keeps_the_last_good_state(tmp_path, env, cause):
+    # On a busy machine, `auto` would take the environment for slow, and give it processes.
+    here = {"env.subprocesses": "never"} if env.startswith("probes:") else {}
     with pytest.raises(RunError, match=cause):
-        train(env=env, steps=1000, out=tmp_path, **SMALL)
+        train(env=env, steps=1000, out=tmp_path, **SMALL, **here)
     checkpoint = checkpoints.load_latest(tmp_path / "checkpoints")
     assert checkpoint.record.steps == rows_of(tmp_path)[-1]["step"] > 0
     assert all(jax.numpy.isfinite(array).all() for array in checkpoint.arrays.values())
