@@ -102,7 +102,7 @@ def make(
             state = state._replace(version=state.version + 1)
             return q_learning.copy_to_target_if_due(state), diagnostics, errors
 
-        return over_minibatches(step, state, Transitions.of(state, trajectory))
+        return over_minibatches(step, state, Transitions.of(state, trajectory), h.minibatches)
 
     return learner._replace(
         update=update,

@@ -184,6 +184,8 @@ def make(
         draw = jax.vmap(lambda key: jax.random.normal(key, (length, 2, size)), out_axes=1)
         noise = draw(env_keys(key, columns, axis_name))
         rows = Transitions.of(state, trajectory)._replace(noise=noise)
-        return over_minibatches(functools.partial(step, model, axis_name), state, rows)
+        return over_minibatches(
+            functools.partial(step, model, axis_name), state, rows, h.minibatches
+        )
 
     return Agent(init, act, update, replay=replay, last_return=return_carrier(h))

@@ -117,7 +117,7 @@ def weighted_gradient(
 
 
 def over_minibatches(
-    step: Step, state: AgentState, rows: Transitions
+    step: Step, state: AgentState, rows: Transitions, minibatches: int
 ) -> tuple[AgentState, Diagnostics]:
     """Take a step on each minibatch of [time, column] rows, and average the diagnostics.
 
@@ -127,15 +127,15 @@ def over_minibatches(
     h, (length, columns) = state.hyperparameters, rows.weight.shape
 
     def split(leaf: jax.Array) -> jax.Array:
-        return jnp.moveaxis(leaf.reshape(-1, h.minibatches, *leaf.shape[2:]), 1, 0)
+        return jnp.moveaxis(leaf.reshape(-1, minibatches, *leaf.shape[2:]), 1, 0)
 
     def take_step(state: AgentState, batch: Transitions) -> tuple[AgentState, Any]:
         state, diagnostics, errors = step(state, batch)
         return state, (diagnostics, errors)
 
-    if columns % h.minibatches:
+    if columns % minibatches:
         raise InputError(
-            f"agent.minibatches ({h.minibatches}) must divide the {columns} columns that the "
+            f"agent.minibatches ({minibatches}) must divide the {columns} columns that the "
             "update is given. Change either."
         )
     state, (diagnostics, errors) = jax.lax.scan(take_step, state, jax.tree.map(split, rows))
