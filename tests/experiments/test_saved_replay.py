@@ -89,6 +89,7 @@ def test_so_does_one_that_is_killed_and_then_terminated(tmp_path, settings):
     assert untimed(resumed.metrics) == untimed(straight.metrics)
 
 
+@slow
 def test_it_resumes_on_more_shards_and_then_on_fewer(tmp_path, unbroken):
     train(**DQN, steps=200, quiet=True, out=tmp_path)
     train(resume=tmp_path, steps=600, devices=4, quiet=True)
@@ -113,6 +114,7 @@ def test_two_processes_save_their_own_shards_and_equal_two_devices(tmp_path, set
     assert len(list(tmp_path.glob("devices/checkpoints/*/replay/*"))) == 2
 
 
+@slow
 def test_a_buffer_in_the_hosts_memory_gives_the_same_run(tmp_path):
     for device in ("auto", "cpu"):
         train(**ON_HOST, steps=400, devices=2, replay={"device": device}, out=tmp_path / device)
@@ -145,6 +147,7 @@ def test_a_buffer_that_is_lost_is_filled_again_with_a_warning(tmp_path, caplog, 
     assert ["q" in row for row in rows[:8]] == [False] * 6 + [True] * 2
 
 
+@slow
 def test_a_buffer_that_holds_the_cause_of_a_failure_is_not_saved(tmp_path):
     with pytest.raises(RunError, match="non-finite reward"):
         train(**DQN | {"env": "device_probes:Fault_reward-device"}, steps=400, out=tmp_path)
@@ -210,7 +213,8 @@ def test_a_save_with_a_buffer_is_followed_by_a_wait_of_100_times_its_cost(monkey
         assert pace.plan(Record(), stop=False).save
 
 
-@pytest.mark.parametrize("settings", [DQN, pytest.param(SAC, marks=slow)], ids=["dqn", "sac"])
+@slow
+@pytest.mark.parametrize("settings", [DQN, SAC], ids=["dqn", "sac"])
 def test_a_sweeps_trials_are_vmapped_and_each_is_the_lone_run(tmp_path, settings):
     """They wait for evaluations at different updates, as their episodes differ."""
     settings = settings | {"steps": 600, "eval.every": 150, "eval.episodes": 2}

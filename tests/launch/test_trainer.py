@@ -84,8 +84,7 @@ def test_a_run_in_a_population_equals_the_lone_one_and_a_nan_harms_no_other(x64)
         ("pmap", "impala"),
         ("vmap", "impala"),
         *(pytest.param("shard_map", name, marks=pytest.mark.slow) for name in ("trpo", "ppo")),
-        ("shard_map", "sac"),
-        pytest.param("vmap", "sac", marks=pytest.mark.slow),
+        *(pytest.param(each, "sac", marks=pytest.mark.slow) for each in ("shard_map", "vmap")),
     ],
 )
 def test_environments_split_among_shards_give_the_result_of_one_device(x64, transform, name):

@@ -81,6 +81,7 @@ def test_sacs_value_holds_the_entropy_of_a_uniform_policy_where_actions_do_not_m
     np.testing.assert_allclose(values, (1 + 0.9 * 0.684) / (1 - 0.9), rtol=0.02)
 
 
+@slow
 def test_sac_finds_the_best_action_and_its_target_entropy():
     settings = FITS["sac"] | {"temperature": 0.1, "tune_temperature": True, "target_entropy": -0.5}
     agent, iterations = learn(EnvConfig("probes:Aim-v0"), 250, name="sac", **settings)
