@@ -17,7 +17,8 @@ def test_the_commands_run_in_order_from_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL))
     commands = [shlex.split(line, comments=True) for line in re.findall(r"\bshoal (.*)", blocks)]
-    assert {words[0] for words in commands} == {"train", "evaluate", "sweep", "report", "scale"}
+    shown = {"train", "evaluate", "export", "sweep", "report", "scale"}
+    assert {words[0] for words in commands} == shown
     for words in commands:
         assert run([*words, *SHORTER.get(words[0], [])]) == 0, words
     assert "max_kl=0.003" in (tmp_path / "report.html").read_text()

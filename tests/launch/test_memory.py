@@ -13,7 +13,7 @@ from shoal.launch.mesh import make_mesh
 
 @pytest.fixture(autouse=True)
 def one_gigabyte(monkeypatch):
-    monkeypatch.setattr(memory, "_mesh_memory", lambda mesh: 10**9)
+    monkeypatch.setattr(memory, "mesh_memory", lambda mesh: 10**9)
     monkeypatch.setattr(memory, "host_memory", lambda: 10**9)
 
 
