@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import functools
 import inspect
-import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +36,7 @@ from .for_gymnasium.wrappers import CheckedInterface, CheckedObservations, with_
 
 # A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
 _SLOW_STEP_SECONDS = 1e-3
-_TRIAL_STEPS = 5
+_TRIAL_STEPS = 8
 
 
 def names() -> list[str]:
@@ -167,6 +166,7 @@ def _warn_of_unused_mask(env: Any, name: str) -> None:
 
 
 def _seconds_per_step(batch: VectorBatch, actions: Actions) -> float:
+    """The quickest of a few steps: the first ones run cold code, and other work delays any."""
     observation, seconds = batch.reset(), []
     for _ in range(_TRIAL_STEPS):
         action, start = _mild_action(actions, observation), time.perf_counter()
@@ -174,7 +174,7 @@ def _seconds_per_step(batch: VectorBatch, actions: Actions) -> float:
         observation = step.observation
         if step.valid[0]:
             seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+    return min(seconds)
 
 
 def _mild_action(space: Actions, observation: Any) -> np.ndarray:

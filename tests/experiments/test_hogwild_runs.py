@@ -15,6 +15,7 @@ from shoal.launch.machine.cores import physical_cores
 
 SMALL = {"agent": "a3c", "preset": "none", "env.num_envs": 4, "network.hidden": 8}
 SMALL |= {"agent.learning_rate": 0.01, "eval.every": 2000, "eval.episodes": 20}
+SMALL |= {"env.subprocesses": "never"}  # Tests count a run's processes.
 
 
 def flags(**settings):
