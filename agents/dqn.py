@@ -97,10 +97,8 @@ def make(
             gradient, diagnostics, errors = weighted_gradient(
                 functools.partial(losses, net, state), state, batch, net.chunk_size, axis_name
             )
-            state, norm = descent.apply(state, gradient)
-            diagnostics |= {"gradient_norm": norm, "learning_rate": descent.learning_rate(state)}
-            state = state._replace(version=state.version + 1)
-            return q_learning.copy_to_target_if_due(state), diagnostics, errors
+            state, figures = descent.next_version(state, gradient)
+            return q_learning.copy_to_target_if_due(state), diagnostics | figures, errors
 
         return over_minibatches(step, state, Transitions.of(state, trajectory), h.minibatches)
 

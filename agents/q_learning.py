@@ -125,19 +125,6 @@ def gradient(
     return unroll_gradient(net, state, trajectory, losses)
 
 
-def step(
-    model: ActorCritic,
-    targets: Targets,
-    state: AgentState,
-    trajectory: Trajectory,
-    axis_name: str | None,
-) -> tuple[AgentState, Diagnostics]:
-    """One step down that gradient, and a copy to the target network if one is due."""
-    bound = functools.partial(gradient, targets)
-    state, diagnostics = descent.gradient_step(model, bound, state, trajectory, axis_name)
-    return copy_to_target_if_due(state), diagnostics
-
-
 def copy_to_target_if_due(state: AgentState) -> AgentState:
     due = state.version % state.hyperparameters.target_every == 0
     return state._replace(target=optax.tree.where(due, state.params, state.target))
@@ -162,6 +149,7 @@ def make(
             f"{type(action_space).__name__}. Use --agent=a3c, ppo or sac."
         )
     model = ActorCritic.build(observation_space, action_space, network, shared=True)
+    loss_gradient = functools.partial(gradient, targets)
 
     def with_memory(memory: Any, factor: Any) -> Any:
         return memory | {_FACTOR: factor} if model.recurrent else factor
@@ -185,11 +173,12 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        with jax.named_scope("advantages"):
-            state = model.observe(state, trajectory, axis_name)
-        return step(model, targets, state, trajectory, axis_name)
+        state, diagnostics = descent.single_step_update(
+            model, loss_gradient, state, trajectory, key, axis_name
+        )
+        return copy_to_target_if_due(state), diagnostics
 
-    phases = descent.single_step_phases(model, functools.partial(gradient, targets))
+    phases = descent.single_step_phases(model, loss_gradient)
     phases = phases._replace(refresh=copy_to_target, refresh_every=h.target_every)
     carry = with_memory(model.initial_carry, exploration.NOT_DRAWN)
     return Agent(init, act, update, carry, phases, last_return=return_carrier(h))

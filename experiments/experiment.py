@@ -90,14 +90,15 @@ class Experiment(NamedTuple):
             require_workers_can_run(config.hogwild, config.workers, state)
         if agent.replay is not None:
             shards_here = (ranks_here or config.processes) * config.devices
-            require_replay_fits(env, self._replay_shard_bytes(), shards_here, config.replay, mesh)
+            shard_bytes = self._replay_shard_bytes(state)
+            require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""
-        config, agent, _ = self
+        config, agent, env = self
         if not (agent.replay and config.replay.save):
             return 0
-        size = self._replay_shard_bytes() * config.processes * config.devices
+        size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
         return int(size * min(config.steps / agent.replay.capacity, 1))
 
     def setup(self, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
@@ -119,7 +120,7 @@ class Experiment(NamedTuple):
             return HogwildSchedule(setup, command, config.hogwild, config.workers)
         if self.hosted:
             apart = self.agent.replay is not None and kept_in_host_memory(
-                config.replay, self._replay_shard_bytes(), mesh
+                config.replay, self._replay_shard_bytes(self.state_shapes()), mesh
             )
             return HostSchedule(setup, mesh, config.acting, replay_in_host_memory=apart)
         return DeviceSchedule(setup, Layout(mesh), config.acting.lag)
@@ -127,9 +128,9 @@ class Experiment(NamedTuple):
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
 
-    def _replay_shard_bytes(self) -> int:
+    def _replay_shard_bytes(self, state: AgentState) -> int:
         config, agent, env = self
-        size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
+        size = replay_bytes(agent, env, config.env.num_envs, state)
         return size // (config.processes * config.devices)
 
 

@@ -5,7 +5,7 @@ Both the trainer for device environments and the schedule for host environments 
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -200,12 +200,17 @@ def learn_and_count(
 def _update(
     agent: Agent, axis_name: str | None, state: AgentState, batch: Trajectory, key: jax.Array
 ) -> tuple[AgentState, Diagnostics]:
-    """The agent's update, with its all-reduces counted and the types of its state kept."""
-
     def update(state: AgentState, batch: Trajectory, key: jax.Array) -> Any:
         return agent.update(state, batch, key, axis_name)
 
-    new, diagnostics = (with_traffic(update, agent) if axis_name else update)(state, batch, key)
+    return _counted(update, agent, axis_name, state, batch, key)
+
+
+def _counted(
+    step: Callable[..., Any], agent: Agent, axis_name: str | None, state: AgentState, *inputs: Any
+) -> tuple[AgentState, Diagnostics]:
+    """`step(state, *inputs)`, with its all-reduces counted and the types of the state kept."""
+    new, diagnostics = (with_traffic(step, agent) if axis_name else step)(state, *inputs)
     diagnostics = {k: v if k == PRIORITY else jnp.reshape(v, ()) for k, v in diagnostics.items()}
     return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), new, state), diagnostics
 
@@ -221,13 +226,11 @@ def _update_from_replay(
     """The normalisers see what was collected. The update is skipped until the buffer is ready."""
     replay, key = agent.replay, run.keys()[1]
     assert replay is not None
-    observer = agent._replace(
-        update=lambda state, trajectory, key, axis_name=None: (
-            replay.observe(state, trajectory, axis_name),
-            {},
-        )
-    )
-    state, traffic = _update(observer, axis_name, run.agent, collected, key)
+
+    def observe(state: AgentState, trajectory: Trajectory) -> tuple[AgentState, Diagnostics]:
+        return replay.observe(state, trajectory, axis_name), {}
+
+    state, traffic = _counted(observe, agent, axis_name, run.agent, collected)
     # Jitted, so that finding the shapes of the diagnostics and running it share one trace.
     update = jax.jit(functools.partial(_update, agent, axis_name))
     _, shapes = update.eval_shape(state, replayed, key)

@@ -1,7 +1,9 @@
 """The device mesh."""
 
 import contextlib
+import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -49,6 +51,16 @@ def make_mesh(count: int, processes: int = 1) -> Mesh:
     return Mesh(np.concatenate([devices[:count] for devices in by_rank]), (AXIS,))
 
 
+def cpu_devices(why: str) -> list[Any]:
+    """This process's CPU devices. `why` they are needed begins the error, if there are none."""
+    try:
+        return jax.local_devices(backend="cpu")
+    except RuntimeError as error:
+        raise InputError(
+            f"{why}, but JAX has no CPU back end. Add cpu to JAX_PLATFORMS."
+        ) from error
+
+
 def axis_for_sums(mesh: Mesh) -> str:
     """The mesh's axis, as the `axis_name` that gives the quickest all-reduce on its devices."""
     between_cpu_processes = mesh.is_multi_process and mesh.devices.flat[0].platform == "cpu"
@@ -67,6 +79,15 @@ def partition_specs(axes: Any, axis_name: str = AXIS) -> Any:
         return PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, axis_name)
 
     return jax.tree.map(spec, axes, is_leaf=lambda axis: axis is None)
+
+
+def map_with_axes(function: Callable[..., Any], axes: Any, *trees: Any) -> Any:
+    """Call `function(axis, *leaves)` on matching leaves. `axes` has an axis for each subtree."""
+
+    def on_subtrees(axis: int, *subtrees: Any) -> Any:
+        return jax.tree.map(functools.partial(function, axis), *subtrees)
+
+    return jax.tree.map(on_subtrees, axes, *trees)
 
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
@@ -94,8 +115,3 @@ def own_range(mesh: Mesh, num_envs: int) -> slice:
     """The environments that this process steps."""
     each, first = num_envs // mesh.size, list(mesh.devices).index(mesh.local_devices[0])
     return slice(first * each, (first + len(mesh.local_devices)) * each)
-
-
-def first_env_of_shard(num_envs: int, axis_name: str | None) -> Any:
-    """In a program whose shards each have `num_envs`, the global index of this one's first."""
-    return jax.lax.axis_index(axis_name) * num_envs if axis_name else 0

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from ..agents import PRIORITY, Agent
-from ..agents.parts import env_keys, varying
+from ..agents.parts import env_keys, first_env_of_shard, varying
 from ..envs import DeviceEnv, EnvConfig, InputError, make_env
 from .counters import Count
 from .evaluation.device import first_episode_returns
 from .learning import Metrics, RunState, learn_and_count
-from .mesh import first_env_of_shard, partition_specs
+from .mesh import partition_specs
 from .replay.buffer import ReplayBuffer, Sample
 from .rollouts import device
 from .rollouts.records import Rollout

@@ -17,7 +17,7 @@ from .kronecker import kronecker_factors, kronecker_preconditioner
 from .networks.actor_critic import ActorCritic
 from .networks.torsos import NetworkConfig
 from .returns import generalized_advantages, vtrace
-from .sampling import env_keys
+from .sampling import env_keys, first_env_of_shard
 
 __all__ = [
     "ActorCritic",
@@ -35,6 +35,7 @@ __all__ = [
     "conjugate_gradient",
     "direct_exchanges",
     "env_keys",
+    "first_env_of_shard",
     "fisher_vector_product",
     "generalized_advantages",
     "kronecker_factors",

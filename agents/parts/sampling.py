@@ -14,9 +14,14 @@ from ...envs import InputError
 Tree = TypeVar("Tree")
 
 
+def first_env_of_shard(num_envs: int, axis_name: str | None) -> jax.Array | int:
+    """In a program whose shards each have `num_envs`, the global index of this one's first."""
+    return 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
+
+
 def env_keys(key: jax.Array, num_envs: int, axis_name: str | None) -> jax.Array:
     """A key for each of this shard's `num_envs` environments."""
-    first = 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
+    first = first_env_of_shard(num_envs, axis_name)
     return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(num_envs))
 
 

@@ -36,7 +36,12 @@ class Groups:
         return self._built[group]._replace(config=config)
 
     def saved_replay_bytes(self, configs: list[RunConfig], trials: int) -> int:
-        """About what the replay buffers of so many trials like these take on disk."""
+        """About what the replay buffers of so many trials like these take on disk.
+
+        The experiment of each config must have been built.
+        """
+        if all(built.agent.replay is None for built in self._built.values()):
+            return 0
         example = {group_of(config): config for config in configs}
         sizes = [self.experiment(config).saved_replay_bytes() for config in example.values()]
         return trials * sum(sizes) // len(sizes)

@@ -7,13 +7,14 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ...agents import AgentState
-from ...envs import InputError, Trajectory
+from ...agents.parts import first_env_of_shard
+from ...envs import Trajectory
 from ..compilation import Compilation, training_jit
 from ..layout import Layout
-from ..mesh import first_env_of_shard, own_range
+from ..mesh import cpu_devices, map_with_axes, own_range
 from ..seeds import root_key
 from .buffer import BufferState, ReplayBuffer, Sample
-from .placed import PlacedBuffers, ReadParts
+from .placed import PlacedBuffers
 
 
 class HostFedReplay:
@@ -56,16 +57,14 @@ class HostFedReplay:
             inputs = layout.like(sample, axes), layout.like(sample.trajectory.reward, 1)
             self.programs["reprioritize"] = self._compile(buffer.reprioritize, (axes, 1), 0, inputs)
 
-    def start(self, saved: ReadParts | None) -> None:
-        """Host environments cannot be saved, so those of a resumed run begin new episodes."""
-        self.placed.start([saved], continues=[False])
-        for program in self.programs.values():  # So that none goes on into the training's time.
+    def wait_until_compiled(self) -> None:
+        for program in self.programs.values():
             program.result()
 
     def add_and_sample(self, trajectory: Trajectory, key: np.ndarray) -> Sample:
         """Both the trajectory and the sample are on the learner's devices."""
         if self._in_host_memory:
-            trajectory = _by_axis(_own_columns, Trajectory.env_axes(), trajectory)
+            trajectory = map_with_axes(_own_columns, Trajectory.env_axes(), trajectory)
         program = self.programs["store and sample"].result()
         self.placed.state, self._sample = program(self.placed.state, trajectory, key)
         if not self._in_host_memory:
@@ -97,21 +96,8 @@ class HostFedReplay:
 
 
 def _on_one_cpu(learner: Layout) -> Layout:
-    try:
-        cpu = jax.local_devices(backend="cpu")[:1]
-    except RuntimeError as error:
-        raise InputError(
-            "the replay buffer is to be kept in the host's memory, but JAX has no CPU back end. "
-            "Add cpu to JAX_PLATFORMS."
-        ) from error
+    cpu = cpu_devices("the replay buffer is to be kept in the host's memory")[:1]
     return Layout(Mesh(np.array(cpu), learner.mesh.axis_names))
-
-
-def _by_axis(function: Any, axes: Any, tree: Any) -> Any:
-    """Call `function(its environment axis, leaf)` on each leaf."""
-    return jax.tree.map(
-        lambda axis, part: jax.tree.map(lambda a: function(axis, a), part), axes, tree
-    )
 
 
 def _resized(tree: Any, axes: Any, new_size: Any) -> Any:
@@ -119,7 +105,7 @@ def _resized(tree: Any, axes: Any, new_size: Any) -> Any:
         shape = (*like.shape[:axis], new_size(like.shape[axis]), *like.shape[axis + 1 :])
         return jax.ShapeDtypeStruct(shape, like.dtype)
 
-    return _by_axis(resize, axes, tree)
+    return map_with_axes(resize, axes, tree)
 
 
 def _own_columns(axis: int, array: jax.Array) -> np.ndarray:

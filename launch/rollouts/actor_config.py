@@ -7,6 +7,7 @@ import jax
 from jax.sharding import Mesh
 
 from ...envs import InputError, Setting
+from ..mesh import cpu_devices
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,7 @@ def acting_devices(config: ActorConfig, mesh: Mesh) -> list[Any]:
     mesh = mesh.local_mesh
     devices = list(mesh.devices)
     if config.device == "cpu":
-        try:
-            devices = jax.local_devices(backend="cpu")
-        except RuntimeError as error:
-            raise InputError(
-                "actors.device=cpu, but JAX has no CPU back end. Add cpu to JAX_PLATFORMS."
-            ) from error
+        devices = cpu_devices("actors.device=cpu")
     elif config.device == "spare":
         devices = [device for device in jax.local_devices() if device not in devices]
         if not devices:

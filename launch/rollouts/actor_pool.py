@@ -1,6 +1,5 @@
 """Actors on threads, whose rollouts become one trajectory on the learner's devices."""
 
-import functools
 import threading
 import time
 from concurrent.futures import Future
@@ -14,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 from ...agents import Agent, AgentState
 from ...envs import HostEnv
 from ..machine.cores import keep_to_share, usable_threads
-from ..mesh import along, own_range
+from ..mesh import along, map_with_axes, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
 from ..stopping import Stop, never
 from .actor_config import ActorConfig, acting_devices
@@ -169,11 +168,7 @@ class ActorPool:
 
 def _across(function: Any, rollouts: list[Rollout]) -> Rollout:
     """Call `function(env axis, *leaves)` on each set of matching leaves."""
-
-    def on_field(axis: int, *fields: Any) -> Any:
-        return jax.tree.map(functools.partial(function, axis), *fields)
-
-    return jax.tree.map(on_field, Rollout.env_axes(), *rollouts)
+    return map_with_axes(function, Rollout.env_axes(), *rollouts)
 
 
 @jax.jit

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import optax
 
 from ...agents import Agent, AgentState
-from ...agents.parts import env_keys
+from ...agents.parts import env_keys, first_env_of_shard
 from ...envs import DeviceEnv
-from ..mesh import first_env_of_shard
 from .records import Rollout, first_carry, restart_carry
 
 

@@ -32,7 +32,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress, with_buffer
+from .placed_runs import PlacedRuns, read_progress
 from .setup import Setup
 
 _MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
@@ -56,10 +56,9 @@ class DeviceSchedule:
         # Each run brings its own number of steps.
         self._trainer = Trainer(setup.agent, setup.env, setup.num_envs, 1, lag, setup.window)
         self._runs = PlacedRuns(self._trainer.init, layout, setup.group)
-        self._buffers = None
         if buffer := self._trainer.buffer:
             shapes = buffer.shapes(self._runs.shapes.agent, setup.num_envs)
-            self._buffers = PlacedBuffers(shapes, layout)
+            self._runs.buffers = PlacedBuffers(shapes, layout)
             sample = functools.partial(self._trainer.sample, axis_name=layout.axis_name)
             self._sample = layout.program(sample, (self._runs.axes,), Sample.env_axes())
         self._capacity = min(_MOST_UPDATES, max(_MOST_ROWS // (layout.population or 1), 8))
@@ -106,8 +105,6 @@ class DeviceSchedule:
         self._steps, self._updates = [run.steps for run in runs], [run.updates for run in runs]
         self._setup.group.meet()
         self._runs.start(runs)
-        if self._buffers:
-            self._buffers.start([run.replay for run in runs], self._runs.environments_go_on)
         for compilation in self._evaluations:  # So that none goes on into the training's time.
             compilation.result()
 
@@ -120,14 +117,11 @@ class DeviceSchedule:
         pauses = [*request.pause_at, *[0] * ((self.layout.population or 1) - count)]
         limits = self.layout.place([self._limits(request.updates, steps) for steps in pauses])
         with ThreadPoolExecutor(1, "shoal-span") as thread, watch.paused() as elapsed:
-            work = thread.submit(timed, program, self._whole_state(), limits)
+            work = thread.submit(timed, program, self._runs.whole_state, limits)
             try:
                 meanwhile()
             finally:
-                (state, metrics), seconds = work.result()
-                self._runs.state = state._replace(replay=())
-                if self._buffers:
-                    self._buffers.state = state.replay
+                (self._runs.whole_state, metrics), seconds = work.result()
         watch.add({"logging": max(elapsed() - seconds, 0)})
         results = self.layout.fetch((metrics, self._runs.state.fault), range(count))
         spans = [read_progress(own, fault, self._setup.env) for own, fault in results]
@@ -172,19 +166,12 @@ class DeviceSchedule:
     def copy_runs(self, parents: Mapping[int, int]) -> None:
         """In a population, have each of these runs go on from where its parent is."""
         self._runs.copy_runs(parents)
-        if self._buffers:
-            self._buffers.state = self.layout.copy_runs(parents, self._buffers.state)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        faulty = np.ravel(self._runs.state.fault.cause) != 0
-        pairs = zip(runs, self._runs.snapshots(runs), strict=True)
-        return [with_buffer(each, self._buffers, run, faulty[run]) for run, each in pairs]
+        return self._runs.snapshots(runs)
 
     def close(self) -> None:
         pass
-
-    def _whole_state(self) -> RunState:
-        return self._runs.state._replace(replay=self._buffers.state if self._buffers else ())
 
     def _limits(self, updates: int, pause_at: int) -> SpanLimits:
         updates, length = min(updates, self._capacity), self._rollouts.length
@@ -211,7 +198,7 @@ class DeviceSchedule:
             traced = with_cached_trace(mapped, about)
             program = training_jit(traced, layout.platform, donate_argnums=0)
             run = layout.like(self._runs.shapes, axes)
-            run = run._replace(replay=self._buffers.like if self._buffers else ())
+            run = run._replace(replay=self._runs.buffers.like if self._runs.buffers else ())
             self._programs[rows] = Compilation(program, run, layout.like(self._limits(0, 0)))
         return self._programs[rows]
 
@@ -229,8 +216,8 @@ class DeviceSchedule:
             return actions, run, kept, agent.update(run.agent, batch, update_key, axis_name)
 
         replayed = None
-        if self._buffers:  # It is sampled apart, as the phases' programs copy what they are given.
-            sample = self._phases.measure_whole("transfer", self._sample, self._whole_state())
+        if self._runs.buffers:  # Sampled apart, as the phases' programs copy what they are given.
+            sample = self._phases.measure_whole("transfer", self._sample, self._runs.whole_state)
             replayed = sample.trajectory
         arguments, axes = (
             (self._runs.state, replayed),

@@ -39,7 +39,7 @@ from .interface import (
     SpanRequest,
     padded_length,
 )
-from .placed_runs import PlacedRuns, read_progress, with_buffer
+from .placed_runs import PlacedRuns, read_progress
 from .setup import Setup
 
 
@@ -65,7 +65,7 @@ class HostSchedule:
         self._programs: dict[int, Compilation] = {}
         self._evaluator, self._replay = setup.evaluator(), None
         self._phases = PhaseTimer(setup.agent, self._layout, "update")
-        self._phases_wanted, self._update_seconds, self._faulty = False, 0.0, False
+        self._phases_wanted, self._update_seconds = False, 0.0
 
     def open(self, seeds: np.ndarray) -> dict[str, Compilation]:
         """Open the environments, and begin to compile the programs that take their rollouts."""
@@ -76,6 +76,7 @@ class HostSchedule:
             self._replay = HostFedReplay(
                 buffer, self._replay_in_host_memory, self._layout, state, shapes.trajectory
             )
+            self._runs.buffers = self._replay.placed
         others = self._replay.programs if self._replay else {}
         return {"update": self._begin_compiling(shapes), **others}
 
@@ -94,7 +95,7 @@ class HostSchedule:
         for program in (programs["update"], *evaluations):
             require_program_fits(program.result(), self._layout.mesh)
         if self._replay:
-            self._replay.start(run.replay)
+            self._replay.wait_until_compiled()
         setup.group.meet()
 
     def advance(
@@ -145,12 +146,10 @@ class HostSchedule:
                 self._setup.group.meet()
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        snapshots = [
+        return [
             each._replace(recent_measures={**each.recent_measures, **self._info.recent.columns()})
             for each in self._runs.snapshots(runs)
         ]
-        buffers = self._replay and self._replay.placed
-        return [with_buffer(each, buffers, 0, self._faulty) for each in snapshots]
 
     def close(self) -> None:
         self._pool.close()
@@ -201,7 +200,9 @@ class HostSchedule:
 
         watch.switch("logging")
         metrics, fault = jax.device_get((metrics, run.fault))
-        progress, self._faulty = read_progress(metrics, fault, self._setup.env), bool(fault.cause)
+        progress = read_progress(metrics, fault, self._setup.env)
+        if fault.cause:  # The buffer holds the rollout that led to it, and so is not to be saved.
+            self._runs.buffers = None
         for update in progress.updates:  # There is one, unless it failed.
             self._runs.state = run
             self._pool.publish(run.agent)

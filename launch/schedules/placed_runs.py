@@ -30,14 +30,12 @@ class PlacedRuns:
     """A schedule replaces `state` as it trains. It may donate it, as nothing else refers to it."""
 
     state: RunState
-    environments_go_on: Sequence[bool]
-    """For each run, whether its environments were restored, and so have begun no new episodes."""
+    """It has no replay buffer, so that it is small enough to pass through the host."""
+    buffers: PlacedBuffers | None = None
+    """Set by the schedule of a replay agent. They are started, copied and saved with the runs."""
 
     def __init__(self, init: Callable[..., RunState], layout: Layout, group: Group) -> None:
-        """`init(key, axis_name)` gives one shard of a new run.
-
-        Its replay buffer is left out, as all that is kept here passes through the host.
-        """
+        """`init(key, axis_name)` gives one shard of a new run."""
         self._layout, self._group, self.axes = layout, group, RunState.env_axes()
 
         def function(key: jax.Array) -> RunState:
@@ -55,12 +53,25 @@ class PlacedRuns:
     def programs(self) -> dict[str, Compilation]:
         return {"init": self._init, "keep the best": self._choose}
 
+    @property
+    def whole_state(self) -> RunState:
+        """`state` with the replay buffers."""
+        return self.state._replace(replay=self.buffers.state if self.buffers else ())
+
+    @whole_state.setter
+    def whole_state(self, state: RunState) -> None:
+        self.state = state._replace(replay=())
+        if self.buffers:
+            self.buffers.state = state.replay
+
     def start(self, starts: Sequence[RunStart]) -> None:
         keys = self._layout.place([root_key(start.seed) for start in starts])
         self.state, self._count = self._init.result()(keys), len(starts)
         fresh = self._fetch(range(len(starts)))
-        runs, best, self.environments_go_on = zip(*map(_started, fresh, starts), strict=True)
+        runs, best, environments_go_on = zip(*map(_started, fresh, starts), strict=True)
         self.state, self._best = self._layout.place(runs, self.axes), self._layout.place(best)
+        if self.buffers:
+            self.buffers.start([start.replay for start in starts], environments_go_on)
 
     def keep_as_best(self, runs: Sequence[int]) -> None:
         chosen = self._layout.place(list(np.isin(np.arange(self._count), runs)))
@@ -83,9 +94,12 @@ class PlacedRuns:
         own = {name: getattr(self.state, name) for name in _NOT_INHERITED}
         inherited = self.state._replace(**dict.fromkeys(own))
         self.state, self._best = copied(inherited)._replace(**own), copied(self._best)
+        if self.buffers:
+            self.buffers.state = copied(self.buffers.state)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
-        pairs = zip(self._fetch(runs), self._layout.fetch(self._best, runs), strict=True)
+        """A run with a `Fault` gives no buffer, as that holds the rollout which led to it."""
+        buffers, policies = self.buffers, self._layout.fetch(self._best, runs)
         return [
             Snapshot(
                 run.agent,
@@ -96,21 +110,13 @@ class PlacedRuns:
                 run.running_lengths,
                 run.recent.as_tuple(),
                 run.recent.columns(),
+                functools.partial(buffers.parts, at) if buffers and not run.fault.cause else None,
             )
-            for run, best in pairs
+            for at, run, best in zip(runs, self._fetch(runs), policies, strict=True)
         ]
 
     def _fetch(self, runs: Sequence[int]) -> list[RunState]:
         return self._layout.fetch(self._group.whole(self.state), runs)
-
-
-def with_buffer(
-    snapshot: Snapshot, buffers: PlacedBuffers | None, run: int, faulty: bool
-) -> Snapshot:
-    """After a `Fault` a buffer is not to be saved, as it holds the rollout that led to that."""
-    if buffers is None or faulty:
-        return snapshot
-    return snapshot._replace(replay=functools.partial(buffers.parts, run))
 
 
 def read_progress(metrics: Mapping[str, np.ndarray], fault: Fault, env: Env) -> Progress:

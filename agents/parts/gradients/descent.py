@@ -77,6 +77,13 @@ def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
     return state._replace(params=params, optimizer=optimizer), norm
 
 
+def next_version(state: AgentState, gradient: Any) -> tuple[AgentState, Diagnostics]:
+    """Apply a gradient, count that as a new version of the policy, and describe the step."""
+    state, norm = apply(state, gradient)
+    diagnostics = {"gradient_norm": norm, "learning_rate": learning_rate(state)}
+    return state._replace(version=state.version + 1), diagnostics
+
+
 def single_step_update(
     model: ActorCritic,
     gradient: Gradient,
@@ -89,23 +96,11 @@ def single_step_update(
     del key
     with jax.named_scope("advantages"):
         state = model.observe(state, trajectory, axis_name)
-    return gradient_step(model, gradient, state, trajectory, axis_name)
-
-
-def gradient_step(
-    model: ActorCritic,
-    gradient: Gradient,
-    state: AgentState,
-    trajectory: Trajectory,
-    axis_name: str | None,
-) -> tuple[AgentState, Diagnostics]:
-    """That update, with the normalisers left as they are."""
     with jax.named_scope("gradient"):
         direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
     with jax.named_scope("apply"):
-        state, norm = apply(state, direction)
-    diagnostics |= {"gradient_norm": norm, "learning_rate": learning_rate(state)}
-    return state._replace(version=state.version + 1), diagnostics
+        state, figures = next_version(state, direction)
+    return state, diagnostics | figures
 
 
 def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:

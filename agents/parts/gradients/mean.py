@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from ...agent import Diagnostics
 from ..chunks import over_chunks, scale_rows
 from ..collectives import all_mean, all_sum
+from ..sampling import first_env_of_shard
 from .noise import signal_and_noise
 
 Chunk = Callable[[Any, jax.Array], tuple[tuple[Any, Diagnostics], Any]]
@@ -40,8 +41,7 @@ def mean_gradient(
         (gradient, sums), values = over_chunks(chunk, rows, weight, chunk_size, axis_name)
         return *all_mean((gradient, sums | others), steps.sum(), axis_name), values
 
-    first = 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
-    parity = (first + jnp.arange(len(weight)) % num_envs) % 2
+    parity = (first_env_of_shard(num_envs, axis_name) + jnp.arange(len(weight)) % num_envs) % 2
     member = parity[None] == jnp.arange(2)[:, None]
 
     def over(rows: Any, weight: jax.Array) -> Any:

@@ -18,7 +18,7 @@ from ..returns import returns_so_far
 from ..sampling import flatten
 from .heads import Critic, Policy
 from .recurrence import Recurrent, Windows, swap_axes
-from .torsos import Network, NetworkConfig, make_torso
+from .torsos import Network, as_config, make_torso
 
 
 class Model(NamedTuple):
@@ -72,8 +72,7 @@ class ActorCritic(NamedTuple):
     def build(
         observations: Observations, actions: Actions, network: Network | None, shared: bool = False
     ) -> "ActorCritic":
-        network = network or NetworkConfig()
-        config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
+        config = as_config(network)
         if config.critic_width != 1 and (shared or isinstance(config.module, nn.Module)):
             cause = "shares the policy's torso" if shared else "has your own module as its torso"
             raise InputError(
@@ -104,8 +103,7 @@ class ActorCritic(NamedTuple):
 
     def blank_row(self) -> Any:
         """An input for the networks, with one row of zeros."""
-        space = self.observation_space
-        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
+        rows = blank_rows(self.observation_space)
         if self.recurrent:
             return Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
         return rows
@@ -156,12 +154,11 @@ class ActorCritic(NamedTuple):
             value, critic_carries = critic(params["critic"], rows, features)
             return distribution, value, {"policy": policy_carries, "critic": critic_carries}
 
-        row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
         return Model(
             forward,
             lambda params, rows: policy(params, rows)[0],
             lambda params, rows: critic(params, rows)[0],
-            h.chunk_size or chunks.default_chunk_size(row_size),
+            chunk_size_for(space, h),
             axis_name,
             self.recurrent,
         )
@@ -182,6 +179,17 @@ class ActorCritic(NamedTuple):
     ) -> AgentState:
         """Add a trajectory's valid rows to the running statistics."""
         return observe(self.observation_space, state, trajectory, axis_name)
+
+
+def blank_rows(space: Observations) -> Any:
+    """Observations with one row of zeros."""
+    return jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
+
+
+def chunk_size_for(space: Observations, h: Any) -> int:
+    """How many rows a network takes at once: the hyperparameters' choice, or one by their size."""
+    row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
+    return h.chunk_size or chunks.default_chunk_size(row_size)
 
 
 def initial_statistics(space: Observations) -> dict[str, Any]:

@@ -171,6 +171,12 @@ def features_of(torso: nn.Module, inputs: Any) -> jax.Array:
     return features
 
 
+def as_config(network: Network | None) -> NetworkConfig:
+    """The default for None, and for a user's module a config that holds it."""
+    network = network or NetworkConfig()
+    return network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
+
+
 def make_torso(network: NetworkConfig, space: Observations, width: float = 1.0) -> nn.Module:
     """The module that `network` describes, checked against the observations that it will get."""
     if isinstance(network.module, nn.Module):

@@ -1,7 +1,6 @@
 """A squashed Gaussian policy and two critics of actions, behind the observation normaliser."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,11 +12,11 @@ from jax.custom_batching import sequential_vmap
 
 from ....envs import Actions, Box, Composite, InputError, Observations
 from ...agent import AgentState
-from ..chunks import default_chunk_size
 from ..distributions import SquashedGaussian
 from ..normalize import initial_observation_moments, observation_encoder
+from .actor_critic import blank_rows, chunk_size_for
 from .heads import ActionCritic, SquashedPolicy
-from .torsos import Network, NetworkConfig, make_torso
+from .torsos import Network, NetworkConfig, as_config, make_torso
 
 _CRITICS = ("first", "second")
 
@@ -46,9 +45,7 @@ class TwinCritics(NamedTuple):
     def build(
         observations: Observations, actions: Actions, network: Network | None
     ) -> "TwinCritics":
-        network = network or NetworkConfig()
-        config = network if isinstance(network, NetworkConfig) else NetworkConfig(module=network)
-        box = _bounded_box(actions)
+        config, box = as_config(network), _bounded_box(actions)
         low, high = (np.broadcast_to(b, box.shape).reshape(1, -1) for b in (box.low, box.high))
         action, torso = Box((low.size,)), make_torso(config, observations)
         if isinstance(config.module, nn.Module):  # Its features meet the action in dense layers.
@@ -62,12 +59,11 @@ class TwinCritics(NamedTuple):
 
     def init(self, key: jax.Array) -> dict[str, Any]:
         space = self.observation_space
-        rows = jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
         encode = observation_encoder(space, initial_observation_moments(space), clip=False)
 
         @sequential_vmap  # For the reason that `ActorCritic.init` gives.
         def draw(key: jax.Array) -> Any:
-            inputs, action = encode(rows), jnp.zeros(self.centre.shape)
+            inputs, action = encode(blank_rows(space)), jnp.zeros(self.centre.shape)
             policy_key, *critic_keys = jax.random.split(key, 3)
             critics = (self.critic.init(each, inputs, action)["params"] for each in critic_keys)
             policy = self.policy.init(policy_key, inputs)["params"]
@@ -91,8 +87,7 @@ class TwinCritics(NamedTuple):
             ]
             return jnp.stack(values)
 
-        row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
-        return TwinModel(policy, q, h.chunk_size or default_chunk_size(row_size))
+        return TwinModel(policy, q, chunk_size_for(space, h))
 
     def to_env_units(self, action: jax.Array) -> jax.Array:
         centre, radius = jnp.asarray(np.array([self.centre, self.radius]), action.dtype)
