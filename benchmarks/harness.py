@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,30 @@ def trained(settings: dict[str, Any], **variables: str) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as run:
         output_of(SHOAL, "train", *flags(settings), "--eval.every=0", f"--out={run}", **variables)
         return metrics(Path(run))
+
+
+def train_to_the_end(command: list[str], run: Path, core: int) -> None:
+    """Run `shoal train ...` on one core, or resume it, unless its folder holds a finished run."""
+    summary = run / "summary.json"
+    if not (summary.exists() and json.loads(summary.read_text())["status"] == "finished"):
+        again = [command[0], "train", f"--resume={run}"]
+        words = again if run.exists() else [*command, f"--out={run}"]
+        output_of("taskset", "--cpu-list", core, *words, "--quiet")
+
+
+def one_to_a_core(work: Callable[[Any, int], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+    """Yield `work(job, core)` for each job in order, with a job under way on every core."""
+    free_cores = psutil.Process().cpu_affinity()
+
+    def on_a_free_core(job: Any) -> Any:
+        core = free_cores.pop()
+        try:
+            return work(job, core)
+        finally:
+            free_cores.append(core)
+
+    with ThreadPoolExecutor(len(free_cores)) as pool:
+        yield from pool.map(on_a_free_core, jobs)
 
 
 def steady_speed(rows: list[dict[str, Any]]) -> float:

@@ -18,6 +18,7 @@ from .measures import measure
 from .options import Options
 from .page import render
 from .populations import with_winners
+from .references import references_for
 from .runs import Group, read_runs
 from .style import Style
 
@@ -26,6 +27,8 @@ _ACROSS = "across tasks"
 
 
 class ReportResult(NamedTuple):
+    """What `report` returns."""
+
     page: Path
     figures: Path
     """The folder of the figures and of report.json."""
@@ -52,6 +55,9 @@ def report(*folders: str | Path, **given: Any) -> ReportResult:
     measured = {name: measure(configs, options) for name, configs in groups.items()}
     for population in populations:
         measured[population["environment"]].setdefault("populations", []).append(population)
+    if options.reference:
+        for name, configs in groups.items():
+            measured[name]["references"] = references_for(configs)
     numbers = {"metric": options.metric, "lower_is_better": options.lower_is_better}
     numbers |= {"environments": measured, "across_tasks": across_tasks(groups, options)}
     beside = page.with_name(f"{page.stem}-figures")

@@ -28,6 +28,13 @@ FIELDS = {
             -1e30,
         ),
     ),
+    "reference": Field(
+        bool,
+        False,
+        Setting(
+            "Also draw the curves of Shoal's own reported runs on the same task, if it has any."
+        ),
+    ),
     "width": Field(
         Literal["column", "page", "screen"] | float,
         "screen",
@@ -83,6 +90,7 @@ class Options(NamedTuple):
     metric: str
     lower_is_better: bool
     threshold: Literal["auto", "none"] | float
+    reference: bool
     width: float
     smooth: float
     label: dict[str, str]
@@ -102,6 +110,10 @@ class Options(NamedTuple):
         }
         if (lowered := values["metric"].lower()) in _NAMES:
             values["metric"] = lowered
+        if values["reference"] and values["metric"] != "episode_return":
+            raise InputError(
+                "only episode_return has reference curves. Leave out --reference or --metric."
+            )
         values["width"] = INCHES.get(values["width"], values["width"])
         values["x_label"] = values["x_label"] or "agent steps"
         values["y_label"] = values["y_label"] or _NAMES.get(values["metric"], values["metric"])

@@ -89,6 +89,8 @@ def _section(measured: dict[str, Any], figures: dict[str, Figure], options: Opti
         tagged("p", best),
         html.svg(figures["steps"]),
     ]
+    if references := measured.get("references"):
+        parts += _references(references)
     parts += [tagged("h3", f"{heading} against wall time"), tagged("p", clock)]
     parts += [html.svg(figures["seconds"]), tagged("h3", f"Final {name}")]
     parts += [
@@ -107,6 +109,19 @@ def _section(measured: dict[str, Any], figures: dict[str, Figure], options: Opti
     if measured["differing"]:
         parts.append(html.table(_settings(measured), "h3"))
     return parts
+
+
+def _references(references: list[dict[str, Any]]) -> list[str]:
+    about = (
+        "The grey lines are Shoal's own reported runs, up to the length of yours. Settings are "
+        "annealed over a run's steps, so a run of another length follows another path."
+    )
+    rows = [
+        [each["label"], str(each["seeds"]), f"{each['steps']:,}", _interval(each["final"])]
+        for each in references
+    ]
+    table = Table("Reference runs", ["Reference", "Seeds", "Steps", "Final"], rows)
+    return [html.table(table, "h4"), tagged("p", about)]
 
 
 def _population(population: dict[str, Any], schedule: Figure) -> list[str]:

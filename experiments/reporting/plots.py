@@ -1,16 +1,20 @@
 """A report's figures. Lines and marks are interquartile means; bands and bars, their intervals."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator
 
 from .style import Style, wrapped
 
 _SCORES = {"final": ("black", "final"), "average": ("0.55", "average over training")}
+_REFERENCE_DASHES = ("--", "-.", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 _MOST_ROWS, _MOST_PANELS, _PANEL_INCHES = 20, 12, 3.1
 
 
@@ -19,7 +23,10 @@ def figures(task: str, measured: dict[str, Any], style: Style) -> dict[str, Figu
     if not (configs := [config for config in measured["configs"] if "final" in config]):
         return {}
     threshold = None if style.options.threshold == "none" else measured["threshold"]
-    drawn = {axis: _curves(task, configs, axis, threshold, style) for axis in ("steps", "seconds")}
+    drawn = {
+        "steps": _curves(task, configs, "steps", threshold, style, measured.get("references", ())),
+        "seconds": _curves(task, configs, "seconds", threshold, style),
+    }
     rows = [(c["label"], c["label"], c["final"], c["finals"]) for c in configs[:_MOST_ROWS]]
     drawn["final"] = _intervals(task, rows, f"final {style.options.y_label}", style)
     if measured["sensitivity"]:
@@ -49,12 +56,16 @@ def figures_across_tasks(across: dict[str, Any] | None, style: Style) -> dict[st
 
 
 def _curves(
-    task: str, configs: list[Any], axis: str, threshold: float | None, style: Style
+    task: str,
+    configs: list[Any],
+    axis: str,
+    threshold: float | None,
+    style: Style,
+    references: Sequence[Any] = (),
 ) -> Figure:
     configs, width = [config for config in configs if "curves" in config], style.options.width
-    labels = [
-        wrapped(config["label"], int(15 * width) if style.is_narrow else 38) for config in configs
-    ]
+    letters = int(15 * width) if style.is_narrow else 38
+    labels = [wrapped(each["label"], letters) for each in (*configs, *references)]
     labels += ["threshold"] * (threshold is not None)
     columns = max(int(15 * width) // (max(map(len, labels)) + 7), 1)
     legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
@@ -62,13 +73,10 @@ def _curves(
     figure = style.figure(task, height)
     axes, lines = figure.subplots(), []
     for rank, config in enumerate(configs):
-        curve, colour = config["curves"][axis], style.colour(config["label"])
-        marks = "o" if len(curve["at"]) == 1 else "-"
-        lines += axes.plot(curve["at"], curve["value"], marks, color=colour, zorder=30 - rank)
-        if curve["low"] is not None:
-            axes.fill_between(
-                curve["at"], curve["low"], curve["high"], color=colour, alpha=0.15, lw=0
-            )
+        colour = style.colour(config["label"])
+        lines.append(_curve(axes, config["curves"][axis], colour, "-", zorder=30 - rank))
+    for reference, dashes in zip(references, itertools.cycle(_REFERENCE_DASHES)):
+        lines.append(_curve(axes, reference["curve"], "0.3", dashes, zorder=2))
     if threshold is not None:
         lines.append(axes.axhline(threshold, color="0.4", linestyle=":", linewidth=1))
     x_label = style.options.x_label if axis == "steps" else "wall time, seconds"
@@ -80,6 +88,14 @@ def _curves(
     else:
         figure.legend(lines, labels, loc="outside right center")
     return figure
+
+
+def _curve(axes: Axes, curve: dict[str, Any], colour: Any, dashes: Any, zorder: int) -> Line2D:
+    """A line, or a dot if it has one point, in the band of its interval."""
+    if curve["low"] is not None:
+        axes.fill_between(curve["at"], curve["low"], curve["high"], color=colour, alpha=0.15, lw=0)
+    look: Any = {"marker": "o", "linestyle": ""} if len(curve["at"]) == 1 else {"linestyle": dashes}
+    return axes.plot(curve["at"], curve["value"], color=colour, zorder=zorder, **look)[0]
 
 
 def _intervals(task: str, rows: list[Any], x_label: str, style: Style) -> Figure:

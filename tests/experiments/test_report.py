@@ -5,9 +5,10 @@ import pytest
 from matplotlib.image import imread
 from scipy import stats
 
+from shoal.configs import resolve, to_settings
 from shoal.envs import InputError
 from shoal.experiments import report
-from shoal.experiments.reporting import across_tasks, plots
+from shoal.experiments.reporting import across_tasks, plots, references
 from shoal.experiments.reporting.estimates import estimate, interquartile_mean
 from shoal.experiments.reporting.measures import smoothed
 from shoal.experiments.reporting.options import Options
@@ -135,3 +136,45 @@ def test_figures_for_a_paper_keep_each_configs_colour_across_tasks(tmp_path, mon
     ]:
         with pytest.raises(InputError, match=message):
             report(tmp_path / "runs", out=tmp_path / "r.html", **wrong)
+
+
+@pytest.fixture
+def two_references(tmp_path, monkeypatch):
+    seeds = [{"returns": [1, 2, 3, 4]}, {"returns": [3, 4, 5, 10]}]
+    shared = {"agent": "ppo", "preset": "Pong", "steps": 900, "at": [100, 300, 500, 900]}
+    task = {"env.name": "absent:Task-v0", "env.backend": "auto"}
+    lines = [
+        json.dumps(shared | {"task": task | {"env.frame_size": size}, "seeds": seeds[:count]})
+        for size, count in ((84, 2), (42, 1))
+    ]
+    (tmp_path / "references.jsonl").write_text("\n".join(lines))
+    monkeypatch.setattr(references, "FILE", tmp_path / "references.jsonl")
+
+
+@pytest.mark.usefixtures("two_references")
+def test_the_reference_of_the_same_task_is_drawn_as_far_as_the_run_goes(tmp_path):
+    write_run(tmp_path / "run", [0, 1, 1, 1], **{"env.num_envs": 2})
+    result = report(tmp_path / "run", out=tmp_path / "r.html", reference=True)
+    (drawn,) = result.report["environments"]["absent:Task-v0"]["references"]
+    assert (drawn["seeds"], drawn["final"]["value"]) == (2, 7)
+    assert (drawn["curve"]["at"], drawn["curve"]["value"]) == ([100, 300, 500], [2, 3, 4])
+    assert "reference: ppo, Pong preset" in result.page.read_text()
+    assert "reference" not in report(tmp_path / "run", out=tmp_path / "r.html").page.read_text()
+
+
+@pytest.mark.usefixtures("two_references")
+def test_a_changed_task_has_no_reference_and_nor_has_another_metric(tmp_path, caplog):
+    write_run(tmp_path / "run", [0, 1], **{"env.kwargs.size": 0})
+    result = report(tmp_path / "run", out=tmp_path / "r.html", reference=True)
+    assert result.report["environments"]["absent:Task-v0"]["references"] == []
+    assert "no reference curve for absent:Task-v0 with these runs' env settings" in caplog.text
+    with pytest.raises(InputError, match="Leave out --reference or --metric"):
+        report(tmp_path / "run", reference=True, metric="entropy")
+
+
+def test_each_shipped_reference_is_found_by_a_run_of_its_preset():
+    assert references.read_references()
+    for each in references.read_references():
+        settings = {"agent": each["agent"], "env": each["task"]["env.name"]}
+        config = resolve(settings, preset=each["preset"])
+        assert references.task_of(to_settings(config)) == each["task"]
