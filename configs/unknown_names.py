@@ -39,7 +39,7 @@ def unknown_settings(
         if key := _translated(name, own):
             answer = f"use {key}. {own[key].setting.help}"
         elif key := _translated(name, of_all):
-            answer = f"this agent has no such setting. Another has {key}."
+            answer = f"this agent has no such setting. {key} belongs to another agent."
         else:
             answer = f"did you mean {key}?" if (key := nearest(name, own)) else "there is none."
         lines.append(f"  {name}: {answer}")

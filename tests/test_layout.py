@@ -132,22 +132,3 @@ def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
 def test_docstring_examples_run(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"shoal.{module}"))
     assert attempted and not failed
-
-
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def test_the_python_in_the_page_on_the_solve_runs():
-    (code,), names = python_blocks("solve.md"), {}
-    exec(code, names)
-    assert names["residual"] < 1e-3 and names["quicker"].residual < 0.01
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("code", python_blocks("python.md"), ids=["sweep", "trainer", "collector"])
-def test_the_python_in_the_page_on_python_learns(code, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    exec(code, names)
-    assert names["score"] > 200

@@ -1,5 +1,8 @@
+"""The manual's snippets, each page's in an empty folder. `.ci/run` builds the site."""
+
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,22 +10,146 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-PAGE = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
+from shoal import train
+from shoal.configs import resolve, schema
+from shoal.experiments.cli import run
+
+DOCS = Path(__file__).parents[1] / "docs"
+RUN_WORD_FOR_WORD = ("tutorial.md", "recipes.md")
+# These need a cluster, other machines, a library that is no dependency, or minutes of timing.
+CANNOT_RUN = r"--cluster=(slurm|ray)|--coordinator|^scale|snake:make"
+SHORTER = {"train": ["--steps=600", "--eval.episodes=1"], "sweep": ["--steps=5k"]}
+NETWORK = """
+import flax.linen as nn
+
+class MyNet(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, inputs):
+        return nn.Dense(self.width)(inputs)
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    """The arguments of each `shoal` command."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    return [shlex.split(line, comments=True) for line in re.findall(r"\bshoal (.*)", script)]
+
+
+def save_files(page):
+    named = r"as `(\w+\.(?:py|yaml))`:\n\n```\w+\n(.*?)```"
+    for name, text in re.findall(named, (DOCS / page).read_text(), re.DOTALL):
+        Path(name).write_text(text)
+
+
+def follow(page):
+    """Run a page's commands as they are written, but for those that install."""
+    save_files(page)
+    for block in blocks(page, "sh"):
+        script = re.sub(r"(?m)^(pip install|python3 -m venv|source) .*", "", block)
+        subprocess.run(["bash", "-ec", script], check=True)
+
+
+def first_report():
+    (task,) = json.loads(Path("report-figures/report.json").read_text())["environments"].values()
+    return task
+
+
+PAGES = [
+    page.name
+    for page in sorted(DOCS.glob("*.md"))
+    if page.name not in RUN_WORD_FOR_WORD and commands(page.name)
+]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+
+
+def test_the_tutorial_ends_with_the_figure_that_it_describes():
+    follow("tutorial.md")
+    assert json.loads(Path("runs/first/summary.json").read_text())["final_return"] >= 475
+    task = first_report()
+    by_average = sorted(task["configs"], key=lambda config: config["average"]["value"])
+    assert [config["settings"]["agent.max_kl"] for config in by_average] == [1e-4, 1e-3, 1e-2]
+    assert "reference: trpo, classic preset" in [each["label"] for each in task["references"]]
+    assert Path("report-figures/CartPole-v1-steps.pdf").exists()
 
 
 @pytest.mark.slow
-def test_the_recipes_run_in_order_from_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    environment, deployment = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    Path("reach.py").write_text(environment)
-    for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL):
-        subprocess.run(["bash", "-ec", re.sub(r"pip install.*", "", block)], check=True)
-
+def test_the_recipes_run_in_order():
+    follow("recipes.md")
     easy = json.loads(Path("runs/easy/summary.json").read_text())
     assert easy["finished_by"] == "score" and easy["info/is_success"] >= 0.95
-    (task,) = json.loads(Path("report-figures/report.json").read_text())["environments"].values()
-    average = {config["label"]: config["average"]["value"] for config in task["configs"]}
+    average = {config["label"]: config["average"]["value"] for config in first_report()["configs"]}
     assert average["Fine-tuned"] > average["From scratch"]
-    exec(deployment, names := {})
+    _, pure_loop, deployment = blocks("recipes.md", "python")
+    exec(pure_loop + deployment, names := {})
+    assert names["scores"].shape == (4,) and names["scores"].max() > 400
     assert np.sign(names["actions"].diagonal()).tolist() == [-1, 1]  # Towards the origin.
+
+
+def test_every_command_has_flags_that_exist():
+    for page in (*PAGES, *RUN_WORD_FOR_WORD):
+        for command, *flags in commands(page):
+            # With one of these, help would look for the file or the folder.
+            plain = [f for f in flags if not re.match(r"--(env|config|resume|start_from)=", f)]
+            assert run([command, *plain, "--help"]) == 0, (page, command, flags)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_commands_run_at_a_small_size(page):
+    save_files(page)
+    Path("my_file.py").write_text(NETWORK)
+    runnable = [words for words in commands(page) if not re.search(CANNOT_RUN, " ".join(words))]
+    text = " ".join(word for words in runnable for word in words)
+    if "runs/a" in text and "--out=runs/a" not in text:
+        train(env="CartPole-v1", steps=600, keep_every=500, out="runs/a", quiet=True)
+    for words in runnable:
+        shorter = SHORTER.get(words[0], [])
+        shorter = ["--steps=5k"] if "--resume" in " ".join(words) else shorter
+        assert run([*words, *shorter]) == 0, words
+
+
+def test_the_config_files_are_understood():
+    (usage,), (keywords, wrappers) = blocks("usage.md", "yaml"), blocks("your-problem.md", "yaml")
+    found = []
+    for text in (usage, keywords, wrappers):
+        Path("my.yaml").write_text(text)
+        found.append(resolve({}, "my.yaml"))
+    assert found[0].network.hidden == (128, 128)
+    assert found[1].env.kwargs["is_slippery"] is False and len(found[2].env.wrappers) == 2
+
+
+def test_the_python_in_the_page_on_the_solve_runs():
+    (code,), names = blocks("solve.md", "python"), {}
+    exec(code, names)
+    assert names["residual"] < 1e-3 and names["quicker"].residual < 0.01
+
+
+@pytest.mark.parametrize(
+    "code", blocks("python.md", "python"), ids=["sweep", "trainer", "collector"]
+)
+def test_the_python_in_the_page_on_python_learns(code):
+    names = {"__name__": "__main__"}
+    exec(code, names)
+    assert names["score"] > 200
+
+
+def test_the_table_of_other_libraries_names_agrees_with_the_error_messages():
+    row = r"(?m)^\| (All|PPO|TRPO|DQN|SAC) \|(.*?)\|(.*?)\| `(.*?)` \|"
+    rows = re.findall(row, (DOCS / "coming-from.md").read_text())
+    assert len(rows) > 20
+    for agent, sb3, cleanrl, key in rows:
+        setting = schema("ppo" if agent == "All" else agent.lower())[key].setting
+        theirs = set(re.findall(r"`(\w+)`", sb3 + cleanrl))
+        assert theirs <= {*setting.other_names, key.rpartition(".")[2]}, key

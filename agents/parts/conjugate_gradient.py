@@ -12,9 +12,11 @@ LinearMap = Callable[[Any], Any]
 
 
 class Solution(NamedTuple):
+    """An approximate solution of Ax = b."""
+
     x: Any
     residual: jax.Array
-    """|b - Ax| / |b|, by CG's own recurrence."""
+    """The norm of b - Ax over that of b, by CG's own recurrence."""
     steps: jax.Array
     """The number of products with A that were taken."""
 

@@ -25,6 +25,43 @@ from .settings_help import settings_help
 _HELP: dict[str, Field] = dict.fromkeys(
     ("help", "helpfull"), Field(bool, None, Setting("Show this text."))
 )
+_OF_RUNS = {
+    "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
+    "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
+    "quiet": Field(bool, None, Setting("Show no progress.")),
+}
+OWN_FLAGS: dict[str, dict[str, Field]] = {
+    "train": {
+        **_OF_RUNS,
+        "resume": Field(str, None, Setting("Go on with the run in this folder.")),
+        "dry_run": Field(
+            bool, None, Setting("Print the resolved config and any Slurm job, and train nothing.")
+        ),
+        "coordinator": Field(
+            str, None, Setting("Run as one rank of a job whose rank 0 listens at HOST:PORT.")
+        ),
+        "rank": Field(
+            int,
+            None,
+            Setting("This process's rank, from 0. Under srun or mpirun it can be left out."),
+        ),
+    },
+    "evaluate": {
+        **EVALUATE_FIELDS,
+        "json": Field(bool, None, Setting("Print one JSON object.")),
+        "env": Field(str, None, Setting("Play in this environment, which has the same spaces.")),
+    },
+    "export": EXPORT_FIELDS,
+    "sweep": {
+        **_OF_RUNS,
+        **SWEEP_FIELDS,
+        "resume": Field(str, None, Setting("Go on with the sweep in this folder.")),
+        "only": Field(str, None, Setting("With --resume: run just these trials, here, as 0,1,2.")),
+    },
+    "report": REPORT_FIELDS,
+    "scale": _OF_RUNS | SCALE_FIELDS,
+}
+"""Each command's flags, but for those that are settings of a run."""
 
 
 def _wants_help(given: dict[str, Any]) -> bool:
@@ -44,17 +81,12 @@ def _with_one_list_of_wrappers(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings_command(
-    command: str, usage: str, about: str, own: dict[str, Field], arguments: Sequence[str]
+    command: str, usage: str, about: str, arguments: Sequence[str]
 ) -> dict[str, Any] | None:
     """The flags of a command that takes a run's settings, or None once help has been printed."""
     agents = flag_table.agents()
     settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
-    own = {
-        "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
-        "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
-        "quiet": Field(bool, None, Setting("Show no progress.")),
-        **own,
-    }
+    own = OWN_FLAGS[command]
     fields = {short: settings[key] for short, key in SHORT_FOR.items()} | own | settings
     named = re.findall(r"--agent(?:\.name)?[= ](\S+)", " ".join(arguments)) or agents[:1]
     is_known = named[-1] in agents and not re.search(
@@ -76,23 +108,9 @@ def _settings_command(
 
 
 def train(arguments: Sequence[str]) -> int:
-    own = {
-        "resume": Field(str, None, Setting("Go on with the run in this folder.")),
-        "dry_run": Field(
-            bool, None, Setting("Print the resolved config and any Slurm job, and train nothing.")
-        ),
-        "coordinator": Field(
-            str, None, Setting("Run as one rank of a job whose rank 0 listens at HOST:PORT.")
-        ),
-        "rank": Field(
-            int,
-            None,
-            Setting("This process's rank, from 0. Under srun or mpirun it can be left out."),
-        ),
-    }
     usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
     about = "Train an agent. Flags win over --config, and that over the preset."
-    if (given := _settings_command("train", usage, about, own, arguments)) is None:
+    if (given := _settings_command("train", usage, about, arguments)) is None:
         return 0
     import jax
 
@@ -113,11 +131,7 @@ def train(arguments: Sequence[str]) -> int:
 
 
 def evaluate(arguments: Sequence[str]) -> int:
-    fields = EVALUATE_FIELDS | {"json": Field(bool, None, Setting("Print one JSON object."))}
-    of_a_run = flag_table.fields_of(flag_table.agents()[0])
-    fields["env"] = Field(
-        str, None, Setting("Play in this environment, which has the same spaces.")
-    )
+    fields, of_a_run = OWN_FLAGS["evaluate"], flag_table.fields_of(flag_table.agents()[0])
     settings = {
         key: field._replace(default=None) for key, field in of_a_run.items() if can_change(key)
     }
@@ -159,13 +173,9 @@ def export(arguments: Sequence[str]) -> int:
 
 
 def sweep(arguments: Sequence[str]) -> int:
-    own = SWEEP_FIELDS | {
-        "resume": Field(str, None, Setting("Go on with the sweep in this folder.")),
-        "only": Field(str, None, Setting("With --resume: run just these trials, here, as 0,1,2.")),
-    }
     usage = "shoal sweep --env=CartPole-v1 --seeds=8 --vary=agent.max_kl=0.003,0.01 [--out=runs/s]"
     about = "Train many variants of a run, and rank them. It takes the settings of `shoal train`."
-    if (given := _settings_command("sweep", usage, about, own, arguments)) is None:
+    if (given := _settings_command("sweep", usage, about, arguments)) is None:
         return 0
     from ..sweeping import command, tables
 
@@ -201,7 +211,7 @@ def scale(arguments: Sequence[str]) -> int:
         "Time short trials of a config, forecast it to 1,024 cores, and say what to change. "
         "It takes the settings of `shoal train`. Keep the machine otherwise idle."
     )
-    if (given := _settings_command("scale", usage, about, SCALE_FIELDS, arguments)) is None:
+    if (given := _settings_command("scale", usage, about, arguments)) is None:
         return 0
     from ..scaling import command, tables
 

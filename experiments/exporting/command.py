@@ -19,6 +19,8 @@ from .options import FIELDS
 
 
 class ExportResult(NamedTuple):
+    """What `export` returns."""
+
     path: Path
     policy: WhichPolicy
     step: int

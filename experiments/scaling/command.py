@@ -25,6 +25,8 @@ _log = logging.getLogger("shoal")
 
 
 class ScaleResult(NamedTuple):
+    """What `scale` returns."""
+
     folder: Path
     report: dict[str, Any]
     """What scale.json holds."""

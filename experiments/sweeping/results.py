@@ -21,6 +21,8 @@ _PBT_CAUTION = "# The settings with which PBT's winner ended. `shoal report` sho
 
 
 class SweepResult(NamedTuple):
+    """What `sweep` returns."""
+
     folder: Path
     ranking: list[Row]
     """A row for each config, the best first."""

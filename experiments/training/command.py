@@ -31,6 +31,8 @@ from .tracked_run import TrackedRun
 
 
 class TrainResult(NamedTuple):
+    """What `train` returns."""
+
     folder: Path
     summary: dict[str, Any]
     """What summary.json holds."""

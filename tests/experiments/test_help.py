@@ -72,7 +72,7 @@ def test_other_libraries_names_are_all_answered_at_once(capsys):
     }
     with pytest.raises(InputError) as raised:
         train(env="CartPole-v1", total_timesteps=1, agent={"lr": 1, "clip_range": 1})
-    for text in ("use steps.", "lr: use agent.critic_rate.", "Another has agent.clip."):
+    for text in ("use steps.", "lr: use agent.critic_rate.", "agent.clip belongs to another"):
         assert text in str(raised.value)
 
 
