@@ -59,7 +59,7 @@ class Hyperparameters:
         Setting("End conjugate gradients once the relative residual is below this.", 0, below=1),
     ] = 1e-3
     fisher_stride: Annotated[
-        int, Setting("Compute Fisher-vector products on one step in this many.", 1)
+        int, Setting("Compute Fisher-vector products on every Nth step of the batch.", 1)
     ] = 4
     max_backtracks: Annotated[
         int, Setting("The largest number of times that the line search shrinks a step.", 0)
@@ -108,7 +108,7 @@ class Hyperparameters:
         Setting("The weight of the old Kronecker factors when new ones are measured.", 0, below=1),
     ] = 0.5
     factors_every: Annotated[
-        int, Setting("Measure the Kronecker factors in one update of this many.", 1)
+        int, Setting("Measure the Kronecker factors every this many updates.", 1)
     ] = 1
     lengths_at_once: Annotated[
         int,

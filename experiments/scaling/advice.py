@@ -95,7 +95,7 @@ def _flags(report: Report) -> Iterator[str]:
     own = report["own"] if report["own"]["measured"] else report["trials"][0]
     best = max(_same_batch(report), key=lambda trial: trial["speedup"])
     if (gain := best["speedup"] / own["speedup"]) >= _WORTH_IT:
-        flags = best["flags"] or "no flag for placement"
+        flags = best["flags"] or "leaving out --devices, --processes, --workers and --actors.count"
         yield f"Try {flags}, on {best['cores']} core(s): {gain:.2f}x as fast{_doubt(best, own)}."
     elif len(_same_batch(report)) > 1:
         yield "No other placement that was tried here is 10% faster."
@@ -132,14 +132,15 @@ def _outlook(report: Report) -> Iterator[str]:
     if "growing_batch" in last:
         grown = forecast["curves"]["growing_batch"]["speedup"][-1]
         cause += (
-            f"; a batch that grows with them gives {grown:,.1f}x, held by {last['growing_batch']}"
+            f"; a batch that grows with them gives {grown:,.1f}x, "
+            f"limited by {last['growing_batch']}"
         )
     else:
         cause += f", gradients are {last['gradient_age']:,} updates old, and all need one machine"
     yield (
-        f"Forecast: {bend}, and the most to be had is {peak:,.1f}x one core's speed, against "
-        f"{max(alone['speedup']):,.1f}x from spreading the rollouts alone, over free links. "
-        f"{cause}."
+        f"Forecast: {bend}, and the best speed-up over one core is {peak:,.1f}x, against "
+        f"{max(alone['speedup']):,.1f}x from parallel rollouts alone if communication were "
+        f"free. {cause}."
     )
 
 
@@ -153,5 +154,5 @@ def _statistics(report: Report) -> Iterator[str]:
     yield (
         f"The gradient noise scale is {scale:,.0f} steps{source}, and the batch "
         f"{report['batch']:,.0f}. By growing the batch, the score that takes {alone:,.0f} s on one "
-        f"core comes at best {most:,.1f}x sooner, and {cores} core(s) give nine tenths of that."
+        f"core comes at best {most:,.1f}x sooner, and {cores} core(s) give 90% of that gain."
     )

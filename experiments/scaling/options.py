@@ -50,7 +50,7 @@ FIELDS = {
         int,
         1024,
         Setting(
-            "Fit the model to trials of at most this many cores. Larger trials only "
+            "Fit the model to trials of at most this many devices or workers. Larger trials only "
             "check the forecast.",
             1,
         ),

@@ -48,7 +48,7 @@ def _trials(report: dict[str, Any]) -> Table:
         speed = f"{trial['steps_per_second']:,.0f}", f"{trial['speedup']:.2f}x"
         return [label(trial), *speed, runs, f"{phase} {share:.0%}"]
 
-    header = ["Trial", "Steps/s", "Speed-up", "Runs", "Largest phase"]
+    header = ["Trial", "Steps/s", "Speed-up", "Repeats", "Largest phase"]
     return Table("Measured", header, [*map(row, report["trials"])])
 
 
@@ -66,7 +66,7 @@ def _forecast(forecast: dict[str, Any]) -> Table:
     ]
     rows.append(["Knee", *(str(curve["knee"] or "none") for curve in curves.values())])
     shares = (f"{forecast[key]:.1%}" for key in ("serial_share", "rollouts_only_serial_share"))
-    rows.append(["Serial", *shares, *[""] * (len(curves) - 2)])
+    rows.append(["Serial share", *shares, *[""] * (len(curves) - 2)])
     header = ["Cores", *(name.replace("_", " ").capitalize() for name in curves)]
     return Table("Forecast speed-up (and its band): not measured", header, rows)
 
