@@ -43,7 +43,7 @@ class Hyperparameters(descent.Hyperparameters):
     clip: Annotated[
         float,
         Setting(
-            "The clip range: how far from 1 a probability ratio may move and still gain.", above=0
+            "The clip range: the objective clips probability ratios to within this of 1.", above=0
         ),
     ] = 0.2
     clip_decay: Annotated[

@@ -107,7 +107,7 @@ class StopConfig:
         ),
     ] = "episode_return"
     lower_is_better: Annotated[
-        bool, Setting("Finish once stop.metric is at most stop.score, and not at least.")
+        bool, Setting("Finish when stop.metric falls to stop.score, not when it rises to it.")
     ] = False
     after: Annotated[
         Seconds, Setting("Finish after this much wall time, such as 30m or 2h; 0 never does.")

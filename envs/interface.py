@@ -75,12 +75,15 @@ class EnvConfig:
     ] = "auto"
     timeout: Annotated[
         float,
-        Setting("Fail if one call to an environment takes this many seconds; 0 never does.", 0),
+        Setting(
+            "Fail the run if a call to an environment takes this many seconds; 0 is no limit.", 0
+        ),
     ] = 300.0
     space_rules: Annotated[
         int,
         Setting(
-            "The version of the rules by which spaces are read. A stored run keeps its own.",
+            "The version of the rules that convert the environment's spaces. A saved run keeps "
+            "the version that it was trained with.",
             at_least=1,
             at_most=2,
             in_older_runs=1,
@@ -155,7 +158,8 @@ class DeviceEnv:
 
     def require_info_key(self, setting: str, key: str) -> None:
         if key not in self.info_keys:
-            see = f"{self.name}'s has the numbers {', '.join(self.info_keys) or '(none)'}."
+            keys = ", ".join(self.info_keys) or "(none)"
+            see = f"The numeric keys of {self.name}'s info are {keys}."
             raise InputError.unknown(f"key of info in {setting}", key, self.info_keys, see)
 
 

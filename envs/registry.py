@@ -168,7 +168,7 @@ def make_env(config: EnvConfig) -> Env:
     except Exception as error:
         raise InputError(
             f"{backend} cannot build {config.name} ({describe(error)}). "
-            "Mend that, or choose another environment or --env.backend."
+            "Fix that error, or choose another environment or --env.backend."
         ) from error
     if config.sum_info and isinstance(env, DeviceEnv):
         from .backends.adapting.summed_info import with_summed_info  # Which imports JAX.
@@ -184,7 +184,7 @@ def _unknown_keyword(unknown: UnknownKeyword, task: str, chosen: Backend) -> Inp
         if has_task and unknown.keyword in _adapter(other).keywords(task):
             return InputError(
                 f"{task} was looked up in {chosen}, where it has no keyword {unknown.keyword!r}. "
-                f"{other}'s has: add --env.backend={other}."
+                f"The task of that name in {other} accepts it: add --env.backend={other}."
             )
     return unknown.explained(task, f"It was looked up in {chosen}, where it")
 

@@ -34,7 +34,8 @@ ScaleRewards = Annotated[
 CarryReturns = Annotated[
     bool,
     Setting(
-        "Carry the return that scales rewards from one rollout to the next.", in_older_runs=False
+        "In scaling rewards, keep each episode's discounted return across rollouts.",
+        in_older_runs=False,
     ),
 ]
 ChunkSize = Annotated[
@@ -104,7 +105,7 @@ PriorityExponent = Annotated[
 ImportanceExponent = Annotated[
     float,
     Setting(
-        "In prioritised replay: the first exponent of the importance weights. It rises to 1.",
+        "In prioritised replay: the importance-sampling exponent (beta), which is annealed to 1.",
         0,
         at_most=1,
         implies=("prioritized", True),

@@ -77,7 +77,7 @@ def describe_replay(h: Any, network: Network | None, observe: Callable[..., Any]
         )
     if isinstance(network, NetworkConfig) and network.memory != "none":
         raise InputError(
-            "this agent replays single steps, from which no memory can be learnt. "
+            "this agent replays single steps, so it cannot train a recurrent network. "
             "Use --agent=n_step_q or --agent=ppo, or leave out network.memory."
         )
     sizes = h.replay_size, h.replay_start, h.batch_size, h.minibatches

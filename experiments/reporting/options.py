@@ -23,8 +23,8 @@ FIELDS = {
         Literal["auto", "none"] | float,
         "auto",
         Setting(
-            "Report the steps and time to reach this value; auto is 90% of the best improvement. "
-            "With none, no line is drawn.",
+            "Report the steps and time to reach this value; auto is 90% of the way from the first "
+            "value to the best config's final one. With none, no line is drawn.",
             -1e30,
         ),
     ),
@@ -68,8 +68,8 @@ FIELDS = {
         list,
         None,
         Setting(
-            "Across tasks, scale one's scores from LOW to HIGH to 0 to 1, as TASK=LOW:HIGH. "
-            "Repeat the flag for each."
+            "Set a task's range of scores for the comparison across tasks, as TASK=LOW:HIGH. "
+            "LOW maps to 0 and HIGH to 1. Repeat the flag for each task."
         ),
     ),
 }

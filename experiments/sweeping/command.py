@@ -64,7 +64,7 @@ def sweep(
             plan, points = Plan.read(settings, config, preset), []
         elif any(given is not None for given in (out, config, preset)):
             raise InputError(
-                "--resume goes on as it began. Leave out --out, --config and --preset."
+                "--resume uses the saved settings. Leave out --out, --config and --preset."
             )
         else:
             saved, points = SweepFolder(resume).read()

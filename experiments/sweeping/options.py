@@ -13,8 +13,8 @@ FIELDS = {
         list,
         None,
         Setting(
-            "A setting to vary, as KEY=A,B,C, KEY=uniform:LOW:HIGH or KEY=loguniform:LOW:HIGH. "
-            "Repeat the flag for each setting."
+            "A setting to vary, as KEY=A,B,C or as KEY=RANGE:LOW:HIGH, where RANGE is uniform, "
+            "loguniform, randint or lograndint. Repeat the flag for each setting."
         ),
     ),
     "seeds": Field(
@@ -60,8 +60,8 @@ FIELDS = {
         Literal["auto", "all", "best"],
         "auto",
         Setting(
-            "Which vmapped trials get curve.png and TensorBoard events; auto means all of up to "
-            f"{_FEW_TRIALS} trials, and otherwise the best."
+            "Which vmapped trials get curve.png and TensorBoard events; auto gives them to every "
+            f"trial if there are at most {_FEW_TRIALS}, and otherwise only to the best."
         ),
     ),
     "pbt_every": Field(
@@ -90,7 +90,11 @@ FIELDS = {
     "pbt_factor": Field(
         float,
         1.2,
-        Setting("PBT: any other mutation multiplies or divides a setting by this.", 1, at_most=10),
+        Setting(
+            "PBT: a mutation that does not resample multiplies or divides a setting by this.",
+            1,
+            at_most=10,
+        ),
     ),
 }
 

@@ -57,7 +57,7 @@ class Runner:
         if here:
             _log.warning(
                 "the %s is defined only in this process, so trials run here, one at a time. "
-                "Named as my_file:Name, it would run on every core",
+                "To run them in parallel, put it in a file and name it as my_file:Name",
                 known_only_here(here[0][1]),
             )
         self._here(together, here)

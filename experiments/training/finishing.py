@@ -74,7 +74,7 @@ class EarlyFinish:
         elif info_key(metric):
             meant = nearest(metric, filter(info_key, means))
             hint = f". Did you mean {meant}?" if meant else ""
-            warn_once(f"stop.metric is {metric}, and no recent episode has given that{hint}")
+            warn_once(f"stop.metric is {metric}, but no recent episode had that key{hint}")
 
 
 def _stop_settings(config: RunConfig) -> dict[str, Any]:

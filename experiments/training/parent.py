@@ -71,7 +71,7 @@ class Parent:
         if needed := [text for part in misfits if _is_needed(part) for text in misfits[part]]:
             raise InputError(
                 f"the policy of {stored.folder.path} does not fit this run: "
-                f"{_listed(changes + needed)}. Keep its spaces and its network settings."
+                f"{_listed(changes + needed)}. Use the same spaces and network settings."
             )
         if critic := misfits.get(("params", "critic")):
             _log.warning(
@@ -126,7 +126,8 @@ class Parent:
             {k: v for k, v in self._arrays.items() if f"{k}.".startswith(f"{prefix}.")}
         )
         return [
-            f"{name} is {own.get(name, 'absent')} here, and {theirs.get(name, 'absent')} there"
+            f"{name} is {own.get(name, 'absent')} in this run, "
+            f"and {theirs.get(name, 'absent')} in the parent"
             for name in own | theirs
             if own.get(name) != theirs.get(name)
         ]

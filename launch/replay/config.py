@@ -17,7 +17,7 @@ class ReplayConfig:
     device: Annotated[
         Literal["auto", "cpu"],
         Setting(
-            "Where the replay buffer is kept. auto is on the learner's devices, or in the host's "
-            "memory if they have no room."
+            "Where the replay buffer is kept. auto is on the learner's devices or, with envpool "
+            "and Gymnasium, in the host's memory if the devices have no room."
         ),
     ] = "auto"

@@ -80,7 +80,10 @@ def test_the_policies_that_wait_in_a_pipeline_are_the_parents_too(parent, tmp_pa
 
 def test_what_does_not_fit_is_named(parent, tmp_path, caplog):
     for changes, named in [
-        ({"network.hidden": "8,8"}, r"torso.Dense_1.bias is float32\[8\] here, and absent there"),
+        (
+            {"network.hidden": "8,8"},
+            r"torso.Dense_1.bias is float32\[8\] in this run, and absent in",
+        ),
         (
             {"env": "Acrobot-v1"},
             r"observation's shape is \[6\], and was \[4\]; the action's n is 3",

@@ -34,13 +34,15 @@ class HogwildConfig:
     half_age: Annotated[
         float,
         Setting(
-            "Divide each step by 1 + age / this, where age is in updates; 0 leaves steps whole.", 0
+            "Shrink stale steps, so that a gradient this many updates old takes half a step; "
+            "0 leaves steps whole.",
+            0,
         ),
     ] = 0.0
     delay: Annotated[
         int,
         Setting(
-            "Hold each rollout back by about this many others, to study stale gradients.",
+            "Delay learning from each rollout by about this many updates, to imitate more workers.",
             0,
             at_most=1024,
         ),

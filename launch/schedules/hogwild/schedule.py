@@ -73,8 +73,8 @@ class HogwildSchedule:
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         if self._workers > len(self._cores):
             _log.warning(
-                "%d workers share %d physical core(s). Unless the environment's steps wait, "
-                "the extra ones only make gradients older",
+                "%d workers share %d physical core(s). Unless the environment spends its time "
+                "waiting, the extra ones only make gradients older",
                 *(self._workers, len(self._cores)),
             )
         (run,), setup = runs, self._setup
