@@ -59,7 +59,8 @@ def gains(model: ActorCritic, state: AgentState, trajectory: Trajectory) -> dict
 
 def measure(name: str) -> dict[str, list[float]]:
     """Train the preset for a while, and take the mean over the next few batches."""
-    config, agent, env = Experiment.build(resolve({"agent": "trpo", "env": name}))
+    preset = "Pong" if name == "Pong-v5" else "mujoco"
+    config, agent, env = Experiment.build(resolve({"agent": "trpo", "env": name}, preset=preset))
     model = ActorCritic.build(env.observation_space, env.action_space, config.network)
     update, shares = jax.jit(agent.update), jax.jit(functools.partial(gains, model))
     state, found = agent.init(jax.random.key(0)), []
