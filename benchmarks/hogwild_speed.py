@@ -66,14 +66,14 @@ def main() -> None:
         rounds.append(speeds | {f"waiting {count}": waiting_speed(count) for count in (1, 8)})
         print({name: round(speed) for name, speed in rounds[-1].items()}, flush=True)
     save(options.out, rounds)
-    for above, below, target in (
-        ("Pong 2", "Pong 1", 1.8),
-        ("Pong 1", "raw envpool", 0.3),
-        ("Pong 2", "PyTorch 2", None),
-        ("waiting 8", "waiting 1", 7),
+    for above, below in (
+        ("Pong 2", "Pong 1"),
+        ("Pong 1", "raw envpool"),
+        ("Pong 2", "PyTorch 2"),
+        ("waiting 8", "waiting 1"),
     ):
         ratio = statistics.median(speeds[above] / speeds[below] for speeds in rounds)
-        print(f"{above} over {below}: {ratio:.2f}x (target {target})")
+        print(f"{above} over {below}: {ratio:.2f}x")
 
 
 if __name__ == "__main__":

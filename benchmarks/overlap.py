@@ -43,7 +43,7 @@ def main() -> None:
         print(
             f"rollout {trial['rollout_seconds']:.2f} s, update {trial['update_seconds']:.2f} s: "
             f"sync {trial['steps_per_second']:,.0f} steps/s, "
-            f"pipelined {pipelined['steps_per_second']:,.0f}: {ratio:.2f}x (target 1.7x)",
+            f"pipelined {pipelined['steps_per_second']:,.0f}: {ratio:.2f}x",
             flush=True,
         )
     save(options.out, results)

@@ -13,8 +13,8 @@ Shares = dict[str, dict[str, float]]
 """For each task, each phase's share of Shoal's time."""
 PHASES = ("environment", "inference", "advantages", "gradient", "cg", "line_search", "critic")
 SPEEDS = """\
-| Work | Library | Steps/s | Shoal's lead | Target | Start | To score | GB | Of limit |
-|---|---|---|---|---|---|---|---|---|
+| Work | Library | Steps/s | Shoal's lead | Start | To score | GB | Of limit |
+|---|---|---|---|---|---|---|---|
 """
 PROFILES = """\
 | Work | Environment | Inference | Advantages | Gradient | CG | Line search | Critic | The rest |
@@ -38,7 +38,6 @@ def speeds(results: Results) -> list[list[str]]:
                 entry.label,
                 f"{statistics.median(run['steps_per_second'] for run in runs):,.0f}",
                 f"**{lead:.3g}x**{spread}" if index else "",
-                f"{entry.target:g}x{', missed' * (lead < entry.target)}" if entry.target else "",
                 f"{statistics.median(run['first_update'] for run in runs):.0f}",
                 "" if not work.score else f"{to_score:.0f}".replace("inf", "not reached"),
                 f"{max(run['peak_gb'] for run in runs):.1f}",

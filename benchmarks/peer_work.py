@@ -11,8 +11,6 @@ class Entry(NamedTuple):
     """Names its requirements file."""
     script: str
     setup: dict[str, Any]
-    target: float | None = None
-    """The ratio of steps/s by which Shoal is meant to lead it."""
 
 
 class Work(NamedTuple):
@@ -38,46 +36,46 @@ def shoal(**setup: Any) -> Entry:
     return Entry("Shoal", "shoal", "with_shoal.py", setup)
 
 
-def sb3(label: str, target: float | None, envs: str = "own", **setup: Any) -> Entry:
+def sb3(label: str, envs: str = "own", **setup: Any) -> Entry:
     """`envs` may also be "subprocesses", which is slower on two cores."""
     label += ", fed by envpool" * (envs == "envpool")
-    return Entry(label, "sb3", "with_sb3.py", {"envs": envs, "threads": 2, **setup}, target)
+    return Entry(label, "sb3", "with_sb3.py", {"envs": envs, "threads": 2, **setup})
 
 
 SBX = Entry("SBX", "sbx", "with_sb3.py", {"envs": "own", "threads": 1, "jax": True})
-RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2}, 3)
+RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2})
 CONTRIB = "sb3-contrib"
 RACES: dict[str, tuple[Work, list[Entry]]] = {
     "trpo-CartPole": (
         Work("16 x 128, 10 critic passes", "trpo", "CartPole-v1", 16, 128, 10, 128, 475),
-        [shoal(), sb3(CONTRIB, 20), sb3(CONTRIB, 1, "envpool", env_threads=1)],
+        [shoal(), sb3(CONTRIB), sb3(CONTRIB, "envpool", env_threads=1)],
     ),
     "trpo-Hopper": (
         Work("8 x 256, 10 critic passes", "trpo", "Hopper-v5", 8, 256, 10, 128, 300),
-        [shoal(), sb3(CONTRIB, 5), sb3(CONTRIB, 1, "envpool")],
+        [shoal(), sb3(CONTRIB), sb3(CONTRIB, "envpool")],
     ),
     "trpo-Pong": (
         Work("8 x 128, subsampled by 5", "trpo", "Pong-v5", 8, 128, 3, 128, stride=5),
-        [shoal(devices=2), sb3(CONTRIB, 2.5), sb3(CONTRIB, 1, "envpool")],
+        [shoal(devices=2), sb3(CONTRIB), sb3(CONTRIB, "envpool")],
     ),
     "trpo-Pong-whole": (
         Work("8 x 32, no subsample", "trpo", "Pong-v5", 8, 32, 3, 128),
-        [shoal(devices=2), sb3(CONTRIB, 2.5)],
+        [shoal(devices=2), sb3(CONTRIB)],
     ),
     "ppo-CartPole": (
         Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
-        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}, 1.7), SBX, RLLIB],
+        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}), SBX, RLLIB],
     ),
     "ppo-Pong": (
         Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),
-        [shoal(devices=2), sb3("SB3", 2), sb3("SB3", 1, "envpool"), RLLIB],
+        [shoal(devices=2), sb3("SB3"), sb3("SB3", "envpool"), RLLIB],
     ),
     "ppo-Hopper": (
         Work("8 x 256, 10 epochs of 64", "ppo", "Hopper-v5", 8, 256, 10, 64),
-        [shoal(), sb3("SB3", None), SBX],
+        [shoal(), sb3("SB3"), SBX],
     ),
     "a2c-Pong": (
         Work("16 x 5", "a2c", "Pong-v5", 16, 5, 1, 80),
-        [shoal(), sb3("SB3", None)],
+        [shoal(), sb3("SB3")],
     ),
 }

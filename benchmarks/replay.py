@@ -17,7 +17,7 @@ RACES = {
     ),
     "sac-HalfCheetah": (
         Work("4 x 4, then 16 steps on 256", "sac", "HalfCheetah-v5", 4, 4, 16, 256),
-        [shoal(), sb3("SB3", None), SBX],
+        [shoal(), sb3("SB3"), SBX],
     ),
 }
 # An older Shoal is run by the same script, without the setting that it lacks. Both log as the

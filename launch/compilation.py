@@ -1,4 +1,8 @@
-"""How programs are compiled, and spending less time on it."""
+"""How programs are compiled, and spending less time on it.
+
+The time goes to XLA's several hundred small kernels. Beyond the options here, a lower
+optimisation level, fewer LLVM passes and a module split into more parts all save very little.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,9 @@
-"""Convolution and pooling that are fast inside loops on every platform."""
+"""Convolution and pooling that are fast inside loops on every platform.
+
+On a CPU, the Nature CNN's gradient is no quicker with Winograd's form in its first layer or in two
+dimensions, with space-to-depth, with a derivative that gathers its patches again in blocks that fit
+the L2 cache, or with XLA's oneDNN, Eigen and 512-bit options.
+"""
 
 import functools
 import math
