@@ -6,7 +6,7 @@ is: `batch_size` is a minibatch's size in SB3's PPO, where Shoal has their numbe
 
 OTHER_NAMES: dict[str, tuple[str, ...]] = {
     "rollout_length": ("n_steps", "num_steps", "train_freq", "train_frequency"),
-    "learning_rate": ("lr", "policy_lr"),
+    "learning_rate": ("lr", "learning_rate", "policy_lr"),
     "rate_decay": ("anneal_lr",),
     "entropy_bonus": ("ent_coef",),
     "value_weight": ("vf_coef",),

@@ -8,15 +8,18 @@ import argparse
 import json
 import re
 import statistics
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from harness import SHOAL, json_of, metrics, one_to_a_core, train_to_the_end
+import yaml
+from harness import SHOAL, json_of, metrics, one_to_a_core, output_of, train_to_the_end
 from scipy import stats
 
 from shoal.configs import read_saved, to_settings
 from shoal.experiments.reporting.references import FILE, read_references, task_of
+from shoal.experiments.runs.files import write_atomically
 
 PAGE = Path(__file__).parents[1] / "docs" / "scores.md"
 POINTS = 50
@@ -51,7 +54,12 @@ TASKS = {
 def train_and_score(task: Task, seed: int, run: Path, core: int) -> dict[str, Any]:
     """What `shoal evaluate` says of the run's last policy."""
     command = [SHOAL, "train", f"--agent={task.agent}", f"--env={task.env}", f"--seed={seed}"]
-    train_to_the_end([*command, *task.flags, "--eval.every=0"], run, core)
+    command += [*task.flags, "--eval.every=0"]
+    if (saved := run / "config.yaml").exists():
+        wanted = output_of(*command, "--dry_run")
+        if yaml.safe_load(wanted) != yaml.safe_load(saved.read_text()):
+            sys.exit(f"{run} was trained with other settings than its preset now has. Delete it.")
+    train_to_the_end(command, run, core)
     evaluate = [SHOAL, "evaluate", run, "--policy=last", f"--episodes={task.episodes}", "--json"]
     return json_of("taskset", "--cpu-list", core, *evaluate)
 
@@ -107,9 +115,10 @@ def record(reference: dict[str, Any]) -> None:
     """Put it in place of any earlier one of its name, in the file and on the page."""
     by_name = {each["name"]: each for each in [*read_references(), reference]}
     ordered = [by_name[name] for name in TASKS if name in by_name]
-    FILE.write_text("".join(json.dumps(each, separators=(",", ":")) + "\n" for each in ordered))
+    lines = (json.dumps(each, separators=(",", ":")) + "\n" for each in ordered)
+    write_atomically(FILE, "".join(lines))
     first_table, page = r"(?m)(^\|.*\n)+", PAGE.read_text(encoding="utf-8")
-    PAGE.write_text(re.sub(first_table, table(ordered), page, count=1), encoding="utf-8")
+    write_atomically(PAGE, re.sub(first_table, table(ordered), page, count=1))
 
 
 def main() -> None:

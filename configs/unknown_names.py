@@ -51,7 +51,8 @@ def _translated(name: str, fields: Mapping[str, Field]) -> str | None:
     bare = _bare(name)
     claiming = [key for key, field in fields.items() if bare in field.setting.other_names]
     namesakes = [key for key in fields if key.rpartition(".")[2] == bare]
-    both = [key for key in claiming if key in namesakes]
+    # SB3's n_steps is PPO's rollout_length, but DQN's n_step.
+    both = [key for key in claiming if key.rpartition(".")[2] in (bare, bare.removesuffix("s"))]
     return next(iter(both + claiming + namesakes), None)
 
 

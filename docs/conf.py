@@ -15,6 +15,7 @@ html_show_copyright = False
 
 myst_heading_anchors = 3  # So that links to headings are the same as on a repository's pages.
 myst_enable_extensions = ["html_image"]
+smartquotes = False  # It would make a dash of the hyphens in --flag.
 default_role = "literal"  # Docstrings put code between single backticks, as Markdown does.
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"

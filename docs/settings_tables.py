@@ -74,7 +74,8 @@ def _meaning(field: Field) -> str:
     # The largest limits only keep numbers from overflowing.
     stated = [f"{words} {x:,}" for words, x in limits.items() if x is not None and abs(x) < 1e9]
     if stated:
-        sentences.append(" and ".join(stated).capitalize() + ".")
+        lead = "It must be" if kind in (int, float) else "A number must be"
+        sentences.append(f"{lead} {' and '.join(stated)}.")
     return " ".join(sentences)
 
 

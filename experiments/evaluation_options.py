@@ -15,7 +15,9 @@ FIELDS = {
             at_most=10**15,
         ),
     ),
-    "greedy": Field(bool, None, Setting("Take the likeliest action; by default as in training.")),
+    "greedy": Field(
+        bool, None, Setting("Take the likeliest action; by default the run's eval.greedy decides.")
+    ),
     "seed": Field(int, 0, Setting("The seed of the episodes that are played.", 0)),
     "video": Field(str, None, Setting("Also film an episode, to this .mp4 or .gif file.")),
 }

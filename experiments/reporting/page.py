@@ -120,7 +120,8 @@ def _references(references: list[dict[str, Any]]) -> list[str]:
         [each["label"], str(each["seeds"]), f"{each['steps']:,}", _interval(each["final"])]
         for each in references
     ]
-    table = Table("Reference runs", ["Reference", "Seeds", "Steps", "Final"], rows)
+    header = ["Reference", "Seeds", "Its steps", "Training return after them"]
+    table = Table("Reference runs", header, rows)
     return [html.table(table, "h4"), tagged("p", about)]
 
 

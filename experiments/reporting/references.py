@@ -19,7 +19,7 @@ FILE = Path(__file__).with_suffix(".jsonl")
 # Runs that differ in these, or in env.kwargs, face different problems, and cannot be compared.
 _DEFINE_THE_TASK = (
     *("env.name", "env.backend", "env.wrappers", "env.max_episode_steps"),
-    *("env.frame_size", "env.sticky_actions"),
+    *("env.action_mask", "env.frame_size", "env.sticky_actions"),
 )
 
 
@@ -34,23 +34,32 @@ def read_references() -> list[dict[str, Any]]:
 
 
 def references_for(groups: Sequence[Group]) -> list[dict[str, Any]]:
-    """What a report gives of the references for one environment's configs. It warns of none."""
-    references, tasks = read_references(), [task_of(group.settings) for group in groups]
-    longest = max(group.settings["steps"] for group in groups)
-    if matching := [each for each in references if each["task"] in tasks]:
-        return [_described(each, longest) for each in matching]
-    name, names = tasks[0]["env.name"], sorted({each["task"]["env.name"] for each in references})
-    why = (
-        "with these runs' env settings, which differ from the presets'"
-        if name in names
-        else f"(there are curves for {', '.join(names)})"
-    )
-    logging.getLogger("shoal").warning("there is no reference curve for %s %s", name, why)
+    """The references for one environment's configs, which must all have the same task.
+
+    If there are none, it warns, and says why.
+    """
+    references, (task, *others) = read_references(), [task_of(group.settings) for group in groups]
+    longest = max((run.steps[-1] for group in groups for run in group.scored), default=0)
+    name, tasks = task["env.name"], [each["task"] for each in references]
+    if keys := _differences(task, others):
+        why = f"these runs differ from each other in {keys}"
+    elif task in tasks:
+        return [_described(each, longest) for each in references if each["task"] == task]
+    elif keys := _differences(task, [each for each in tasks if each["env.name"] == name]):
+        why = f"these runs differ from Shoal's own in {keys}"
+    else:
+        why = f"there are curves only for {', '.join(sorted({each['env.name'] for each in tasks}))}"
+    logging.getLogger("shoal").warning("no reference curve is drawn for %s, as %s", name, why)
     return []
 
 
-def _described(reference: dict[str, Any], longest: int) -> dict[str, Any]:
-    """Its curve is cut at its first point that is not before `longest` steps."""
+def _differences(task: dict[str, Any], others: Sequence[dict[str, Any]]) -> str:
+    keys = {key for other in others for key in task | other if task.get(key) != other.get(key)}
+    return ", ".join(sorted(keys))
+
+
+def _described(reference: dict[str, Any], longest: float) -> dict[str, Any]:
+    """Its curve ends at the first point at or after `longest` steps."""
     at, seeds = reference["at"], reference["seeds"]
     end = np.searchsorted(at, longest) + 1
     return {

@@ -82,3 +82,19 @@ def test_every_other_name_belongs_to_a_setting():
 
     keys = {key for agent in ALGORITHMS for key in schema(agent)}
     assert {f"agent.{name}" for name in OTHER_NAMES} | unknown_names.OTHER_NAMES.keys() <= keys
+
+
+@pytest.mark.parametrize(
+    ("agent", "theirs", "own"),
+    [
+        ("ppo", "n_steps", "rollout_length"),
+        ("dqn", "n_steps", "n_step"),
+        ("trpo", "learning_rate", "critic_rate"),
+        ("sac", "learning_rate", "learning_rate"),
+    ],
+)
+def test_a_name_with_two_meanings_gets_the_one_that_it_has_for_the_agent(
+    agent, theirs, own, capsys
+):
+    assert run(["train", f"--agent={agent}", f"--{theirs}=1"]) == 2
+    assert f"{theirs}: use agent.{own}." in capsys.readouterr().err

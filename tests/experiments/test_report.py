@@ -153,7 +153,7 @@ def two_references(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("two_references")
 def test_the_reference_of_the_same_task_is_drawn_as_far_as_the_run_goes(tmp_path):
-    write_run(tmp_path / "run", [0, 1, 1, 1], **{"env.num_envs": 2})
+    write_run(tmp_path / "run", [0, 1, 1, 1], steps=900, **{"env.num_envs": 2})
     result = report(tmp_path / "run", out=tmp_path / "r.html", reference=True)
     (drawn,) = result.report["environments"]["absent:Task-v0"]["references"]
     assert (drawn["seeds"], drawn["final"]["value"]) == (2, 7)
@@ -167,7 +167,10 @@ def test_a_changed_task_has_no_reference_and_nor_has_another_metric(tmp_path, ca
     write_run(tmp_path / "run", [0, 1], **{"env.kwargs.size": 0})
     result = report(tmp_path / "run", out=tmp_path / "r.html", reference=True)
     assert result.report["environments"]["absent:Task-v0"]["references"] == []
-    assert "no reference curve for absent:Task-v0 with these runs' env settings" in caplog.text
+    assert "differ from Shoal's own in env.frame_size, env.kwargs.size" in caplog.text
+    write_run(tmp_path / "unchanged", [0, 1])
+    report(tmp_path, out=tmp_path / "r.html", reference=True)
+    assert "differ from each other in env.kwargs.size" in caplog.text
     with pytest.raises(InputError, match="Leave out --reference or --metric"):
         report(tmp_path / "run", reference=True, metric="entropy")
 

@@ -2,5 +2,8 @@
 extends: mujoco
 agent:
   gamma: 0.999
-  gae_lambda: 0.995
+  # With a lower lambda or less noise, some seeds settle into a slow gait.
+  gae_lambda: 1
   critic_minibatches: 16  # For --agent.critic_method=adam.
+network:
+  log_std: 0
