@@ -96,5 +96,5 @@ def test_every_other_name_belongs_to_a_setting():
 def test_a_name_with_two_meanings_gets_the_one_that_it_has_for_the_agent(
     agent, theirs, own, capsys
 ):
-    assert run(["train", f"--agent={agent}", f"--{theirs}=1"]) == 2
+    assert cli.run(["train", f"--agent={agent}", f"--{theirs}=1"]) == 2
     assert f"{theirs}: use agent.{own}." in capsys.readouterr().err
