@@ -127,7 +127,8 @@ class Hyperparameters:
         ),
     ] = "adam"
     critic_damping: Annotated[
-        float, Setting("The damping of the critic's Gauss-Newton step.", above=0)
+        float,
+        Setting("The damping of the critic's Gauss-Newton step.", above=0, in_older_runs=0.01),
     ] = 0.01
 
     @property
