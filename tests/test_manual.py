@@ -1,6 +1,7 @@
 """The manual's snippets, each page's in an empty folder. `.ci/run` builds the site."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -50,9 +51,11 @@ def save_files(page):
 def follow(page):
     """Run a page's commands as they are written, but for those that install."""
     save_files(page)
+    # These runs are long, so they gain more from optimised programs than from quick compiling.
+    variables = os.environ | {"XLA_FLAGS": ""}
     for block in blocks(page, "sh"):
         script = re.sub(r"(?m)^(pip install|python3 -m venv|source) .*", "", block)
-        subprocess.run(["bash", "-ec", script], check=True)
+        subprocess.run(["bash", "-ec", script], check=True, env=variables)
 
 
 def first_report():
