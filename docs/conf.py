@@ -12,6 +12,8 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "setti
 html_theme = "furo"
 html_title = "Shoal"
 html_show_copyright = False
+html_static_path = ["static"]
+html_css_files = ["tables.css"]
 
 myst_heading_anchors = 3  # So that links to headings are the same as on a repository's pages.
 myst_enable_extensions = ["html_image"]
