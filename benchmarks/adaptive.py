@@ -62,6 +62,7 @@ def draw(results: dict[str, list[dict[str, Any]]], title: str, path: Path) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="Hopper-v5")
+    parser.add_argument("--preset", default="mujoco")
     parser.add_argument("--steps", default="500k")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--runs", type=Path, default=Path("runs/adaptive"))
@@ -73,7 +74,8 @@ def main() -> None:
     def one(job: tuple[int, str]) -> dict[str, Any]:
         seed, rule = job
         run = options.runs / f"{options.env}-{options.steps}-{rule}-{seed}"
-        return measure([f"--env={options.env}", f"--steps={options.steps}"], rule, seed, run)
+        flags = [f"--env={options.env}", f"--preset={options.preset}", f"--steps={options.steps}"]
+        return measure(flags, rule, seed, run)
 
     with ThreadPoolExecutor(
         cores.qsize(), initializer=lambda: os.sched_setaffinity(0, [cores.get()])

@@ -44,6 +44,6 @@ def test_the_cluster_preset_cannot_take_more_than_10_all_reduces():
 
 def test_an_update_of_the_mujoco_preset_takes_10_all_reduces():
     """test_placement.py finds each of them in the compiled program."""
-    settings = dataclasses.asdict(resolve({"env": "Hopper-v5"}).agent)
+    settings = dataclasses.asdict(resolve({"env": "Hopper-v5"}, preset="mujoco").agent)
     _, iterations = learn(EnvConfig("Hopper-v5"), 3, devices=2, **settings)
     assert [iteration.diagnostics["all_reduces"] for iteration in iterations] == [10, 10, 10]
