@@ -25,6 +25,7 @@ from .tally import Tally
 RETURN = "episode_return"
 _MOST_ENVS = 32
 _FIRST_NOTE_SECONDS, _NOTE_SECONDS = 3.0, 10.0
+_USUAL_LIMIT = 1000  # MuJoCo's. An episode of up to this many steps is no sign of a missing limit.
 _NO_END = "If its episodes have no end, give it a time limit with --env.max_episode_steps"
 _log = logging.getLogger("shoal")
 
@@ -139,11 +140,10 @@ class Evaluator:
     def _note(self, ended: int, total: int, steps: int) -> None:
         if time.monotonic() >= self._note_at:
             self._note_at = time.monotonic() + _NOTE_SECONDS
+            hint = f". {_NO_END}" if not ended and steps > _USUAL_LIMIT else ""
             self._rules.show(
                 f"evaluating: {ended:,} of {total:,} episodes have ended, and the others are at "
-                f"step {steps:,} of at most {self._rules.max_steps:,}"
-                + f". {_NO_END}"
-                * (not ended)
+                f"step {steps:,} of at most {self._rules.max_steps:,}{hint}"
             )
 
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -268,10 +269,12 @@ def test_an_evaluation_without_end_shows_progress_and_suggests_a_limit(
     tmp_path, monkeypatch, capsys, caplog, env
 ):
     monkeypatch.setattr(evaluator, "_FIRST_NOTE_SECONDS", 0)
+    monkeypatch.setattr(evaluator, "_NOTE_SECONDS", 0)
     settings = A2C | {"env": env, "steps": 50, "eval.every": 50, "eval.max_steps": 2020}
     assert train(out=tmp_path, **settings).summary["best_eval_return"] == 2020
-    progress = capsys.readouterr().err
-    assert "0 of 4 episodes have ended" in progress and "--env.max_episode_steps" in progress
+    notes = re.findall(r"0 of 4 episodes have ended.* step ([\d,]+)(.*)", capsys.readouterr().err)
+    hinted = {int(step.replace(",", "")): "--env.max_episode_steps" in end for step, end in notes}
+    assert any(hinted.values()) and hinted == {step: step > 1000 for step in hinted}
     assert "4 episode(s) of Forever" in caplog.text
 
 
