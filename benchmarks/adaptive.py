@@ -73,7 +73,7 @@ def main() -> None:
 
     def one(job: tuple[int, str]) -> dict[str, Any]:
         seed, rule = job
-        run = options.runs / f"{options.env}-{options.steps}-{rule}-{seed}"
+        run = options.runs / f"{options.env}-{options.preset}-{options.steps}-{rule}-{seed}"
         flags = [f"--env={options.env}", f"--preset={options.preset}", f"--steps={options.steps}"]
         return measure(flags, rule, seed, run)
 
