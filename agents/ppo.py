@@ -67,6 +67,7 @@ class Hyperparameters(descent.Hyperparameters):
     shared_torso: settings.SharedTorso = False
     optimizer: settings.Optimizer = "adam"
     learning_rate: settings.LearningRate = 3e-4
+    entropy_decay: settings.EntropyDecay = 0.0
 
 
 class Work(NamedTuple):
@@ -129,6 +130,7 @@ def losses(
     """Each row's loss, and its parts."""
     h: Hyperparameters = state.hyperparameters
     clip = h.clip * (1 - h.clip_decay * state.progress)
+    entropy_bonus = h.entropy_bonus * (1 - h.entropy_decay * state.progress)
     ratio, kl, entropy = jnp.exp(batch.log_ratio(policy, old)), old.kl(policy), policy.entropy()
     weight = jnp.minimum(jnp.exp(batch.log_ratio(old, batch.behaviour)), h.max_weight)
     advantage = weight * batch.advantage
@@ -140,7 +142,7 @@ def losses(
     limit = jnp.where(h.value_clip > 0, h.value_clip, jnp.inf)
     held = value.clip(batch.value - limit, batch.value + limit)
     error = 0.5 * jnp.maximum((value - batch.target) ** 2, (held - batch.target) ** 2)
-    return -gain + h.value_weight * error - h.entropy_bonus * entropy, {
+    return -gain + h.value_weight * error - entropy_bonus * entropy, {
         "policy_loss": -gain,
         "critic_loss": error,
         "entropy": entropy,

@@ -1,5 +1,6 @@
 """Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477)."""
 
+import dataclasses
 import functools
 from typing import Annotated, Any, Literal
 
@@ -130,6 +131,16 @@ class Hyperparameters:
         float,
         Setting("The damping of the critic's Gauss-Newton step.", above=0, in_older_runs=0.01),
     ] = 0.01
+    entropy_decay: settings.EntropyDecay = 0.0
+
+    def annealed(self, progress: jax.Array) -> "Hyperparameters":
+        """With the policy's settings as they are once this share of the run is done."""
+        return dataclasses.replace(
+            self,
+            max_kl=self.max_kl * (1 - self.kl_decay * progress),
+            cg_damping=self.cg_damping + self.damping_rise * progress,
+            entropy_bonus=self.entropy_bonus * (1 - self.entropy_decay * progress),
+        )
 
     @property
     def solved_networks(self) -> list[str]:
@@ -145,10 +156,8 @@ def update(
     axis_name: str | None = None,
 ) -> tuple[AgentState, Diagnostics]:
     """One TRPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
-    h: Hyperparameters = state.hyperparameters
+    h: Hyperparameters = state.hyperparameters.annealed(state.progress)
     fisher_key, critic_key = jax.random.split(key)
-    max_kl = h.max_kl * (1 - h.kl_decay * state.progress)
-    damping = h.cg_damping + h.damping_rise * state.progress
     theta, num_envs = state.params["policy"], trajectory.valid.shape[1]
     solves_critic = "critic" in h.solved_networks
 
@@ -170,15 +179,15 @@ def update(
             objectives["critic"], gradients["critic"] = optax.tree.scale(-1, means["critic"])
     with jax.named_scope("cg"):
         state = natural.with_curvature(state, means["curvature"])
-        dampings = {"policy": damping, "critic": h.critic_damping}
+        dampings = {"policy": h.cg_damping, "critic": h.critic_damping}
         solutions = natural.natural_gradients(net, state, gradients, subsample, dampings)
     with jax.named_scope("line_search"):
         steps = {name: solution.x for name, solution in solutions.items()}
         # CG starts from zero, so x'Ax = x'g: the step's length needs no further product.
         slope = jnp.asarray(optax.tree.vdot(steps["policy"], gradient))
-        length = jnp.where(slope > 0, jnp.sqrt(2 * max_kl) * jax.lax.rsqrt(slope), 0)
+        length = jnp.where(slope > 0, jnp.sqrt(2 * h.max_kl) * jax.lax.rsqrt(slope), 0)
         steps["policy"] = optax.tree.scale(length, steps["policy"])
-        searches, rounds = line_search(net, state, steps, batch, old_policy, objectives, max_kl)
+        searches, rounds = line_search(net, state, steps, batch, old_policy, objectives, h)
         search = searches["policy"]
     if solves_critic:
         figures = {
@@ -194,13 +203,13 @@ def update(
     params = {"policy": search.params, "critic": fit.params}
     return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
         "kl": search.kl,
-        "max_kl": max_kl,
+        "max_kl": h.max_kl,
         "expected_gain": search.fraction * length * slope,
         "actual_gain": search.gain,
         "backtracks": search.backtracks,
         "line_search_rounds": rounds,
         "step_fraction": search.fraction,
-        "damping": damping,
+        "damping": h.cg_damping,
         "cg_residual": solutions["policy"].residual,
         "cg_steps": solutions["policy"].steps,
         "gradient_norm": optax.tree.norm(gradient),
@@ -266,10 +275,9 @@ def line_search(
     batch: Batch,
     old: Any,
     old_objectives: dict[str, jax.Array],
-    max_kl: jax.Array,
+    h: Hyperparameters,
 ) -> tuple[dict[str, Search], jax.Array]:
     """Shrink each step until, on the whole batch, its objective gains and the KL is in bounds."""
-    h: Hyperparameters = state.hyperparameters
 
     def gains_and_kls(candidates: dict[str, Any]) -> dict[str, tuple[jax.Array, jax.Array]]:
         def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
@@ -287,9 +295,8 @@ def line_search(
         return {name: (new - old_objectives[name], kl) for name, (new, kl) in means.items()}
 
     params = {name: state.params[name] for name in steps}
-    return backtracking_line_searches(
-        gains_and_kls, params, steps, max_kl, h.backtrack_ratio, h.max_backtracks, h.lengths_at_once
-    )
+    backtracking = h.backtrack_ratio, h.max_backtracks, h.lengths_at_once
+    return backtracking_line_searches(gains_and_kls, params, steps, h.max_kl, *backtracking)
 
 
 def loop_counts(diagnostics: Diagnostics) -> Diagnostics:

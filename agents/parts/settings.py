@@ -17,6 +17,15 @@ Lambda = Annotated[
     ),
 ]
 EntropyBonus = Annotated[float, Setting("The weight of the policy's entropy in the objective.", 0)]
+EntropyDecay = Annotated[
+    float,
+    Setting(
+        "Anneal entropy_bonus linearly by this fraction over the run.",
+        0,
+        at_most=1,
+        in_older_runs=0.0,
+    ),
+]
 NormalizeObservations = Annotated[
     bool,
     Setting(

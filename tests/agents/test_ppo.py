@@ -27,7 +27,8 @@ from shoal.envs import Box
 
 @pytest.mark.parametrize(("objective", "value_clip"), [("clip", 0.3), ("adaptive_kl", 0.0)])
 def test_the_gradient_is_that_of_the_decoupled_objective(x64, objective, value_clip):
-    settings = {"clip": 0.4, "clip_decay": 1.0, "entropy_bonus": 0.1, "max_weight": 1.5}
+    settings = {"clip": 0.4, "clip_decay": 1.0, "entropy_bonus": 0.125, "entropy_decay": 0.4}
+    settings |= {"max_weight": 1.5}
     settings |= {"objective": objective, "value_clip": value_clip, "shared_torso": True}
     agent, state = small_agent(name="ppo", **PLAIN, **settings)
     rows = uneven_trajectory(agent, moved(state, 1))

@@ -40,10 +40,12 @@ def policy_at(agent, state, trajectory):
 
 @pytest.mark.parametrize(("actions", "settings"), [("categorical", {}), ("gaussian", SOLVED)])
 def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions, settings):
-    exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12, "entropy_bonus": 0.05}
+    exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12}
+    exact |= {"entropy_bonus": 0.0625, "entropy_decay": 0.4}  # Halfway, the bonus is 0.05.
     agent, state = small_agent(actions, gamma=0.0, **PLAIN, **exact, **settings)
     state = state._replace(
-        params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])}
+        params=state.params | {"critic": jax.tree.map(jnp.zeros_like, state.params["critic"])},
+        progress=jnp.asarray(0.5),
     )
     trajectory = uneven_trajectory(agent, moved(state, 1, 0.1))  # An older policy acted.
     behaviour = jax.tree.map(lambda leaf: leaf.reshape(LENGTH * NUM_ENVS, -1), trajectory.behaviour)
