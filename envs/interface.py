@@ -97,6 +97,14 @@ class EnvConfig:
         tuple[str, ...],
         Setting("Log these keys of `info` as their sum over an episode, not as their last value."),
     ] = ()
+    crop_frames: Annotated[
+        bool,
+        Setting(
+            "Atari: keep only lines 34 to 193 of the screen, which are Pong's field without its "
+            "score.",
+            in_older_runs=False,
+        ),
+    ] = False
 
 
 class _TimeStepFields(NamedTuple):

@@ -23,7 +23,7 @@ from .spaces import Box, parts
 BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium", "brax")
 """Those that have lists of names, in the order in which a name is looked up."""
 DEVICE_BACKENDS: tuple[Backend, ...] = ("gymnax", "brax", "jax")
-ATARI_SETTINGS = ("frame_size", "sticky_actions", "episodic_life", "clip_rewards")
+ATARI_SETTINGS = ("frame_size", "crop_frames", "sticky_actions", "episodic_life", "clip_rewards")
 _SUSPICIOUS_BOUND = 1e9
 _say_once = functools.cache(logging.getLogger("shoal").info)
 

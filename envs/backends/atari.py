@@ -1,12 +1,14 @@
 """Atari games through envpool: their lives and scores, and the names that other libraries use."""
 
+import dataclasses
 import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..interface import TimeStep
+from ..interface import EnvConfig, TimeStep
+from ..spaces import Box
 from .adapting.vector_batch import VectorBatch
 
 _NOOP, _FIRE = 0, 1
@@ -14,6 +16,24 @@ _NOOP, _FIRE = 0, 1
 _WITHOUT_FIRE = {"asterix", "crazy_climber", "frogger", "kung_fu_master", "lost_luggage"}
 _WITHOUT_FIRE |= {"ms_pacman", "pacman", "tutankham"}
 _ALE_NAME = re.compile(r"(ALE/)?(\w+?)(NoFrameskip|Deterministic)?-v([045])")
+_SCREEN_HEIGHT, _SCREEN_WIDTH, _FIRST_LINE_OF_CROP = 210, 160, 34
+
+
+def frame_lines(config: EnvConfig) -> tuple[int, slice]:
+    """The height to which envpool is to scale the screen, and which of those lines are observed."""
+    if not config.crop_frames:
+        return config.frame_size, slice(None)
+    scale = config.frame_size / _SCREEN_WIDTH
+    first = round(scale * _FIRST_LINE_OF_CROP)
+    return round(scale * _SCREEN_HEIGHT), slice(first, first + config.frame_size)
+
+
+def frame_space(scaled: Box, config: EnvConfig, stacked: bool) -> Box:
+    """What is observed of envpool's scaled screens."""
+    _, lines = frame_lines(config)
+    bounds = scaled.low, scaled.high
+    low, high = (np.broadcast_to(bound, scaled.shape)[:, lines] for bound in bounds)
+    return dataclasses.replace(scaled, shape=low.shape, low=low, high=high, stacked=stacked)
 
 
 class AtariBatch:
@@ -24,8 +44,9 @@ class AtariBatch:
     follows a lost life is an ordinary step that presses FIRE, so its points count.
     """
 
-    def __init__(self, games: VectorBatch, pool_config: Any, episodic_life: bool) -> None:
-        self._games, self._episodic_life = games, episodic_life
+    def __init__(self, games: VectorBatch, pool_config: Any, config: EnvConfig) -> None:
+        self._games, self._episodic_life = games, config.episodic_life
+        _, self._lines = frame_lines(config)
         has_fire = pool_config.full_action_space or pool_config.task not in _WITHOUT_FIRE
         self._restart_action = _FIRE if pool_config.use_fire_reset and has_fire else _NOOP
 
@@ -33,10 +54,11 @@ class AtariBatch:
         observation = self._games.reset()
         self._lives = self._games.info["lives"]
         self._lost_life = np.zeros(len(self._lives), bool)
-        return observation
+        return observation[:, :, self._lines]
 
     def step(self, action: np.ndarray) -> TimeStep:
         step = self._games.step(np.where(self._lost_life, self._restart_action, action))
+        step = step._replace(observation=step.observation[:, :, self._lines])
         score, lives = self._games.info["reward"], self._games.info["lives"]
         if not self._episodic_life:
             return step._replace(score=score)

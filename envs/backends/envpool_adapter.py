@@ -4,7 +4,6 @@ Pools are stepped from the host, synchronously. envpool's `.xla()` interface cor
 float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
 """
 
-import dataclasses
 import functools
 import importlib
 import math
@@ -26,7 +25,7 @@ from ..spaces import Box
 from .adapting.space_conversion import convert_spaces
 from .adapting.vector_batch import VectorBatch
 from .adapting.vector_info import VectorInfo
-from .atari import AtariBatch
+from .atari import AtariBatch, frame_lines, frame_space
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
@@ -69,8 +68,8 @@ def make(config: EnvConfig) -> HostEnv:
     observations, actions = convert_spaces(
         spec.gymnasium_observation_space, spec.gymnasium_action_space, config
     )
-    if atari and isinstance(observations, Box) and options.get("gray_scale", True):
-        observations = dataclasses.replace(observations, stacked=True)
+    if atari and isinstance(observations, Box):
+        observations = frame_space(observations, config, stacked=options.get("gray_scale", True))
 
     def make_pool(seeds: Sequence[int], threads: int, **more: Any) -> Any:
         sizes = {"num_envs": len(seeds), "env_seed": list(seeds), "num_threads": threads}
@@ -87,7 +86,7 @@ def make(config: EnvConfig) -> HostEnv:
         pool = make_pool(seeds, min(config.threads or cores, len(seeds)), **more)
         ignored = _BOOKKEEPING | (_ATARI_BOOKKEEPING if atari else set())
         batch = VectorBatch(env, pool, VectorInfo(config, len(seeds), ignored))
-        return AtariBatch(batch, spec.config, config.episodic_life) if atari else batch
+        return AtariBatch(batch, spec.config, config) if atari else batch
 
     def open_to_render(seed: int) -> EnvBatch:
         if kind(config.name) == "mujoco" and not MUJOCO_CAN_DRAW:
@@ -121,7 +120,7 @@ def _options(config: EnvConfig) -> dict[str, Any]:
     if kind(config.name) == "atari":
         # envpool's defaults give the rest: 4 grey frames, skip 4, up to 30 no-ops, FIRE on reset.
         options |= {
-            "img_height": config.frame_size,
+            "img_height": frame_lines(config)[0],
             "img_width": config.frame_size,
             "repeat_action_probability": config.sticky_actions,
             "reward_clip": config.clip_rewards,

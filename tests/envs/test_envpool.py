@@ -52,6 +52,17 @@ def test_lives_and_clipping_can_be_turned_off():
     assert steps.reward.max() >= 5
 
 
+@pytest.mark.parametrize(("size", "height", "first"), [(160, 210, 34), (42, 55, 9), (8, 10, 2)])
+def test_cropped_frames_are_a_square_of_the_scaled_screen(size, height, first):
+    _, steps = play("Pong-v5", 30, lambda _: 2, [1], frame_size=size, crop_frames=True)
+    pool = envpool.make_gymnasium("Pong-v5", env_seed=[1], img_height=height, img_width=size)
+    pool.reset()
+    screens = np.stack([pool.step(np.array([2]))[0] for _ in range(30)])
+    np.testing.assert_array_equal(steps.observation, screens[..., first : first + size, :])
+    space = make_env(EnvConfig("Pong-v5", frame_size=size, crop_frames=True)).observation_space
+    assert space.shape == space.high.shape == (4, size, size)
+
+
 def test_wholly_sticky_actions_leave_the_player_no_say():
     def frames(action, sticky):
         return play("Pong-v5", 30, lambda _: action, [1], sticky_actions=sticky)[1].observation
