@@ -1,16 +1,21 @@
-# Pong in minutes on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
+# Pong on a CPU: the field alone, in 42 x 42 frames, and a small CNN. Not comparable with papers.
 extends: atari
-steps: 750k
+steps: 500k
 env:
   frame_size: 42
+  crop_frames: true
 agent:
-  gae_lambda: 0.93
-  max_kl: 0.025
-  kl_decay: 0.41
+  gamma: 0.985
+  # Long steps with heavy damping. With light damping, a step mostly fits the batch's noise.
+  # The step is sized with the damping counted in, so the KL itself stays under 0.05.
+  max_kl: 0.18
+  kl_decay: 0.85
+  cg_damping: 0.6
+  damping_rise: 2.4
+  entropy_bonus: 0.04
+  entropy_decay: 0.6
   preconditioner: none
-  cg_steps: 5
-  # Light damping finds the ball sooner; later it would only fit the batch's noise.
-  damping_rise: 1.9
+  cg_steps: 4
   critic_rate: 1e-3
   critic_decay: 0.68
 network:
@@ -18,5 +23,5 @@ network:
   hidden: [256]
   critic_width: 1
 eval:
-  every: 750k
+  every: 500k
   episodes: 4

@@ -4,15 +4,18 @@ env:
   num_envs: 16
   frame_size: 84
 agent:
-  rollout_length: 128
-  max_kl: 0.015
-  kl_decay: 0.8
-  entropy_bonus: 0.01
+  rollout_length: 64
+  gae_lambda: 0.85
+  # The step is sized with the damping counted in, so the KL itself is about a third of this.
+  max_kl: 0.05
+  kl_decay: 0.7
+  cg_damping: 0.4
+  entropy_bonus: 0.03
   preconditioner: kronecker
   cg_steps: 3
   critic_epochs: 2
   critic_minibatches: 8
-  critic_rate: 2.5e-4
+  critic_rate: 5e-4
   critic_decay: 0.5
 network:
   torso: nature_cnn
