@@ -28,6 +28,8 @@ from ..runs.stored_policy import StoredPolicy
 from ..runs.stored_spaces import Spaces
 
 _MOST_NAMED = 4
+# These change what a policy does, though its weights and spaces still fit.
+_UNSEEN_IN_SHAPES = ("network.activation", "env.crop_frames")
 _log = logging.getLogger("shoal")
 
 
@@ -77,8 +79,9 @@ class Parent:
             _log.warning(
                 "the critic starts afresh, as its parent's does not fit: %s", _listed(critic)
             )
-        if (before := stored.config.network.activation) != config.network.activation:
-            changes.append(f"network.activation is {config.network.activation}, and was {before}")
+        now, before = to_settings(config), to_settings(stored.config)
+        changed = [key for key in _UNSEEN_IN_SHAPES if now[key] != before[key]]
+        changes += [f"{key} is {now[key]}, and was {before[key]}" for key in changed]
         if changes:
             _log.warning("the policy will not act as its parent did: %s", _listed(changes))
 

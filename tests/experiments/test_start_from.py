@@ -99,6 +99,14 @@ def test_what_does_not_fit_is_named(parent, tmp_path, caplog):
         train(resume=parent, **{"agent.gamma": 0.5})
 
 
+@slow
+def test_cropping_frames_that_the_parent_saw_whole_is_warned_of(tmp_path, caplog):
+    small = {"agent": "a2c", "env": "Pong-v5", "env.num_envs": 1, "steps": 16, "eval.every": 0}
+    train(**small, out=tmp_path / "whole")
+    train(start_from=tmp_path / "whole", **{"env.crop_frames": True}, out=tmp_path / "cropped")
+    assert "env.crop_frames is True, and was False" in caplog.text
+
+
 def test_a_run_needs_its_parent_only_to_begin(parent, tmp_path):
     moved = shutil.copytree(parent, tmp_path / "parent")
     train(start_from=moved, steps=100, quiet=True, out=tmp_path / "child")

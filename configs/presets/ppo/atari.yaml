@@ -4,11 +4,16 @@ env:
   num_envs: 8
   frame_size: 84
 agent:
-  rollout_length: 128
-  clip: 0.1
-  entropy_bonus: 0.01
+  rollout_length: 64
+  gae_lambda: 0.85
+  epochs: 2
+  entropy_bonus: 0.02
   shared_torso: true
-  learning_rate: 2.5e-4
+  # With a small weight, the shared torso fits the noise in the policy gradient.
+  value_weight: 6
+  # A large epsilon damps the weights that few frames use, which would fit that noise too.
+  learning_rate: 1.5e-3
+  epsilon: 5e-4
 network:
   torso: nature_cnn
   hidden: [512]
