@@ -46,6 +46,11 @@ class Checkpoint(NamedTuple):
             arrays = {name: arrays[name].astype(template.dtype)}
         if name == "running_lengths" and name not in arrays:  # Nor does it know these.
             return np.full_like(template, np.nan)
+        if name == "actors":
+            # Policies that wait to act are saved with their hyperparameters. Any that was added
+            # since then has the value that the run's config gives it.
+            present = named_arrays({name: template})
+            arrays = {key: present[key] for key in present if ".hyperparameters." in key} | arrays
         try:
             tree = fill({name: _saved_part(template)}, arrays)[name]
         except ValueError as error:
