@@ -203,13 +203,13 @@ def update(
     params = {"policy": search.params, "critic": fit.params}
     return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
         "kl": search.kl,
-        "max_kl": h.max_kl,
+        "max_kl": jnp.asarray(h.max_kl),
         "expected_gain": search.fraction * length * slope,
         "actual_gain": search.gain,
         "backtracks": search.backtracks,
         "line_search_rounds": rounds,
         "step_fraction": search.fraction,
-        "damping": h.cg_damping,
+        "damping": jnp.asarray(h.cg_damping),
         "cg_residual": solutions["policy"].residual,
         "cg_steps": solutions["policy"].steps,
         "gradient_norm": optax.tree.norm(gradient),

@@ -6,11 +6,13 @@ Gauss-Newton matrix of its squared error (Wu et al. 2017, arXiv:1708.05144).
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
 from ...agent import AgentState
 from ..batch import Batch
@@ -36,7 +38,7 @@ def natural_gradients(
     state: AgentState,
     gradients: dict[str, Any],
     subsample: Batch,
-    dampings: dict[str, jax.Array],
+    dampings: Mapping[str, ArrayLike],
 ) -> dict[str, Solution]:
     """Solve (F + damping I) x = g for each network, with one all-reduce in a step of CG."""
     h, params = state.hyperparameters, {name: state.params[name] for name in gradients}
