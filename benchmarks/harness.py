@@ -81,10 +81,14 @@ def steady_speed(rows: list[dict[str, Any]]) -> float:
     return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
 
 
+def with_returns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows that have a training return, which needs an episode to have ended."""
+    return [row for row in rows if row["episode_return"] is not None]
+
+
 def first_reaching(rows: list[dict[str, Any]], score: float) -> dict[str, Any] | None:
     """The first row whose training return is at least `score`."""
-    scored = (row for row in rows if row["episode_return"] is not None)
-    return next((row for row in scored if row["episode_return"] >= score), None)
+    return next((row for row in with_returns(rows) if row["episode_return"] >= score), None)
 
 
 def save(path: Path, results: Any) -> None:

@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
-from harness import SHOAL, json_of, metrics, one_to_a_core, output_of, train_to_the_end
+from harness import (
+    SHOAL,
+    json_of,
+    metrics,
+    one_to_a_core,
+    output_of,
+    train_to_the_end,
+    with_returns,
+)
 from scipy import stats
 
 from shoal.configs import read_saved, to_settings
@@ -67,7 +75,7 @@ def train_and_score(task: Task, seed: int, run: Path, core: int) -> dict[str, An
 def as_reference(name: str, runs: list[Path], scores: list[dict[str, Any]]) -> dict[str, Any]:
     """A line of the references' file. Curves begin where every seed has finished an episode."""
     config = read_saved(runs[0] / "config.yaml")
-    curves = [[row for row in metrics(run) if row["episode_return"] is not None] for run in runs]
+    curves = [with_returns(metrics(run)) for run in runs]
     at = np.linspace(max(rows[0]["step"] for rows in curves), config.steps, POINTS).round()
 
     def returns(rows: list[dict[str, Any]]) -> list[float]:
