@@ -7,7 +7,7 @@ env:
 agent:
   gamma: 0.985
   # Long steps with heavy damping. With light damping, a step mostly fits the batch's noise.
-  # The step is sized with the damping counted in, so the KL itself stays under 0.05.
+  # The step is sized with the damping counted in, so the KL itself is far below max_kl.
   max_kl: 0.18
   kl_decay: 0.85
   cg_damping: 0.6

@@ -6,7 +6,7 @@ env:
 agent:
   rollout_length: 64
   gae_lambda: 0.85
-  # The step is sized with the damping counted in, so the KL itself is about a third of this.
+  # The step is sized with the damping counted in, so the KL itself is well below this.
   max_kl: 0.05
   kl_decay: 0.7
   cg_damping: 0.4
