@@ -202,6 +202,8 @@ class HostEnv:
     """Times the calls of all its batches. Whoever waits for one should poll it."""
     may_be_exclusive: bool = False
     """Whether an instance might hold a port or a licence that keeps others from starting."""
+    has_time_limit: bool = False
+    """Whether its episodes are known to end, however long they take."""
 
 
 Env = DeviceEnv | HostEnv

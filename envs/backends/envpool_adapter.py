@@ -31,6 +31,7 @@ from .atari import AtariBatch, frame_lines, frame_space
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
 _SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
 _SET_FOR_ATARI = {"img_height", "img_width", "repeat_action_probability", "reward_clip"}
+_NO_TIME_LIMIT = 2**31 - 1  # The max_episode_steps of a task that has none.
 _BOOKKEEPING = {"env_id", "elapsed_step", "players"}
 _ATARI_BOOKKEEPING = {"lives", "ram", "reward", "terminated"}
 
@@ -104,6 +105,7 @@ def make(config: EnvConfig) -> HostEnv:
         open_to_render,
         frame_rate=15.0 if atari else HostEnv.frame_rate,
         hangs=HangDetector(config.name, config.timeout),
+        has_time_limit=spec.config.max_episode_steps < _NO_TIME_LIMIT,
     )
     return env
 

@@ -26,6 +26,7 @@ RETURN = "episode_return"
 _MOST_ENVS = 32
 _FIRST_NOTE_SECONDS, _NOTE_SECONDS = 3.0, 10.0
 _USUAL_LIMIT = 1000  # MuJoCo's. An episode of up to this many steps is no sign of a missing limit.
+_LATER_CUT = "Raise --eval.max_steps to score whole episodes"
 _NO_END = "If its episodes have no end, give it a time limit with --env.max_episode_steps"
 _log = logging.getLogger("shoal")
 
@@ -133,14 +134,20 @@ class Evaluator:
                 self._note(done + seeds.size - left, total, steps)
         if left and not self._warned:
             self._warned, note = True, "%d episode(s) of %s were cut off at eval.max_steps (%d). %s"
-            _log.warning(note, left, self._env.name, self._rules.max_steps, _NO_END)
+            advice = _LATER_CUT if self._has_time_limit else _NO_END
+            _log.warning(note, left, self._env.name, self._rules.max_steps, advice)
         runs = [{RETURN: tally.returns, **tally.measures} for tally in tallies]
         return {name: np.array([run[name] for run in runs], np.float64) for name in runs[0]}
+
+    @property
+    def _has_time_limit(self) -> bool:
+        return isinstance(self._env, HostEnv) and self._env.has_time_limit
 
     def _note(self, ended: int, total: int, steps: int) -> None:
         if time.monotonic() >= self._note_at:
             self._note_at = time.monotonic() + _NOTE_SECONDS
-            hint = f". {_NO_END}" if not ended and steps > _USUAL_LIMIT else ""
+            may_not_end = not ended and steps > _USUAL_LIMIT and not self._has_time_limit
+            hint = f". {_NO_END}" if may_not_end else ""
             self._rules.show(
                 f"evaluating: {ended:,} of {total:,} episodes have ended, and the others are at "
                 f"step {steps:,} of at most {self._rules.max_steps:,}{hint}"

@@ -278,6 +278,19 @@ def test_an_evaluation_without_end_shows_progress_and_suggests_a_limit(
     assert "4 episode(s) of Forever" in caplog.text
 
 
+def test_a_long_episode_that_has_a_time_limit_is_not_told_to_get_one(
+    tmp_path, monkeypatch, capsys, caplog
+):
+    monkeypatch.setattr(evaluator, "_FIRST_NOTE_SECONDS", 0)
+    monkeypatch.setattr(evaluator, "_NOTE_SECONDS", 0)
+    settings = A2C | {"env": "Swimmer-v5", "env.max_episode_steps": 3000, "steps": 50}
+    train(out=tmp_path, **settings | {"eval.every": 50, "eval.max_steps": 1200})
+    progress = capsys.readouterr().err
+    assert re.search(r"0 of 4 episodes have ended.* step 1,\d{3}", progress)
+    assert "Raise --eval.max_steps" in caplog.text
+    assert "--env.max_episode_steps" not in progress + caplog.text
+
+
 def test_a_device_observation_that_leaves_its_space_stops_the_run(tmp_path):
     settings = {"env": "device_probes:Shows-device", "env.kwargs.shown": 2}
     with pytest.raises(RunError, match=r"returned 6 in its observation, outside Discrete\(6\)"):
