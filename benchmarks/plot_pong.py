@@ -34,7 +34,7 @@ def draw(groups: dict[str, list[Curve]], out: Path) -> None:
         axes.set(xlabel=axis_label, xlim=(0, None), ylim=(-22, 22))
         axes.grid(alpha=0.3)
     by_time.set_ylabel("mean of the last 20 games")
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=min(len(lines), 3))
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=2)
     figure.suptitle("Training on Pong: a line for each seed")
     figure.savefig(out, dpi=110)
 

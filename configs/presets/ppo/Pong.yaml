@@ -1,20 +1,22 @@
-# Pong on a CPU: 42 x 42 frames and a small CNN. Not comparable with papers.
-steps: 800k
+# Pong on a CPU: the field alone, in 42 x 42 frames, and a small CNN. Not comparable with papers.
+extends: atari
+steps: 500k
 env:
   num_envs: 16
   frame_size: 42
+  crop_frames: true
 agent:
-  rollout_length: 128
+  gamma: 0.985
   epochs: 3
   minibatches: 8
-  entropy_bonus: 0.01
-  shared_torso: true
-  learning_rate: 7e-4
+  entropy_bonus: 0.035
+  entropy_decay: 0.7
+  value_weight: 8
+  learning_rate: 3e-3
+  rate_decay: 0.8
+  epsilon: 1.5e-3
 network:
   torso: small_cnn
   hidden: [256]
-  activation: relu
 eval:
-  every: 800k
   episodes: 4
-  greedy: false
