@@ -15,10 +15,9 @@ from typing import Any
 import psutil
 from contenders.protocol import PREFIX
 from harness import output_of
-from peer_work import Entry, Work
+from peer_work import Entry, Goal, Work
 
 CONTENDERS = Path(__file__).parent.absolute() / "contenders"
-MOST_STEPS = 500_000
 
 
 def python_for(environment: str, folder: Path) -> Path:
@@ -34,7 +33,9 @@ def python_for(environment: str, folder: Path) -> Path:
     return python
 
 
-def race(work: Work, entry: Entry, python: Path, seed: int, seconds: float) -> dict[str, Any]:
+def race(
+    work: Work | Goal, entry: Entry, python: Path, seed: int, seconds: float
+) -> dict[str, Any]:
     """Train for `seconds` after the first update, and on to the work's score if it has one."""
     given = work._asdict() | {"frames": work.frames, "setup": entry.setup, "seed": seed}
     rows, result = [], {"seconds_to_score": None, "peak_gb": 0.0}
@@ -64,12 +65,14 @@ def race(work: Work, entry: Entry, python: Path, seed: int, seconds: float) -> d
                         "seconds_to_score": row["time"] - began,
                         "steps_to_score": row["steps"],
                     }
-                scored = not work.score or result["seconds_to_score"] or row["steps"] > MOST_STEPS
-                if scored and row["time"] - rows[0]["time"] >= seconds:
+                done = not work.score or result["seconds_to_score"] or row["steps"] > work.patience
+                if done and row["time"] - rows[0]["time"] > seconds:
                     break
             else:
-                errors.seek(0)
-                sys.exit(f"{entry.label} ended early:\n{errors.read()[-3000:]}")
+                # A preset has a length of its own, and may end below the score.
+                if child.wait() or not isinstance(work, Goal):
+                    errors.seek(0)
+                    sys.exit(f"{entry.label} ended early:\n{errors.read()[-3000:]}")
         finally:
             for member in _family(child):
                 with contextlib.suppress(psutil.Error):

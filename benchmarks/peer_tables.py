@@ -11,6 +11,7 @@ Results = dict[str, list[dict[str, Any]]]
 """For each task, its rounds: what was measured of each entry, by label, and of the limit."""
 Shares = dict[str, dict[str, float]]
 """For each task, each phase's share of Shoal's time."""
+MANUAL = Path(__file__).parent.parent / "docs" / "performance.md"
 PHASES = ("environment", "inference", "advantages", "gradient", "cg", "line_search", "critic")
 SPEEDS = """\
 | Work | Library | Steps/s | Shoal's lead | Start | To score | GB | Of limit |
@@ -60,13 +61,10 @@ def markdown(lines: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def rewrite(manual: Path, results: Results, shares: Shares) -> None:
-    """Replace the rows under each table's header."""
-    text = manual.read_text()
-    for header, lines in ((SPEEDS, speeds(results)), (PROFILES, profiles(shares))):
-        before, _, after = re.split(f"({re.escape(header)})(?:\\|.*\n)*", text)
-        text = before + header + markdown(lines) + after
-    manual.write_text(text)
+def replace_rows(page: Path, header: str, lines: list[list[str]]) -> None:
+    """Replace the rows of the page's table that has this header."""
+    before, _, after = re.split(f"({re.escape(header)})(?:\\|.*\n)*", page.read_text())
+    page.write_text(before + header + markdown(lines) + after)
 
 
 def _title(work: Work) -> str:

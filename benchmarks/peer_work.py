@@ -26,10 +26,22 @@ class Work(NamedTuple):
     """The return to which a cold start is timed."""
     cg_steps: int = 10
     stride: int = 1
+    patience: int = 500_000
+    """The steps after which a run that has not reached the score is ended."""
 
     @property
     def frames(self) -> bool:
         return self.env == "Pong-v5"
+
+
+class Goal(NamedTuple):
+    """A return to reach, where each library brings its own settings as `setup["tuned"]`."""
+
+    agent: str
+    env: str
+    score: float
+    patience: int
+    frames: bool = False
 
 
 def shoal(**setup: Any) -> Entry:

@@ -6,10 +6,8 @@ from pathlib import Path
 from harness import save
 from limits import limit
 from peer_race import python_for, race
-from peer_tables import markdown, rewrite, speeds
+from peer_tables import MANUAL, PROFILES, SPEEDS, markdown, profiles, replace_rows, speeds
 from peer_work import RACES
-
-MANUAL = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
 def main() -> None:
@@ -43,7 +41,8 @@ def main() -> None:
                 "phase_shares"
             ]
     if whole:
-        rewrite(MANUAL, results, shares)
+        replace_rows(MANUAL, SPEEDS, speeds(results))
+        replace_rows(MANUAL, PROFILES, profiles(shares))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """How peers.py talks to a contender: the work as JSON in, and a line for each update out.
 
 A contender trains until it is ended. It runs in its own environment, so nothing here needs Shoal.
+The work gives the sizes that all libraries share, unless the set-up has `tuned` settings.
 """
 
 import json

@@ -10,18 +10,22 @@ import protocol
 from gymnax.wrappers.purerl import GymnaxWrapper
 from rejax import DQN, PPO
 
-UPDATES, KEPT = {"ppo": 10, "dqn": 1000}, 6
+UPDATES = {"ppo": 10, "dqn": 1000}
 
 
 class Returns(GymnaxWrapper):
     """Keeps each environment's latest returns, about 100 in all, as rejax records none."""
+
+    def __init__(self, env: Any, num_envs: int) -> None:
+        super().__init__(env)
+        self.kept = 100 // num_envs
 
     def __deepcopy__(self, _: Any) -> "Returns":
         return self  # rejax copies its config, which the wrapper's __getattr__ does not survive.
 
     def reset(self, key: jax.Array, params: Any = None) -> Any:
         observation, state = self._env.reset(key, params)
-        return observation, (state, jnp.zeros(()), jnp.full(KEPT, jnp.nan, jnp.float32))
+        return observation, (state, jnp.zeros(()), jnp.full(self.kept, jnp.nan, jnp.float32))
 
     def step(self, key: jax.Array, state: Any, action: jax.Array, params: Any = None) -> Any:
         observation, inner, reward, done, info = self._env.step(key, state[0], action, params)
@@ -60,13 +64,14 @@ if __name__ == "__main__":
     work = protocol.work()
     protocol.announce("rejax", "jax")
     (env, params), count = gymnax.make(work["env"]), UPDATES[work["agent"]]
-    algorithm = {"ppo": ppo, "dqn": dqn}[work["agent"]](
-        work,
-        env=Returns(env),
-        env_params=params,
-        num_envs=work["num_envs"],
-        normalize_observations=True,
-    )
+    tuned = work["setup"].get("tuned")
+    num_envs = (tuned or work)["num_envs"]
+    task = {"env": Returns(env, num_envs), "env_params": params}
+    if tuned:
+        algorithm = PPO.create(**task, **tuned)
+    else:
+        build = {"ppo": ppo, "dqn": dqn}[work["agent"]]
+        algorithm = build(work, **task, num_envs=num_envs, normalize_observations=True)
 
     def updates(state: Any) -> Any:
         return jax.lax.fori_loop(0, count, lambda _, s: algorithm.train_iteration(s), state)

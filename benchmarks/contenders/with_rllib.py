@@ -32,23 +32,12 @@ def network(frames: bool) -> DefaultModelConfig:
     return DefaultModelConfig(conv_filters=filters, vf_share_layers=True)
 
 
-if __name__ == "__main__":
-    work = protocol.work()
-    protocol.announce("ray", "torch")
-    runners, batch = work["setup"]["runners"], work["num_envs"] * work["rollout_length"]
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if runners:
-        ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
-    torch.set_num_threads(work["setup"]["threads"])
-    register_env("Pong-v5", pong)
-    config = (
-        PPOConfig()
-        .environment(work["env"], clip_rewards=work["frames"])
-        .env_runners(
-            num_env_runners=runners, num_envs_per_env_runner=work["num_envs"] // max(runners, 1)
-        )
+def equal_work(config: PPOConfig, work: dict[str, Any]) -> PPOConfig:
+    runners = max(work["setup"]["runners"], 1)
+    return (
+        config.env_runners(num_envs_per_env_runner=work["num_envs"] // runners)
         .training(
-            train_batch_size_per_learner=batch,
+            train_batch_size_per_learner=work["num_envs"] * work["rollout_length"],
             minibatch_size=work["minibatch"],
             num_epochs=work["epochs"],
             lr=3e-4,
@@ -58,9 +47,30 @@ if __name__ == "__main__":
             vf_clip_param=1e6,  # The default stops the critic from learning unscaled returns.
         )
         .rl_module(model_config=network(work["frames"]))
+    )
+
+
+def own_settings(config: PPOConfig, tuned: dict[str, Any]) -> PPOConfig:
+    model = DefaultModelConfig(**tuned["model"])
+    return config.training(**tuned["training"]).rl_module(model_config=model)
+
+
+if __name__ == "__main__":
+    work = protocol.work()
+    protocol.announce("ray", "torch")
+    runners, tuned = work["setup"]["runners"], work["setup"].get("tuned")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if runners:
+        ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
+    torch.set_num_threads(work["setup"]["threads"])
+    register_env("Pong-v5", pong)
+    config = (
+        PPOConfig()
+        .environment(work["env"], clip_rewards=work["frames"])
+        .env_runners(num_env_runners=runners)
         .debugging(seed=work["seed"])
     )
-    algorithm = config.build_algo()
+    algorithm = (own_settings(config, tuned) if tuned else equal_work(config, work)).build_algo()
     while True:
         result = algorithm.train()["env_runners"]
         score = float(result.get("episode_return_mean", math.nan))

@@ -1,6 +1,7 @@
 """Stable-Baselines3 and sb3-contrib or, with `jax` in the set-up, SBX, on the same interface."""
 
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+
+ENDLESS = 10**9
 
 
 class Pool(vec_env.VecEnv):
@@ -65,7 +68,9 @@ class Progress(BaseCallback):
 
 
 def environments(work: dict[str, Any]) -> vec_env.VecEnv:
-    kind, count, seed = work["setup"]["envs"], work["num_envs"], 1000 * work["seed"]
+    kind, tuned, seed = work["setup"]["envs"], work["setup"].get("tuned"), 1000 * work["seed"]
+    count = (tuned or work)["num_envs"]
+    normalize = tuned["normalize"] if tuned else not work["frames"] and work["agent"] != "sac"
     vector = vec_env.SubprocVecEnv if kind == "subprocesses" else vec_env.DummyVecEnv
     if kind == "envpool":
         envs = vec_env.VecMonitor(Pool(work))
@@ -74,46 +79,60 @@ def environments(work: dict[str, Any]) -> vec_env.VecEnv:
         envs = vec_env.VecFrameStack(envs, 4)
     else:
         envs = make_vec_env(work["env"], count, seed, vec_env_cls=vector)
-    return envs if work["frames"] or work["agent"] == "sac" else vec_env.VecNormalize(envs)
+    return vec_env.VecNormalize(envs) if normalize else envs
 
 
-def algorithm(work: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    rollouts = {"n_steps": work["rollout_length"]}
-    passes = rollouts | {"batch_size": work["minibatch"], "n_epochs": work["epochs"]}
-    sac = {
-        "train_freq": work["rollout_length"],
-        "gradient_steps": work["epochs"],
-        "batch_size": work["minibatch"],
-        "learning_starts": 0,
-    }
+def algorithm(work: dict[str, Any]) -> Any:
+    name = work["agent"].upper()
     if work["setup"].get("jax"):
         import sbx
 
         protocol.announce("sbx-rl", "jax")
-        return (sbx.SAC, sac) if work["agent"] == "sac" else (sbx.PPO, passes)
+        return getattr(sbx, name)
     import sb3_contrib
     import stable_baselines3
 
     protocol.announce("stable-baselines3", "sb3-contrib", "torch")
-    trpo = rollouts | {
-        "batch_size": work["minibatch"],
+    return getattr(sb3_contrib if name == "TRPO" else stable_baselines3, name)
+
+
+def equal_work(work: dict[str, Any]) -> dict[str, Any]:
+    rollouts = {"n_steps": work["rollout_length"]}
+    minibatches = {"batch_size": work["minibatch"]}
+    trpo = {
         "n_critic_updates": work["epochs"],
         "cg_max_steps": work["cg_steps"],
         "sub_sampling_factor": work["stride"],
         "policy_kwargs": {"share_features_extractor": False},
     }
+    sac = {
+        "train_freq": work["rollout_length"],
+        "gradient_steps": work["epochs"],
+        "learning_starts": 0,
+    }
     return {
-        "trpo": (sb3_contrib.TRPO, trpo),
-        "ppo": (stable_baselines3.PPO, passes),
-        "a2c": (stable_baselines3.A2C, rollouts),
-        "sac": (stable_baselines3.SAC, sac),
+        "trpo": rollouts | minibatches | trpo,
+        "ppo": rollouts | minibatches | {"n_epochs": work["epochs"]},
+        "a2c": rollouts,
+        "sac": minibatches | sac,
     }[work["agent"]]
+
+
+def own_settings(tuned: dict[str, Any]) -> dict[str, Any]:
+    """Annealed values fall to 0 over the published length of a run, however long this one is."""
+
+    def falling(first: float) -> Callable[[float], float]:
+        return lambda left: first * max(1 - (1 - left) * ENDLESS / tuned["annealing_steps"], 0)
+
+    annealed = {name: falling(first) for name, first in tuned.get("annealed", {}).items()}
+    return tuned["arguments"] | annealed
 
 
 if __name__ == "__main__":
     work = protocol.work()
     torch.set_num_threads(work["setup"]["threads"])
-    build, settings = algorithm(work)
+    tuned = work["setup"].get("tuned")
+    settings = own_settings(tuned) if tuned else equal_work(work)
     policy = "CnnPolicy" if work["frames"] else "MlpPolicy"
-    model = build(policy, environments(work), seed=work["seed"], **settings)
-    model.learn(10**9, callback=Progress())
+    model = algorithm(work)(policy, environments(work), seed=work["seed"], **settings)
+    model.learn(ENDLESS, callback=Progress())

@@ -6,7 +6,7 @@ from typing import Any
 import protocol
 
 
-def settings(work: dict[str, Any]) -> dict[str, Any]:
+def equal_work(work: dict[str, Any]) -> dict[str, Any]:
     minibatches = work["num_envs"] * work["rollout_length"] // work["minibatch"]
     replay = {"minibatches": work["epochs"], "batch_size": work["minibatch"], "replay_start": 0}
     own = {
@@ -33,12 +33,19 @@ def settings(work: dict[str, Any]) -> dict[str, Any]:
         and work["agent"] != "sac",  # As peers do.
         "env": {"name": work["env"], "num_envs": work["num_envs"]},
         "network": {"hidden": network, "activation": "relu"} if network else {},
-        "seed": work["seed"],
-        "eval.every": 0,
+        "preset": "none",
+        "steps": "1000M",
         "time_phases": "never",  # Its cost is small in a long run, but not in the seconds timed.
         **work["setup"],
     }
     return {key: value for key, value in chosen.items() if value is not None}
+
+
+def settings(work: dict[str, Any]) -> dict[str, Any]:
+    """Shoal's tuned settings are the preset that it chooses by itself."""
+    preset = {"agent": work["agent"], "env": work["env"]}
+    chosen = preset if "tuned" in work["setup"] else equal_work(work)
+    return chosen | {"seed": work["seed"], "eval.every": 0}
 
 
 def report(row: dict[str, Any]) -> None:
@@ -52,10 +59,4 @@ if __name__ == "__main__":
 
     protocol.announce("shoal-rl", "jax", "envpool")
     began = time.time()
-    train(
-        **settings(protocol.work()),
-        preset="none",
-        steps="1000M",
-        quiet=True,
-        callback=report,
-    )
+    train(**settings(protocol.work()), quiet=True, callback=report)
