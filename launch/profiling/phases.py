@@ -63,7 +63,8 @@ class PhaseTimer:
 
         `diagnostics` are a recent update's, and say how often its loops ran.
         """
-        if size not in self._splits:
+        is_new = size not in self._splits
+        if is_new:
             self._splits[size] = _split(function, self._layout, arguments, axes)
             if self._layout.mesh.is_multi_process:
                 # A barrier, so that the first phase's time has no wait for other ranks to compile.
@@ -71,7 +72,11 @@ class PhaseTimer:
         stack, variables, phases = self._splits[size]
         known = dict(zip(variables, stack(*arguments), strict=True))
         for phase in phases:
-            outputs, seconds = self._least_time(phase.program, [known[v] for v in phase.inputs])
+            inputs = [known[variable] for variable in phase.inputs]
+            if is_new:
+                # A program's first call loads its kernels, which can take longer than running them.
+                timed(phase.program, inputs)
+            outputs, seconds = self._least_time(phase.program, inputs)
             known.update(zip(phase.outputs, outputs, strict=True))
             communication = min(self._communication_seconds(phase, diagnostics), seconds)
             self._seconds[phase.name] += seconds - communication

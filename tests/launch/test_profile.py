@@ -14,7 +14,8 @@ from shoal.launch.profiling import phases, stopwatch
 
 
 def test_each_scope_is_timed_alone_on_what_the_one_before_gave(monkeypatch):
-    results, seconds = [], iter([1.0, 3.0])
+    # Each program's first call is slow, and must not count.
+    results, seconds = [], iter([50.0, 1.0, 50.0, 3.0, 1.0, 3.0])
 
     def function(x):
         x = x + 1
@@ -34,9 +35,10 @@ def test_each_scope_is_timed_alone_on_what_the_one_before_gave(monkeypatch):
     timer = phases.PhaseTimer(Agent(None, None, None), layout, "whole")
     assert timer.divide(8) == {"whole": 8}
     traffic = {"all_reduces": 1, "all_reduce_bytes": 2}
-    timer.measure(function, (layout.place([jnp.array([1.0, 2.0])], 0),), (0,), traffic, size=0)
-    assert [each[0].ravel().tolist() for each in results] == [[8, 12], [80, 80]]
-    assert timer.divide(8) == {"first": 2, "second": 5, "communication": 1}
+    for _ in range(2):
+        timer.measure(function, (layout.place([jnp.array([1.0, 2.0])], 0),), (0,), traffic, size=0)
+        assert timer.divide(8) == {"first": 2, "second": 5, "communication": 1}
+    assert [each[0].ravel().tolist() for each in results[-2:]] == [[8, 12], [80, 80]]
 
 
 @pytest.mark.parametrize(
