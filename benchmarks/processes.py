@@ -31,7 +31,7 @@ WORK = {
         "preset": "cluster",
     },
 }
-ENDLESS = {"steps": 10**9, "eval.every": 0, "checkpoint_seconds": 1e9}
+ENDLESS = {"steps": 10**9, "eval.every": 0, "checkpoint_seconds": 1e9, "time_phases": "never"}
 # name -> (processes, whether rank 0 makes the whole update)
 DESIGNS = {"one": (1, False), "two": (2, False), "rollouts only": (2, True)}
 Times = dict[str, float]
