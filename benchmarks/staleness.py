@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from shoal.experiments import train
 
-LAGS, SEEDS, STEPS = (0, 1, 4, 16), range(3), 200_000
+LAGS, SEEDS, STEPS = (0, 1, 4, 16), range(12), 200_000
 LABELS = {True: "with V-trace", False: "without"}
 
 
