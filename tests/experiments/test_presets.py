@@ -1,5 +1,7 @@
 """Every preset builds its agent, and the quick ones learn."""
 
+import json
+
 import flax.linen as nn
 import pytest
 
@@ -41,6 +43,14 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
 def test_the_presets_learn(tmp_path, agent, env, target):
     train(agent=agent, env=env, out=tmp_path)
     assert evaluate(tmp_path, episodes=100)["mean_return"] >= target
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["one_step_q", "sarsa"])
+def test_the_one_step_presets_learn_from_gradients_as_old_as_eight_workers_make(tmp_path, agent):
+    """One worker with a delay gives the same run every time, which eight workers would not."""
+    train(agent=agent, env="CartPole-v1", workers=1, hogwild={"delay": 7}, out=tmp_path)
+    assert json.loads((tmp_path / "summary.json").read_text())["average_return"] > 200
 
 
 @pytest.mark.parametrize(

@@ -1,2 +1,2 @@
 # Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
-extends: n_step_q/classic
+extends: one_step_q/classic
