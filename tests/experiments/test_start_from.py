@@ -39,7 +39,7 @@ def test_a_new_run_has_its_parents_config_unless_it_is_told_otherwise(parent, tm
     fresh = resolve_run({"agent": "ppo", "env": "CartPole-v0"})
     assert other.env == fresh.env and other.network.hidden == (8,) and other.agent.gamma == 0.9
     assert other.agent.entropy_bonus == fresh.agent.entropy_bonus != 0.03
-    assert resolve_run({"start_from": parent}, preset="mujoco").agent.rollout_length != 16
+    assert resolve_run({"start_from": parent}, preset="mujoco").agent.entropy_bonus == 0
 
 
 @pytest.mark.parametrize(
