@@ -1,7 +1,5 @@
 """Every preset builds its agent, and the quick ones learn."""
 
-import json
-
 import flax.linen as nn
 import pytest
 
@@ -49,8 +47,8 @@ def test_the_presets_learn(tmp_path, agent, env, target):
 @pytest.mark.parametrize("agent", ["one_step_q", "sarsa"])
 def test_the_one_step_presets_learn_from_gradients_as_old_as_eight_workers_make(tmp_path, agent):
     """One worker with a delay gives the same run every time, which eight workers would not."""
-    train(agent=agent, env="CartPole-v1", workers=1, hogwild={"delay": 7}, out=tmp_path)
-    assert json.loads((tmp_path / "summary.json").read_text())["average_return"] > 200
+    run = train(agent=agent, env="CartPole-v1", workers=1, hogwild={"delay": 7}, out=tmp_path)
+    assert run.summary["average_return"] > 200
 
 
 @pytest.mark.parametrize(
