@@ -40,6 +40,7 @@ class PhaseTimer:
         self._agent, self._layout, self._whole = agent, layout, whole
         self._seconds: Profile = collections.defaultdict(float)
         self._splits: dict[Hashable, tuple[Any, list[Any], list[_Phase]]] = {}
+        self._called: set[Callable[..., Any]] = set()
         self._time_all_reduces: Callable[[int], float] | None = None
 
     def divide(self, seconds: float) -> Profile:
@@ -63,19 +64,12 @@ class PhaseTimer:
 
         `diagnostics` are a recent update's, and say how often its loops ran.
         """
-        is_new = size not in self._splits
-        if is_new:
+        if size not in self._splits:
             self._splits[size] = _split(function, self._layout, arguments, axes)
-            if self._layout.mesh.is_multi_process:
-                # A barrier, so that the first phase's time has no wait for other ranks to compile.
-                all_reduce_timer(self._layout.mesh, 0)(0)
         stack, variables, phases = self._splits[size]
         known = dict(zip(variables, stack(*arguments), strict=True))
         for phase in phases:
             inputs = [known[variable] for variable in phase.inputs]
-            if is_new:
-                # A program's first call loads its kernels, which can take longer than running them.
-                timed(phase.program, inputs)
             outputs, seconds = self._least_time(phase.program, inputs)
             known.update(zip(phase.outputs, outputs, strict=True))
             communication = min(self._communication_seconds(phase, diagnostics), seconds)
@@ -85,12 +79,16 @@ class PhaseTimer:
 
     def measure_whole(self, name: str, program: Callable[[Any], Any], argument: Any) -> Any:
         """Time a jitted function as one phase of the same update, and return its result."""
-        timed(program, argument)  # It may have to be compiled.
         result, seconds = self._least_time(program, argument)
         self._seconds[name] += seconds
         return result
 
     def _least_time(self, program: Callable[..., Any], inputs: Any) -> tuple[Any, float]:
+        if program not in self._called:
+            # A program's first call compiles it or loads its kernels, and waits for the other ranks
+            # to do so. That can take longer than running it.
+            timed(program, inputs)
+            self._called.add(program)
         outputs, seconds = timed(program, inputs)
         # Ranks must make the same calls, and would not agree on what is brief.
         if seconds < _BRIEF_SECONDS and not self._layout.mesh.is_multi_process:

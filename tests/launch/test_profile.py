@@ -41,6 +41,15 @@ def test_each_scope_is_timed_alone_on_what_the_one_before_gave(monkeypatch):
     assert [each[0].ravel().tolist() for each in results[-2:]] == [[8, 12], [80, 80]]
 
 
+def test_a_whole_program_is_warmed_up_once_however_often_it_is_timed(monkeypatch):
+    seconds = iter([50.0, 1.0, 2.0, 50.0, 5.0])
+    monkeypatch.setattr(phases, "timed", lambda program, x: (program(x), next(seconds)))
+    timer = phases.PhaseTimer(Agent(None, None, None), Layout(make_mesh(1)), "whole")
+    assert [timer.measure_whole("transfer", abs, x) for x in (-1, -2)] == [1, 2]
+    assert timer.measure_whole("other", round, 0.7) == 1
+    assert timer.divide(8) == {"transfer": 3, "other": 5}
+
+
 @pytest.mark.parametrize(
     ("mode", "steps", "due"),
     [
