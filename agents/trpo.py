@@ -132,14 +132,24 @@ class Hyperparameters:
         Setting("The damping of the critic's Gauss-Newton step.", above=0, in_older_runs=0.01),
     ] = 0.01
     entropy_decay: settings.EntropyDecay = 0.0
+    entropy_fall: Annotated[
+        float,
+        Setting(
+            "Lower the entropy's weight linearly by this amount over the run. Below zero it is a "
+            "penalty, which makes the sampled actions more like the likeliest ones.",
+            0,
+            in_older_runs=0.0,
+        ),
+    ] = 0.0
 
     def annealed(self, progress: jax.Array) -> "Hyperparameters":
         """With the policy's settings as they are once this share of the run is done."""
+        decayed_bonus = self.entropy_bonus * (1 - self.entropy_decay * progress)
         return dataclasses.replace(
             self,
             max_kl=self.max_kl * (1 - self.kl_decay * progress),
             cg_damping=self.cg_damping + self.damping_rise * progress,
-            entropy_bonus=self.entropy_bonus * (1 - self.entropy_decay * progress),
+            entropy_bonus=decayed_bonus - self.entropy_fall * progress,
         )
 
     @property

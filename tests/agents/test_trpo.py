@@ -38,8 +38,13 @@ def policy_at(agent, state, trajectory):
     return agent.act(state, (), rows, None, greedy=True)[1]
 
 
-@pytest.mark.parametrize(("actions", "settings"), [("categorical", {}), ("gaussian", SOLVED)])
-def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions, settings):
+@pytest.mark.parametrize(
+    ("actions", "settings", "entropy_weight"),
+    [("categorical", {}, 0.05), ("gaussian", SOLVED | {"entropy_fall": 0.25}, -0.075)],
+)
+def test_the_step_is_the_scaled_natural_gradient_of_the_paper(
+    x64, actions, settings, entropy_weight
+):
     exact = {"fisher_stride": 1, "cg_steps": 200, "cg_tolerance": 1e-12}
     exact |= {"entropy_bonus": 0.0625, "entropy_decay": 0.4}  # Halfway, the bonus is 0.05.
     agent, state = small_agent(actions, gamma=0.0, **PLAIN, **exact, **settings)
@@ -64,7 +69,7 @@ def test_the_step_is_the_scaled_natural_gradient_of_the_paper(x64, actions, sett
 
     def objective(theta):
         ratio = jnp.exp(policy(theta).log_prob(action) - behaviour.log_prob(action))[valid]
-        return (ratio * advantage).mean() + 0.05 * policy(theta).entropy()[valid].mean()
+        return (ratio * advantage).mean() + entropy_weight * policy(theta).entropy()[valid].mean()
 
     gradient = jax.jit(jax.grad(objective))(theta)
     hessian = jax.jit(jax.hessian(lambda theta: old.kl(policy(theta))[valid].mean()))(theta)

@@ -8,7 +8,7 @@ from shoal.experiments import evaluate, list_names, train
 from shoal.experiments.experiment import Experiment
 
 TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
-TASKS |= {"mujoco": "Walker2d-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
+TASKS |= {"mujoco": "Ant-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
 TASKS |= {"many_workers": "CartPole-v1", "cluster": "Hopper-v5", "brax": "inverted_pendulum"}
 
 
