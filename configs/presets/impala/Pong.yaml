@@ -8,9 +8,7 @@ agent:
   rollout_length: 8
   trace_lambda: 0.95
   learning_rate: 7e-4
-  # Whole returns are wider than those of 8 steps, so they would scale the rewards further down.
-  # The entropy bonus would then hold the policy back.
-  carry_returns: false
+  carry_returns: false  # The other values were tuned on the reward scale that this gives.
 network:
   torso: small_cnn
   hidden: [256]
