@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Trains on four hosts, which are network namespaces on a bridge, joined by hand.
+# Then it times the all-reduce between them.
 # Usage: hosts.sh [MILLISECONDS of delay each way on each link]. Needs iproute2 and ping, and on a
 # kernel without netem, vde-switch and vde-wirefilter.
+benchmarks=$(realpath "$(dirname "$0")/../../benchmarks")
 source "$(dirname "$0")/sandbox.sh"
 delay=${1:-1}
 
@@ -45,3 +47,11 @@ for rank in "${ranks[@]}"; do wait "$rank"; done
 
 tail -n1 run/metrics.jsonl | grep -Eo '"(all_reduces|steps_per_second|episode_return)": [0-9.]+'
 require_trained run
+
+ranks=()
+for rank in 0 1 2 3; do
+    ip netns exec "host$rank" python "$benchmarks/all_reduce.py" \
+        --processes=4 --coordinator=10.77.0.10:29501 --rank=$rank &
+    ranks+=($!)
+done
+for rank in "${ranks[@]}"; do wait "$rank"; done
