@@ -1,6 +1,7 @@
 """Time Shoal's direct all-reduce against JAX's ring, between CPU processes.
 
-Start this script once for each rank, on one machine or on several. Rank 0 prints the median times.
+Start this script once for each rank. On several machines, give each the same --coordinator.
+Rank 0 prints the median times.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from shoal.launch.stopping import never
 
 AXIS = "ranks"
 METHODS = {"direct": DirectAxis(AXIS), "ring": AXIS}
+"""The axis name of each method. Given a plain string, `all_sum` calls JAX's `psum`."""
 SIZES_IN_BYTES = (64, 40_000, 200_000)
 ALL_REDUCES_PER_CALL = 20
 """A call makes several all-reduces, as an update does, so that dispatch counts for little."""
@@ -45,10 +47,15 @@ def milliseconds_per_all_reduce(method: str, size_in_bytes: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rank", type=int, required=True)
-    parser.add_argument("--processes", type=int, default=2)
-    parser.add_argument("--coordinator", type=Address.parse, default=Address(LOOPBACK, 29500))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rank", type=int, required=True, help="this process's number, from 0")
+    parser.add_argument("--processes", type=int, default=2, help="the number of ranks")
+    parser.add_argument(
+        "--coordinator",
+        type=Address.parse,
+        default=Address(LOOPBACK, 29500),
+        help="rank 0's host and a free port there, as HOST:PORT",
+    )
+    parser.add_argument("--rounds", type=int, default=7, help="how often to time each method")
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     membership = Membership(options.coordinator, options.rank, options.processes)
