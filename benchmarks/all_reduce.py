@@ -5,44 +5,22 @@ Rank 0 prints the median times.
 """
 
 import argparse
-import functools
 import statistics
-import time
 
 import jax
-import jax.numpy as jnp
 
-from shoal.agents.parts import DirectAxis, all_sum
+from shoal.agents.parts import DirectAxis
 from shoal.launch.cluster.addresses import LOOPBACK, Address
 from shoal.launch.cluster.config import ClusterConfig
 from shoal.launch.cluster.joining import Membership, joined
+from shoal.launch.mesh import AXIS, make_mesh
+from shoal.launch.profiling import all_reduce_timer
 from shoal.launch.stopping import never
 
-AXIS = "ranks"
 METHODS = {"direct": DirectAxis(AXIS), "ring": AXIS}
 """The axis name of each method. Given a plain string, `all_sum` calls JAX's `psum`."""
 SIZES_IN_BYTES = (64, 40_000, 200_000)
-ALL_REDUCES_PER_CALL = 20
-"""A call makes several all-reduces, as an update does, so that dispatch counts for little."""
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def all_reduce_repeatedly(method: str, size_in_bytes: int) -> jax.Array:
-    def on_each_rank() -> jax.Array:
-        def average(_: int, vector: jax.Array) -> jax.Array:
-            return all_sum(vector, METHODS[method]) / jax.device_count()
-
-        vector = jnp.full(size_in_bytes // 4, jax.lax.axis_index(AXIS), jnp.float32)
-        return jax.lax.fori_loop(0, ALL_REDUCES_PER_CALL, average, vector)
-
-    mesh = jax.sharding.Mesh(jax.devices(), AXIS)
-    return jax.shard_map(on_each_rank, mesh=mesh, in_specs=(), out_specs=jax.P(), check_vma=False)()
-
-
-def milliseconds_per_all_reduce(method: str, size_in_bytes: int) -> float:
-    start = time.perf_counter()
-    all_reduce_repeatedly(method, size_in_bytes).block_until_ready()
-    return 1000 * (time.perf_counter() - start) / ALL_REDUCES_PER_CALL
+ALL_REDUCES_PER_ROUND = 20
 
 
 def main() -> None:
@@ -59,17 +37,21 @@ def main() -> None:
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     membership = Membership(options.coordinator, options.rank, options.processes)
-    with joined(membership, devices=1, config=ClusterConfig(), stop=never):
+    with joined(membership, devices=1, config=ClusterConfig(), stop=never) as group:
+        mesh = make_mesh(1, options.processes)
+        group.connect(mesh)
         for size in SIZES_IN_BYTES:
-            # The methods take turns. The first round compiles them, and is left out.
+            timers = {name: all_reduce_timer(mesh, size, axis) for name, axis in METHODS.items()}
+            # The methods take turns, so that a machine's drift affects them alike.
             rounds = [
-                {method: milliseconds_per_all_reduce(method, size) for method in METHODS}
-                for _ in range(1 + options.rounds)
-            ][1:]
+                {name: timer(ALL_REDUCES_PER_ROUND) for name, timer in timers.items()}
+                for _ in range(options.rounds)
+            ]
             if options.rank == 0:
-                for method in METHODS:
-                    median = statistics.median(times[method] for times in rounds)
-                    print(f"{size:,} bytes, {method}: {median:.2f} ms", flush=True)
+                for name in METHODS:
+                    median = statistics.median(seconds[name] for seconds in rounds)
+                    milliseconds = 1000 * median / ALL_REDUCES_PER_ROUND
+                    print(f"{size:,} bytes, {name}: {milliseconds:.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,12 +19,16 @@ _WORK = 1024, 64  # A batch and a layer's width: about half a millisecond on a c
 _COUNT, _REPEATS = 40, 9
 
 
-def all_reduce_timer(mesh: Mesh, size: int) -> Callable[[int], float]:
-    """A function from a count to the seconds that so many all-reduces of `size` bytes take."""
+def all_reduce_timer(mesh: Mesh, size: int, axis_name: str | None = None) -> Callable[[int], float]:
+    """A function from a count to the seconds that so many all-reduces of `size` bytes take.
+
+    `axis_name` chooses how `all_sum` sums. By default, it sums as a run on this mesh does.
+    """
+    axis_name = axis_name or axis_for_sums(mesh)
 
     def repeat(count: jax.Array) -> Any:
         vector = jnp.zeros(max(size // 4, 1), jnp.float32)
-        return jax.lax.fori_loop(0, count, lambda _, v: all_sum(v, axis_for_sums(mesh)), vector)[0]
+        return jax.lax.fori_loop(0, count, lambda _, v: all_sum(v, axis_name), vector)[0]
 
     program = Layout(mesh).program(repeat, None, None)
 

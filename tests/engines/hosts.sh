@@ -22,6 +22,20 @@ attach() {
     sleep infinity | wirefilter -v "$PWD/$1:tap://$1-b" -d "$delay" >>"$1.log" 2>&1 &
 }
 
+# Starts a command as one rank on each host, in the background.
+start_ranks() {
+    ranks=()
+    for rank in 0 1 2 3; do
+        ip netns exec "host$rank" "$@" --processes=4 --rank=$rank &
+        ranks+=($!)
+    done
+}
+
+# Fails unless each of those ranks ends well.
+await_ranks() {
+    for rank in "${ranks[@]}"; do wait "$rank"; done
+}
+
 ip link add switch up type bridge
 for rank in 0 1 2 3; do
     ip netns add "host$rank"
@@ -34,24 +48,15 @@ done
 await ip netns exec host3 ping -c1 -W1 10.77.0.10
 ip netns exec host3 ping -c10 -i0.1 -q 10.77.0.10 | tail -n1
 
-ranks=()
-for rank in 0 1 2 3; do
-    ip netns exec "host$rank" shoal train --agent=trpo --env=CartPole-v1 --preset=cluster \
-        --steps=150k --out=run --processes=4 --coordinator=10.77.0.10:29500 --rank=$rank &
-    ranks+=($!)
-done
+start_ranks shoal train --agent=trpo --env=CartPole-v1 --preset=cluster --steps=150k --out=run \
+    --coordinator=10.77.0.10:29500
 await test -s run/metrics.jsonl
 ip netns exec host0 ss --no-header --listening --tcp --udp --numeric | tee sockets
 if grep -v '10\.77\.0\.10' sockets; then exit 1; fi
-for rank in "${ranks[@]}"; do wait "$rank"; done
+await_ranks
 
 tail -n1 run/metrics.jsonl | grep -Eo '"(all_reduces|steps_per_second|episode_return)": [0-9.]+'
 require_trained run
 
-ranks=()
-for rank in 0 1 2 3; do
-    ip netns exec "host$rank" python "$benchmarks/all_reduce.py" \
-        --processes=4 --coordinator=10.77.0.10:29501 --rank=$rank &
-    ranks+=($!)
-done
-for rank in "${ranks[@]}"; do wait "$rank"; done
+start_ranks python "$benchmarks/all_reduce.py" --coordinator=10.77.0.10:29501
+await_ranks
