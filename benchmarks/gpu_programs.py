@@ -86,7 +86,7 @@ def _of_a_worker(experiment: Experiment, layout: Layout) -> dict[str, Any]:
     (config, agent, env), state = experiment, experiment.state_shapes()._replace(optimizer=None)
     seeds = np.arange(config.env.num_envs)
     with contextlib.closing(HostActor(agent, on_host(env), StepPolicy(agent), seeds, 1)) as actor:
-        trajectory = actor.shapes(state.for_acting(), config.agent.rollout_length).trajectory
+        trajectory = actor.prepare(state.for_acting(), config.agent.rollout_length).trajectory
     inputs = state, trajectory, np.zeros(len(seeds), np.float32), root_key(0)
     # A worker's default device is its GPU. Here the mesh has to say so.
     with jax.sharding.use_abstract_mesh(layout.mesh.abstract_mesh):

@@ -13,7 +13,16 @@ from .errors import (
 from .hangs import HangDetector
 from .imports import Passed, as_recorded, import_path, imported, is_local, was_passed
 from .info import INFO_PREFIX, SUCCESS
-from .interface import DeviceEnv, Env, EnvBatch, EnvConfig, HostEnv, TimeStep, Wrappers
+from .interface import (
+    DeviceEnv,
+    Env,
+    EnvBatch,
+    EnvConfig,
+    HostEnv,
+    TimeStep,
+    TraceableBatch,
+    Wrappers,
+)
 from .jax_env import JaxEnv, program_hash, with_episode_boundaries
 from .origins import UNDECIDED, origins_by_part
 from .processes import THREAD_LIMITS, die_with_parent, survive_closed_output
@@ -79,6 +88,7 @@ __all__ = [
     "Setting",
     "Space",
     "TimeStep",
+    "TraceableBatch",
     "Trajectory",
     "Wrappers",
     "action_mask_in",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from .errors import InputError
 from .hangs import HangDetector
@@ -198,6 +198,23 @@ class EnvBatch(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class TraceableBatch(EnvBatch, Protocol):
+    """A batch that, once it has been reset, can be stepped by a compiled program instead."""
+
+    def first_position(self) -> Any:
+        """A pytree of arrays, for the program to carry from each step to the next."""
+        ...
+
+    def traced_step(self, position: Any, action: Any) -> tuple[Any, TimeStep, Any]:
+        """The next position, the time step, and notes for `checked`. It moves the simulator."""
+        ...
+
+    def checked(self, steps: TimeStep, notes: Any) -> TimeStep:
+        """On the host: raise what `step` would for [time, env] steps, and add their `info`."""
+        ...
+
+
 @dataclass(frozen=True)
 class HostEnv:
     """An environment that runs outside JAX."""
@@ -228,6 +245,8 @@ class HostEnv:
     """`env.origins` as they were decided, on a back end that has them."""
     protocol: str = ""
     """How the task is set up, where papers differ in that."""
+    traceable: bool = False
+    """Whether `open` gives a `TraceableBatch`."""
 
 
 Env = DeviceEnv | HostEnv

@@ -29,7 +29,7 @@ from ..launch.replay import (
     require_equal_shares,
     require_replay_fits,
 )
-from ..launch.rollouts import acting_devices, first_carry
+from ..launch.rollouts import ActorPlace, first_carry, on_host, place_actors
 from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
 from .runs.folder import RunFolder
@@ -99,13 +99,21 @@ class Experiment(NamedTuple):
             length = padded_length(-(-config.adapt.largest // config.env.num_envs), length)
         sizes = config.env.num_envs // config.processes, length
         require_batch_fits(env, *sizes, state, mesh.local_mesh, config.acting.lag)
-        acting_devices(config.actors, mesh)
+        self.actor_places(mesh)
         if config.schedule == "hogwild":
             require_workers_can_run(config.hogwild, config.workers, agent, state)
         if agent.replay is not None:
             shards_here = (ranks_here or config.processes) * config.devices
             shard_bytes = self._replay_shard_bytes(state)
             require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
+
+    def actor_places(self, mesh: Mesh) -> list[ActorPlace]:
+        """Those of this process. There are none unless threads of its own step the environments."""
+        config = self.config
+        if not self.hosted or config.schedule == "hogwild":
+            return []
+        num_envs = config.env.num_envs // config.processes
+        return place_actors(config.actors, mesh, on_host(self.env), self.state_shapes(), num_envs)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""

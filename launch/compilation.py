@@ -5,6 +5,7 @@ optimisation level, fewer LLVM passes and a module split into more parts all sav
 """
 
 import contextlib
+import math
 import os
 import warnings
 from collections.abc import Callable
@@ -15,7 +16,9 @@ from typing import Any
 import jax
 
 # JAX warns of a damaged entry on every launch, never replaces it, and has no public way to name it.
+# Nor has it a public way to keep one program out of the cache.
 from jax._src import compilation_cache
+from jax._src.config import persistent_cache_min_compile_time_secs
 
 from .machine.cache import cache_folder
 
@@ -29,12 +32,14 @@ class Compilation:
     XLA does not hold Python's lock, so the next program can be traced meanwhile.
     """
 
-    def __init__(self, program: Any, *arguments: Any) -> None:
+    def __init__(self, program: Any, *arguments: Any, cached: bool = True) -> None:
+        """A program that no other process could use is not to be `cached`."""
         lowered = program.lower(*arguments)
         self.outputs = lowered.out_info
         """The shapes of what it returns."""
         thread = ThreadPoolExecutor(1, "shoal-compiler")
-        self._compiled = thread.submit(lowered.compile)
+        compile = lowered.compile if cached else _never_cached(lowered.compile)
+        self._compiled = thread.submit(compile)
         thread.shutdown(wait=False)
 
     def result(self) -> Any:
@@ -62,12 +67,21 @@ def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
 
 
-def few_rows_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for networks on a few rows, where repacking weights for YNNPACK would dominate.
 
     Only the CPU's compiler reads the option, so one function serves actors on any device.
     """
-    return jax.jit(function, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})
+    unfused = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return jax.jit(function, compiler_options=unfused, **options)
+
+
+def _never_cached(compile: Callable[[], Any]) -> Callable[[], Any]:
+    def compile_and_forget() -> Any:
+        with persistent_cache_min_compile_time_secs(math.inf):
+            return compile()
+
+    return compile_and_forget
 
 
 def _read_or_remove_entry(cache_key: str, *arguments: Any) -> Any:

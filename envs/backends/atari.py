@@ -8,7 +8,7 @@ import numpy as np
 
 from ..interface import EnvConfig, TimeStep
 from ..spaces import Box
-from .adapting.vector_batch import VectorBatch
+from .adapting.vector_rules import VectorRules
 
 _NOOP, _FIRE = 0, 1
 # The games in which lives can be lost and whose minimal action set has no FIRE.
@@ -35,7 +35,13 @@ def frame_space(scaled: Box, config: EnvConfig, stacked: bool) -> Box:
     return dataclasses.replace(scaled, shape=low.shape, low=low, high=high, stacked=stacked)
 
 
-class AtariBatch:
+class _Status(NamedTuple):
+    resetting: Any
+    lives: Any
+    lost_life: Any
+
+
+class AtariRules:
     """Reports whole, unclipped games, and with `episodic_life` ends an episode at each lost life.
 
     envpool's own `episodic_life` is not used. After a lost life it plays no-ops whose points it
@@ -44,42 +50,37 @@ class AtariBatch:
     that a policy needs no help to play on elsewhere. Under older rules it pressed FIRE.
     """
 
-    def __init__(self, games: VectorBatch, pool_config: Any, config: EnvConfig) -> None:
+    def __init__(self, games: VectorRules, pool_config: Any, config: EnvConfig) -> None:
         self._games, self._episodic_life = games, config.episodic_life
         _, self._lines = frame_lines(config)
         has_fire = pool_config.full_action_space or pool_config.task not in _WITHOUT_FIRE
         forced = _FIRE if pool_config.use_fire_reset and has_fire else _NOOP
         self._restart_action = forced if config.space_rules < 3 else None
 
-    def reset(self) -> Any:
-        observation = self._games.reset()
-        self._lives = self._games.info["lives"]
-        self._lost_life = np.zeros(len(self._lives), bool)
-        return observation[:, :, self._lines]
+    def first(self, observation: Any, info: Any) -> tuple[_Status, Any]:
+        resetting, observation = self._games.first(observation[:, :, self._lines], info)
+        return _Status(resetting, info["lives"], np.zeros_like(resetting)), observation
 
-    def step(self, action: np.ndarray) -> TimeStep:
+    def action(self, status: _Status, action: Any) -> Any:
         if self._restart_action is not None:
-            action = np.where(self._lost_life, self._restart_action, action)
-        step = self._games.step(action)
-        step = step._replace(observation=step.observation[:, :, self._lines])
-        score, lives = self._games.info["reward"], self._games.info["lives"]
+            action = status.lost_life * self._restart_action + ~status.lost_life * action
+        return self._games.action(status.resetting, action)
+
+    def outcome(self, status: _Status, result: tuple[Any, ...]) -> tuple[_Status, TimeStep]:
+        resetting, step = self._games.outcome(status.resetting, result)
+        score, lives = result[-1]["reward"], result[-1]["lives"]
+        step = step._replace(observation=step.observation[:, :, self._lines], score=score)
         if not self._episodic_life:
-            return step._replace(score=score)
-        valid = step.valid & ~self._lost_life
+            return status._replace(resetting=resetting), step
+        valid = step.valid & ~status.lost_life
         # At 0 lives, some games go on for a few frames before they are over.
-        self._lost_life = valid & ~step.finished & (lives > 0) & (lives < self._lives)
-        self._lives = lives
-        terminated, truncated = valid & step.terminated | self._lost_life, valid & step.truncated
-        reward = step.reward * valid
-        return step._replace(
-            reward=reward, terminated=terminated, truncated=truncated, valid=valid, score=score
+        lost_life = valid & ~step.finished & (lives > 0) & (lives < status.lives)
+        return _Status(resetting, lives, lost_life), step._replace(
+            reward=step.reward * valid,
+            terminated=valid & step.terminated | lost_life,
+            truncated=valid & step.truncated,
+            valid=valid,
         )
-
-    def render(self) -> Any:
-        return self._games.render()
-
-    def close(self) -> None:
-        self._games.close()
 
 
 class AleName(NamedTuple):

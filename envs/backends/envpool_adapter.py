@@ -1,8 +1,4 @@
-"""envpool: Atari, MuJoCo and more, stepped in C++ threads.
-
-Pools are stepped from the host, synchronously. envpool's `.xla()` interface corrupts memory on
-float64 tasks in JAX's 32-bit mode, and defeats the compilation cache.
-"""
+"""envpool: Atari, MuJoCo and more, stepped in C++ threads."""
 
 import dataclasses
 import functools
@@ -24,9 +20,10 @@ from ..hangs import HangDetector
 from ..interface import EnvBatch, EnvConfig, HostEnv
 from ..spaces import Box
 from .adapting.space_conversion import convert_spaces
-from .adapting.vector_batch import VectorBatch
 from .adapting.vector_info import VectorInfo
-from .atari import AtariBatch, describe_protocol, frame_lines, frame_space
+from .adapting.vector_rules import VectorRules
+from .atari import AtariRules, describe_protocol, frame_lines, frame_space
+from .envpool_xla import TraceablePool, has_xla
 
 # envpool gives float64 bounds for its float32 spaces, and Gymnasium warns of each.
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
@@ -87,10 +84,12 @@ def make(config: EnvConfig) -> HostEnv:
             make_pool(seeds[:1], 1).close()
         pool = make_pool(seeds, min(config.threads or cores, len(seeds)), **more)
         ignored = _BOOKKEEPING | (_ATARI_BOOKKEEPING if atari else set())
-        batch = VectorBatch(env, pool, VectorInfo(config, len(seeds), ignored))
-        by_lives = config.episodic_life and not (whole and config.space_rules >= 3)
-        games = dataclasses.replace(config, episodic_life=by_lives)
-        return AtariBatch(batch, spec.config, games) if atari else batch
+        rules = VectorRules(env, pool)
+        if atari:
+            by_lives = config.episodic_life and not (whole and config.space_rules >= 3)
+            games = dataclasses.replace(config, episodic_life=by_lives)
+            rules = AtariRules(rules, spec.config, games)
+        return TraceablePool(env, pool, VectorInfo(config, len(seeds), ignored), rules=rules)
 
     def open_to_render(seed: int) -> EnvBatch:
         if kind(config.name) == "mujoco" and not MUJOCO_CAN_DRAW:
@@ -111,6 +110,7 @@ def make(config: EnvConfig) -> HostEnv:
         has_time_limit=spec.config.max_episode_steps < _NO_TIME_LIMIT,
         open_to_evaluate=functools.partial(open_batch, whole=True),
         protocol=describe_protocol(config, spec.config) if atari else "",
+        traceable=has_xla(spec),
     )
     return env
 

@@ -12,7 +12,7 @@ from .measuring.links import Link
 from .measuring.plan import BASE, Trial
 from .measuring.trials import Sample
 
-ROLLOUT = ("environment", "inference", "transfer")
+ROLLOUT = ("environment", "inference", "rollout", "transfer")
 Terms = dict[str, float]
 """An update's seconds, by cause."""
 Points = Mapping[Trial, Sample]

@@ -84,29 +84,31 @@ def seconds_queued(thread: int) -> float:
     return int(fields[1]) / 1e9 if fields else 0.0
 
 
-def keep_to_share(shard: int, shards: int, leave_spare: bool = False) -> None:
-    """Confine this thread, and those that it starts, to one of `shards` equal sets of cores.
+def share_of(shard: int, shards: int, leave_spare: bool = False) -> list[int]:
+    """One of `shards` equal sets of CPUs.
 
-    If they do not divide evenly, this does nothing, unless some may be left spare.
+    If they do not divide evenly, it is all of them, unless some may be left spare.
     """
     cpus = cpus_by_core()
     each, spare = divmod(len(cpus), shards)
-    if hasattr(os, "sched_setaffinity") and each and (leave_spare or not spare):
-        os.sched_setaffinity(0, cpus[shard * each : (shard + 1) * each])
+    return cpus[shard * each : (shard + 1) * each] if each and (leave_spare or not spare) else cpus
+
+
+def keep_to(cpus: Sequence[int]) -> None:
+    """Confine this thread, and those that it starts, where the system allows it."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cpus)
 
 
 @contextlib.contextmanager
 def on_cores(cores: Sequence[int]) -> Iterator[None]:
     """Pin this thread, and so the processes that it starts, where the system allows it."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
+    before = _allowed()
+    keep_to(cores)
     try:
         yield
     finally:
-        os.sched_setaffinity(0, before)
+        keep_to(before)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
-from .actor_config import ActorConfig, acting_devices
+from .actor_config import ActorConfig
+from .actor_placement import ActorPlace, place_actors
 from .episodes import RETURN, SQUARE
 from .host import HostActor
 from .host_policy import StepPolicy
@@ -9,9 +10,10 @@ __all__ = [
     "RETURN",
     "SQUARE",
     "ActorConfig",
+    "ActorPlace",
     "HostActor",
     "StepPolicy",
-    "acting_devices",
     "first_carry",
     "on_host",
+    "place_actors",
 ]

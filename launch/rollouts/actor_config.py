@@ -1,13 +1,9 @@
 """How many actors there are, where they act, and how far behind the learner."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import jax
-from jax.sharding import Mesh
-
-from ...envs import InputError, Setting
-from ..mesh import cpu_devices
+from ...envs import Setting
 
 
 @dataclass(frozen=True)
@@ -17,15 +13,19 @@ class ActorConfig:
     count: Annotated[
         int,
         Setting(
-            "The number of threads that step environments; 0 gives one for each device.",
+            "The number of threads that step environments; 0 chooses it from the cores and the "
+            "batch.",
             0,
             at_most=1024,
         ),
     ] = 0
     device: Annotated[
-        Literal["learner", "cpu", "spare"],
-        Setting("Where the actors run the policy; spare means the GPUs beyond --devices."),
-    ] = "learner"
+        Literal["auto", "learner", "cpu", "spare"],
+        Setting(
+            "Where the actors run the policy; auto keeps a small network on the CPU, and spare "
+            "means the GPUs beyond --devices."
+        ),
+    ] = "auto"
     lag: Annotated[
         int,
         Setting(
@@ -42,20 +42,3 @@ class ActorConfig:
             "bound. Runs are then not repeatable."
         ),
     ] = False
-
-
-def acting_devices(config: ActorConfig, mesh: Mesh) -> list[Any]:
-    """The device of each of this process's actors. In the order of their environments."""
-    mesh = mesh.local_mesh
-    devices = list(mesh.devices)
-    if config.device == "cpu":
-        devices = cpu_devices("actors.device=cpu")
-    elif config.device == "spare":
-        devices = [device for device in jax.local_devices() if device not in devices]
-        if not devices:
-            raise InputError(
-                f"actors.device=spare, but the learner uses all {mesh.size} of JAX's devices. "
-                "With several GPUs lower --devices; otherwise use --actors.device=cpu."
-            )
-    count = config.count or mesh.size
-    return [devices[index * len(devices) // count] for index in range(count)]

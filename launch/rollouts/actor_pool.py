@@ -12,14 +12,17 @@ from jax.sharding import Mesh, NamedSharding
 
 from ...agents import Agent, AgentState
 from ...envs import HostEnv
-from ..machine.cores import keep_to_share, usable_threads
+from ..machine.cores import keep_to
 from ..mesh import along, map_with_axes, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
 from ..stopping import Stop, never
-from .actor_config import ActorConfig, acting_devices
+from .actor_config import ActorConfig
+from .actor_placement import place_actors
+from .compiled import CompiledActor
 from .host import HostActor
 from .host_policy import StepPolicy
-from .records import Rollout, Scores
+from .packing import moved
+from .records import Rollout
 from .threads import ActorThreads
 
 
@@ -27,67 +30,77 @@ class ActorRollout(NamedTuple):
     """One actor's part of a batch."""
 
     rollout: Rollout
+    """Its scores are on the host, with their `info`, whose keys no compiled program can know."""
     seconds: float
     waited: float
     """Seconds for which the actor was idle before it."""
     ended: float
     profile: Profile
-    scores: Scores
-    """On the host, and with their `info`, whose keys no compiled program can know."""
 
 
 class ActorPool:
-    """Each actor has a thread and an equal share of the environments, and works on its own."""
+    """Each actor has a thread and a share of the environments, and works on its own."""
 
     def __init__(
-        self, agent: Agent, env: HostEnv, mesh: Mesh, length: int, config: ActorConfig
+        self,
+        agent: Agent,
+        state: AgentState,
+        env: HostEnv,
+        num_envs: int,
+        mesh: Mesh,
+        config: ActorConfig,
     ) -> None:
-        self._agent, self._env, self._mesh = agent, env, mesh
-        self._length = self._rows = length
-        self._devices, self._freshest = acting_devices(config, mesh), config.freshest
-        self._learners = mesh.local_devices
-        self._actors: dict[int, HostActor] = {}
+        """Only the shapes of `state` are needed. `num_envs` is over all processes."""
+        self._agent, self._shapes, self._env, self._mesh = agent, state.for_acting(), env, mesh
+        self._own, self._learners = own_range(mesh, num_envs), mesh.local_devices
+        self._length = self._rows = state.hyperparameters.rollout_length
+        self._places = place_actors(config, mesh, env, state, self._own.stop - self._own.start)
+        self._freshest = config.freshest
+        self._actors: dict[int, HostActor | CompiledActor] = {}
         self._idle_since: dict[int, float] = {}
         self._newest: list[AgentState] = []
-        self._threads = ActorThreads(len(self._devices), env.hangs)
+        self._threads = ActorThreads(len(self._places), env.hangs)
 
-    def open(self, state: AgentState, seeds: np.ndarray) -> Rollout:
-        """Start this process's environments. From a state's shapes, give those of a whole batch."""
-        own = own_range(self._mesh, len(seeds))
-        count, act = len(self._devices), StepPolicy(self._agent, training_envs=len(seeds))
-        parts, cores = np.split(seeds[own], count), max(1, usable_threads() // count)
+    def open(self, seeds: np.ndarray) -> Rollout:
+        """Start this process's environments. Returns the shapes of a whole batch."""
+        act = StepPolicy(self._agent, training_envs=len(seeds))
+        make = CompiledActor if self._env.traceable else HostActor
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
-        def open_actor(index: int, _: Stop) -> Rollout:
-            part, first = parts[index], own.start + index * len(parts[index])
-            keep_to_share(index, count)
+        def open_actor(index: int, _: Stop) -> None:
+            device, envs, threads, cpus = self._places[index]
+            own, first = seeds[self._own][envs], self._own.start + envs.start
+            keep_to(cpus)
             with one_at_a_time:
-                self._actors[index] = HostActor(
-                    self._agent, self._env, act, part, cores, first, self._devices[index]
-                )
-            return self._actors[index].shapes(state.for_acting(), self._length)
+                self._actors[index] = make(self._agent, self._env, act, own, threads, first, device)
 
-        def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
-            shape, sharding = self._layout(axis, parts)
-            return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
-
-        self._shapes = _across(abstract, self._threads.run(open_actor, never))
-        return self._shapes
+        self._threads.run(open_actor, never)
+        return self.resize(self._length, self._rows)
 
     def warm_up(self, state: AgentState) -> None:
-        """Compile each actor's policy."""
+        """Wait until each actor's program has been compiled."""
         policies = self._policies(state)
         self._threads.run(lambda index, _: self._actors[index].warm_up(policies[index]), never)
 
     def resize(self, length: int, rows: int) -> Rollout:
         """Make rollouts of `length` steps, padded to `rows`. Returns the shapes of a batch."""
         self._length, self._rows = length, rows
-        more = rows - self._shapes.scores.valid.shape[0]
+        # Not on the actors' threads, whose few cores would be all that the compiler had.
+        parts = [self._actors[i].prepare(self._shapes, rows) for i in range(len(self._places))]
 
-        def longer(axis: int, leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
-            return leaf.update(shape=(leaf.shape[0] + more, *leaf.shape[1:])) if axis else leaf
+        def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
+            shape, sharding = self._layout(axis, parts)
+            return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
 
-        return _across(longer, [self._shapes])
+        return _across(abstract, parts)
+
+    def time_inference(self, state: AgentState) -> None:
+        """Have the actors find what the policy takes of their time, after any rollouts on order."""
+        policies = self._policies(state)
+        self._threads.run(
+            lambda index, _: self._actors[index].time_inference(policies[index], self._length),
+            never,
+        )
 
     def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[ActorRollout]]:
         """Have every actor make a rollout, after those that it has still to make."""
@@ -99,11 +112,9 @@ class ActorPool:
             rollout = self._actors[index].collect(
                 policy, self._length, key, stop, watch, self._rows
             )
-            learner = self._learners[index * len(self._learners) // len(self._devices)]
-            placed = jax.device_put(rollout.without_info(), learner)
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return ActorRollout(placed, end - start, waited, end, watch.finish(), rollout.scores)
+            return ActorRollout(rollout, end - start, waited, end, watch.finish())
 
         return self._threads.submit(collect, stop)
 
@@ -133,9 +144,12 @@ class ActorPool:
 
     def join(self, parts: list[ActorRollout]) -> Rollout:
         """The whole batch, of which each device holds a shard."""
-        shards, each = [part.rollout for part in parts], len(parts) // len(self._learners)
-        if each > 1:
-            shards = [_concatenate(shards[i : i + each]) for i in range(0, len(shards), each)]
+        rollouts = [part.rollout.without_info() for part in parts]
+        each = len(parts) // len(self._learners)
+        shards = [
+            _joined(rollouts[index * each : (index + 1) * each], learner)
+            for index, learner in enumerate(self._learners)
+        ]
 
         def place(axis: int, *parts: Any) -> jax.Array:
             return jax.make_array_from_single_device_arrays(*self._layout(axis, parts), list(parts))
@@ -156,13 +170,13 @@ class ActorPool:
             device: tree.unflatten([leaf.addressable_data(shard) for leaf in leaves])
             for shard, device in enumerate(self._learners)
         }
-        for device in set(self._devices) - copies.keys():
-            copies[device] = jax.device_put(copies[self._learners[0]], device)
-        return [copies[device] for device in self._devices]
+        for device in {place.device for place in self._places} - copies.keys():
+            copies[device] = moved(copies[self._learners[0]], device)
+        return [copies[place.device] for place in self._places]
 
     def _layout(self, axis: int, parts: Any) -> tuple[tuple[int, ...], NamedSharding]:
-        shape = list(parts[0].shape)
-        shape[axis] *= len(parts) * self._mesh.size // len(self._learners)
+        shape, processes = list(parts[0].shape), self._mesh.size // len(self._learners)
+        shape[axis] = processes * sum(part.shape[axis] for part in parts)
         return tuple(shape), NamedSharding(self._mesh, along(axis))
 
 
@@ -171,6 +185,17 @@ def _across(function: Any, rollouts: list[Rollout]) -> Rollout:
     return map_with_axes(function, Rollout.env_axes(), *rollouts)
 
 
-@jax.jit
-def _concatenate(rollouts: list[Rollout]) -> Rollout:
-    return _across(lambda axis, *parts: jnp.concatenate(parts, axis), rollouts)
+def _joined(rollouts: list[Rollout], device: Any) -> Rollout:
+    """One rollout on a device. What is on the host is joined there, and so takes one transfer."""
+
+    def join(axis: int, *parts: Any) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        if isinstance(parts[0], np.ndarray):
+            return np.concatenate(parts, axis)
+        return _concatenate(jax.device_put(parts, device), axis)
+
+    return jax.device_put(_across(join, rollouts), device)
+
+
+_concatenate = jax.jit(jnp.concatenate, static_argnums=1)

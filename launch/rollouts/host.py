@@ -13,7 +13,8 @@ from ...envs import EnvBatch, HostEnv, InputError, RunError, TimeStep, Trajector
 from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
-from .host_policy import Packed, Step, StepPolicy
+from .host_policy import Step, StepPolicy
+from .packing import Packed
 from .records import Rollout, Scores, first_carry, restart_carry
 
 
@@ -76,8 +77,8 @@ class HostActor:
         """Compile the policy, without taking a step."""
         self._choose(self._policy.bind(state), np.zeros(2, np.uint32), 0)
 
-    def shapes(self, state: AgentState, length: int) -> Rollout:
-        """Those of a rollout. Only the shapes of `state` are needed."""
+    def prepare(self, state: AgentState, length: int) -> Rollout:
+        """The shapes of a rollout. Only the shapes of `state` are needed."""
         inputs = np.zeros(4, np.uint32), self._carry, self._observation, self._valid
         action, behaviour = self._policy.shapes(state, *inputs)
 
@@ -142,6 +143,9 @@ class HostActor:
         action, behaviour, steps = _stack_on_host(rows)
         versions = np.full(len(self._valid), int(state.version), np.int32)
         return Rollout.of(observation, action, behaviour, steps.with_info(infos), versions, carry)
+
+    def time_inference(self, state: AgentState, length: int) -> None:
+        """Nothing, as `collect` times every call of the policy."""
 
     def restart(self) -> None:
         """Begin every environment's next episode, whether or not its last has ended."""

@@ -5,49 +5,17 @@ and makes an array of every leaf that comes out. So the state is flattened once 
 and the action and its distribution come back as one array, which on a GPU is also one download.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState
 from ..compilation import few_rows_jit
+from .packing import Packed
 from .records import restart_carry
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass
-class Packed:
-    """A pytree of arrays, held as one array of bytes."""
-
-    data: Any
-    structure: Any = dataclasses.field(metadata={"static": True})
-    leaves: tuple[tuple[tuple[int, ...], np.dtype], ...] = dataclasses.field(
-        metadata={"static": True}
-    )
-    """The shape and dtype of each."""
-
-    @staticmethod
-    def of(tree: Any) -> "Packed":
-        leaves, structure = jax.tree.flatten(tree)
-        data = jnp.concatenate([jnp.ravel(leaf).view(np.uint8) for leaf in leaves])
-        return Packed(data, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
-
-    def shapes(self) -> Any:
-        return self.structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in self.leaves)
-
-    def download(self) -> Any:
-        """The pytree, of NumPy arrays."""
-        data, start, arrays = np.asarray(self.data), 0, []
-        for shape, dtype in self.leaves:
-            arrays.append(np.ndarray(shape, dtype, data, start))
-            start += arrays[-1].nbytes
-        return self.structure.unflatten(arrays)
-
 
 Step = Callable[[np.ndarray, Any, Any, Any], tuple[Packed, Any]]
 """(key_data, carry, observation, valid) -> the action and its distribution, and the next carry.
@@ -64,6 +32,8 @@ class StepPolicy:
         """`training_envs` is the run's number of environments, if it is to act in those."""
         self._agent, self._greedy, self._training_envs = agent, greedy, training_envs
         self._program_for = functools.cache(self._make_program)
+        self.choose = jax.jit(self._choose)
+        """(state, key_data, carry, observation) -> what `act` gives, for a program to call."""
 
     def bind(self, state: AgentState) -> Step:
         leaves, structure = jax.tree.flatten(state)
@@ -80,20 +50,21 @@ class StepPolicy:
         choice, _ = jax.eval_shape(self._program_for(structure), leaves, *inputs)
         return choice.shapes()
 
-    def _make_program(self, structure: Any) -> Any:
-        agent, greedy = self._agent, self._greedy
+    def _choose(self, state: AgentState, key_data: jax.Array, carry: Any, observation: Any) -> Any:
+        key, time, first = key_data[:2], key_data[2], key_data[3]
+        index = first + np.arange(len(jax.tree.leaves(observation)[0]), dtype=np.uint32)
+        fold_in = jax.random.fold_in
+        keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
+        if self._training_envs:
+            state = self._agent.for_envs(state, index, self._training_envs)
+        return self._agent.act(state, carry, observation, keys, self._greedy)
 
+    def _make_program(self, structure: Any) -> Any:
         def step(
             leaves: list[jax.Array], key_data: jax.Array, carry: Any, observation: Any, valid: Any
         ) -> tuple[Packed, Any]:
-            key, time, first = key_data[:2], key_data[2], key_data[3]
-            index = first + np.arange(len(valid), dtype=np.uint32)
-            fold_in = jax.random.fold_in
-            keys = jax.vmap(lambda index: fold_in(fold_in(key, index), time))(index)
-            state, carry = structure.unflatten(leaves), restart_carry(agent, carry, valid)
-            if self._training_envs:
-                state = agent.for_envs(state, index, self._training_envs)
-            action, behaviour, carry = agent.act(state, carry, observation, keys, greedy)
+            state, carry = structure.unflatten(leaves), restart_carry(self._agent, carry, valid)
+            action, behaviour, carry = self._choose(state, key_data, carry, observation)
             return Packed.of((action, behaviour)), carry
 
         return few_rows_jit(step)

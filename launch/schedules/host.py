@@ -59,8 +59,9 @@ class HostSchedule:
         # Ranks have to make the same updates, so they stop only between spans.
         self._stop = setup.stop if setup.group.size == 1 else setup.group.reporting(never)
         self._runs = PlacedRuns(self._first_state, self._layout, setup.group)
-        self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
-        self._pool = ActorPool(setup.agent, self._env, mesh, self._first_length, actors)
+        state = self._runs.shapes.agent
+        self._first_length = state.hyperparameters.rollout_length
+        self._pool = ActorPool(setup.agent, state, self._env, setup.num_envs, mesh, actors)
         self._orders: collections.deque[list[Future[ActorRollout]]] = collections.deque()
         self._programs: dict[int, Compilation] = {}
         self._evaluator, self._replay = setup.evaluator(), None
@@ -70,7 +71,7 @@ class HostSchedule:
     def open(self, seeds: np.ndarray) -> dict[str, Compilation]:
         """Open the environments, and begin to compile the programs that take their rollouts."""
         setup, state = self._setup, self._runs.shapes.agent
-        shapes = self._pool.open(state, seeds)
+        shapes = self._pool.open(seeds)
         if setup.agent.replay:
             buffer = ReplayBuffer(setup.agent, self._env.observation_space, setup.num_envs)
             self._replay = HostFedReplay(
@@ -209,7 +210,7 @@ class HostSchedule:
             self._pool.publish(run.agent)
             if self._replay:
                 self._replay.reprioritize(priority)
-            self._info.note([part.scores for part in parts], update)
+            self._info.note([part.rollout.scores for part in parts], update)
             self._steps, self._updates = self._steps + update.steps, self._updates + 1
             if self._phases_wanted and update.learnt:
                 with watch.phase("profiling"):
@@ -229,6 +230,7 @@ class HostSchedule:
 
         arguments, axes = (self._runs.state, batch), (self._runs.axes, Trajectory.env_axes())
         self._phases.measure(in_phases, arguments, axes, diagnostics, batch.valid.shape[0])
+        self._pool.time_inference(self._runs.state.agent)
         self._phases_wanted = False
 
     def _concluded(self, span: Progress, watch: Stopwatch) -> Progress:

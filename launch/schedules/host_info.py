@@ -21,8 +21,10 @@ class InfoOfRun:
 
     def note(self, of_each_actor: Sequence[Scores], update: Update) -> None:
         """Take in an update's rollout."""
-        for actor, scores in enumerate(of_each_actor):
-            self._cohorts.add(episode_infos(scores, actor * scores.finished.shape[1]))
+        first_env = 0
+        for scores in of_each_actor:
+            self._cohorts.add(episode_infos(scores, first_env))
+            first_env += scores.finished.shape[1]
         self._counted.append(self._cohorts.take_earlier() if update.counted else {})
 
     @property

@@ -13,7 +13,8 @@ from shoal.launch.mesh import make_mesh
 from shoal.launch.rollouts.episodes import LENGTH, SQUARE, Finished, RecentReturns, finish_episodes
 from shoal.launch.rollouts.host import HostActor
 from shoal.launch.rollouts.host_measures import Cohorts, RecentMeasures
-from shoal.launch.rollouts.host_policy import Packed, StepPolicy
+from shoal.launch.rollouts.host_policy import StepPolicy
+from shoal.launch.rollouts.packing import Packed
 from shoal.launch.rollouts.records import Scores
 from shoal.launch.seeds import Stream, env_seeds
 

@@ -3,51 +3,50 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from ...checking import Checker
 from ...errors import InputError, RunError, describe, require_finite
 from ...interface import HostEnv, TimeStep
-from ...spaces import Box, Composite, Space, from_zero, map_parts
+from ...spaces import Box, Space, map_parts, parts
 from .vector_info import VectorInfo
+from .vector_rules import Rules, VectorRules
 
 
 class VectorBatch:
-    """Wraps a vector environment of `env`'s that resets on the step after an episode ends.
+    """Steps a vector environment of `env`'s, and checks what it gives.
 
     `seeds` are for environments that take them at their first reset.
     """
 
     def __init__(
-        self, env: HostEnv, vector: Any, numbers: VectorInfo, seeds: Sequence[int] | None = None
+        self,
+        env: HostEnv,
+        vector: Any,
+        numbers: VectorInfo,
+        seeds: Sequence[int] | None = None,
+        rules: Rules | None = None,
     ) -> None:
-        self._numbers = numbers
-        self._env, self._vector, self._seeds = env, vector, seeds
-        self._own_actions, self._checker = vector.single_action_space, Checker(env.name)
-        self._resetting = np.zeros(vector.num_envs, bool)
-        self.info: dict[str, Any] = {}
-        """What the last reset or step gave."""
+        self._env, self._vector, self._numbers, self._seeds = env, vector, numbers, seeds
+        self._rules, self._checker = rules or VectorRules(env, vector), Checker(env.name)
+        self._integer_spaces = [s for s in parts(env.observation_space) if not isinstance(s, Box)]
 
     def reset(self) -> Any:
-        self._resetting = np.zeros_like(self._resetting)
         seed, self._seeds = None if self._seeds is None else list(self._seeds), None
-        observation, self.info = self._call("reset()", lambda: self._vector.reset(seed=seed))
-        return self._observe("reset", observation)
+        observation, info = self._call("reset()", lambda: self._vector.reset(seed=seed))
+        self._require_in_range("reset", self._integers(observation))
+        self._status, observation = self._rules.first(observation, info)
+        self._require_finite(observation)
+        return observation
 
     def step(self, action: np.ndarray) -> TimeStep:
-        own, space = self._own_actions, self._env.action_space
-        if isinstance(space, Composite):
-            action = map_parts(_as_own, space.form, space.split(action), own.spaces)
-        else:
-            action = _as_own(space, action, own)
-        result = self._call("step()", self._vector.step, action)
-        observation, score, terminated, truncated, self.info = result
-        require_finite(self._env.name, "reward", score)
-        valid, self._resetting = ~self._resetting, terminated | truncated
-        observation, reward = self._observe("step", observation), score.astype(np.float32)
-        finished = self._resetting & valid
-        step = TimeStep(observation, reward, terminated, truncated, valid, score, finished)
-        info = self._numbers.after_step(self.info, valid, finished)
+        result = self._call("step()", self._vector.step, self._rules.action(self._status, action))
+        self._require_in_range("step", self._integers(result[0]))
+        self._status, step = self._rules.outcome(self._status, result)
+        require_finite(self._env.name, "reward", step.score)
+        self._require_finite(step.observation)
+        info = self._numbers.after_step(result[-1], step.valid, step.finished)
         return step.with_info(info) if info else step
 
     def render(self) -> Any:
@@ -69,24 +68,22 @@ class VectorBatch:
         except Exception as error:
             raise RunError(f"{name} of {self._env.name} raised {describe(error)}") from error
 
-    def _observe(self, call: str, observation: Any) -> Any:
-        def conform(space: Space, part: np.ndarray) -> np.ndarray:
+    def _integers(self, observation: Any) -> list[Any]:
+        """The parts of the environment's own observation whose spaces are not boxes."""
+        found = []
+
+        def keep(space: Space, part: Any) -> None:
             if not isinstance(space, Box):
-                self._checker.require_integers(call, space, part, "observation")
-            part = from_zero(space, part).astype(space.dtype, copy=False)
+                found.append(part)
+
+        map_parts(keep, self._env.observation_space, observation)
+        return found
+
+    def _require_in_range(self, call: str, integers: list[np.ndarray]) -> None:
+        for space, part in zip(self._integer_spaces, integers, strict=True):
+            self._checker.require_integers(call, space, part, "observation")
+
+    def _require_finite(self, observation: Any) -> None:
+        for part in jax.tree.leaves(observation):
             if part.dtype.kind == "f":
                 require_finite(self._env.name, "observation", part)
-            return part
-
-        return map_parts(conform, self._env.observation_space, observation)
-
-
-def _as_own(space: Space, actions: np.ndarray, own: Any) -> np.ndarray:
-    """A batch of an agent's actions, in the shape and type of Gymnasium's space `own`."""
-    actions = actions.reshape(-1, *own.shape)
-    if not isinstance(space, Box):
-        return (actions + space.start).astype(own.dtype)
-    # By the environment's own bounds: rounded to float32, they can lie outside them.
-    if space.whole:
-        return actions.astype(np.float64).round().clip(own.low, own.high).astype(own.dtype)
-    return actions.astype(own.dtype).clip(own.low, own.high)

@@ -36,13 +36,32 @@ class VectorInfo:
             warn_once(f"env.sum_info names {key!r}, but {self._name} has given no such number yet")
         return columns if any_finished else {}
 
+    def after_steps(
+        self, logged: Mapping[str, np.ndarray], valid: np.ndarray, finished: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The same for [time, env] arrays, from a library that gives every key at every step."""
+        if not self._sums:
+            return dict(logged)
+        columns = {key: np.full(valid.shape, np.nan) for key in (*logged, *self._sums)}
+        for time in range(len(valid)):
+            row = {key: values[time] for key, values in logged.items()}
+            for key, values in self.after_step(row, valid[time], finished[time]).items():
+                columns[key][time] = values
+        return columns
+
+    def logged(self, info: Mapping[str, Any]) -> dict[str, Any]:
+        """The entries that have one number for each environment."""
+        return {
+            key: values
+            for key, values in info.items()
+            if not (key in self._ignored or key.startswith("_"))
+            and getattr(values, "ndim", None) == 1
+            and values.dtype.kind in "biuf"
+        }
+
     def _columns(self, info: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Under `_key`, Gymnasium says which environments gave a key."""
         return {
             key: np.where(info.get(f"_{key}", True), values.astype(np.float64), np.nan)
-            for key, values in info.items()
-            if not (key in self._ignored or key.startswith("_"))
-            and isinstance(values, np.ndarray)
-            and values.ndim == 1
-            and values.dtype.kind in "biuf"
+            for key, values in self.logged(info).items()
         }

@@ -70,7 +70,7 @@ class Worker:
         """Compile, on a trajectory of zeros, without taking a step or changing anything."""
         state = self._state(self._read(), self._copy(self._shared.state.statistics))
         self._actor.warm_up(state.for_acting())
-        shapes = self._actor.shapes(state.for_acting(), self._h.rollout_length).trajectory
+        shapes = self._actor.prepare(state.for_acting(), self._h.rollout_length).trajectory
         blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         _, work, *_ = self._prepare(state, blank, self._first_return, self._key())
         self._gradient(state, work, np.int32(0))

@@ -1,0 +1,48 @@
+"""envpool's step as a call within a compiled program."""
+
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..errors import require_finite
+from ..interface import TimeStep
+from .adapting.vector_batch import VectorBatch
+
+
+def has_xla(spec: Any) -> bool:
+    """Whether pools of this envpool spec can be called from XLA."""
+    fixed = all(-1 not in array.shape[1:] for array in spec.state_array_spec.values())
+    return fixed and sys.platform == "linux"
+
+
+class TraceablePool(VectorBatch):
+    """A `TraceableBatch`. A program that calls it holds its address, so it must outlive that."""
+
+    def first_position(self) -> Any:
+        # envpool lays out the call's buffers by JAX's types, and its handler fills them untyped.
+        # In 32-bit mode, a task with float64 arrays would overrun them and corrupt the heap.
+        with jax.enable_x64(True):
+            handle, _, _, self._xla_step = self._vector.xla()
+        return handle, self._status
+
+    def traced_step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Any]:
+        (handle, status), types = position, self._vector.spec.action_array_spec
+        with jax.enable_x64(True):
+            own = self._rules.action(status, action)
+            if not isinstance(own, dict):
+                own = own.astype([*types.values()][-1].dtype)
+            handle, result = self._xla_step(handle, own)
+            status, step = self._rules.outcome(status, result)
+            step = step._replace(score=step.score.astype(np.float32))
+            integers = [part.astype(np.int32) for part in self._integers(result[0])]
+            info = {k: v.astype(np.float32) for k, v in self._numbers.logged(result[-1]).items()}
+        return (handle, status), step, (integers, info)
+
+    def checked(self, steps: TimeStep, notes: Any) -> TimeStep:
+        integers, info = notes
+        self._require_in_range("step", integers)
+        require_finite(self._env.name, "reward", steps.score)
+        self._require_finite(steps.observation)
+        return steps.with_info(self._numbers.after_steps(info, steps.valid, steps.finished))

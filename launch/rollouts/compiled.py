@@ -1,0 +1,219 @@
+"""Rollouts in which a compiled loop calls a simulator on the host, as envpool allows."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import SingleDeviceSharding
+
+from ...agents import Agent, AgentState
+from ...envs import HostEnv, TimeStep, TraceableBatch
+from ..compilation import Compilation, few_rows_jit
+from ..machine.simulators import guarding_new_processes
+from ..profiling.stopwatch import Stopwatch, timed
+from ..stopping import Stop, Stopped
+from .device import Actors, act_alone
+from .host import open_batch
+from .host_policy import StepPolicy
+from .packing import Packed
+from .records import Rollout, first_carry, restart_carry
+
+# Python sees a stop or a hang only between calls, so a slow rollout is taken in stretches.
+_STRETCH_SECONDS = 0.25
+
+
+class _Record(NamedTuple):
+    """What a rollout fills in."""
+
+    observations: Any
+    """[time + 1, env, ...]. These stay on the device."""
+    rest: Packed
+    """[time]: the action, its distribution, the time step and the batch's notes."""
+
+
+class _Program(NamedTuple):
+    """For rollouts of one number of rows."""
+
+    compilation: Compilation
+    blank: Callable[[], _Record]
+    shapes: Rollout
+
+
+class CompiledActor:
+    """As `HostActor`, with the same results. Python runs once for a rollout, and not for a step.
+
+    The simulator's address is part of the program, which so is this actor's own, and not cached.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: HostEnv,
+        policy: StepPolicy,
+        seeds: np.ndarray,
+        cores: int,
+        first: int,
+        device: Any,
+    ) -> None:
+        self._agent, self._hangs, self._policy = agent, env.hangs, policy
+        self._first, self._device, self._num_envs = first, device, len(seeds)
+        self._opened = contextlib.ExitStack()
+        batch, observation = self._opened.enter_context(
+            guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
+        )
+        assert isinstance(batch, TraceableBatch)
+        self._batch = batch
+        actors = Actors(batch.first_position(), observation, first_carry(agent, len(seeds)))
+        self._actors: Actors = jax.device_put(actors, device)
+        self._programs: dict[int, _Program] = {}
+        self._stretch, self._inference_seconds = 1, None
+
+    def prepare(self, state: AgentState, rows: int) -> Rollout:
+        """Begin to compile for rollouts of so many rows, and give their shapes.
+
+        Only the shapes of `state` are needed.
+        """
+        if rows not in self._programs:
+            self._programs[rows] = self._program(self._like(state), rows)
+        return self._programs[rows].shapes
+
+    def _program(self, state: AgentState, rows: int) -> _Program:
+        actors = self._like(self._actors)
+        where = self._like(np.zeros(4, np.uint32))
+        _, row = jax.eval_shape(self._step, state, actors, where)
+        record = _Record(_over_time(actors.observation, rows + 1), _over_time(row, rows))
+        program = few_rows_jit(self._advance, donate_argnums=2)
+        compilation = Compilation(program, state, actors, self._like(record), where, cached=False)
+        blank = functools.partial(_blank(self._device), _Shapes(record))
+        action, behaviour, steps, _ = _over_time(row.shapes(), rows)
+        version = jax.ShapeDtypeStruct((self._num_envs,), np.int32)
+        assemble = record.observations, action, behaviour, steps, version, actors.carry
+        return _Program(compilation, blank, jax.eval_shape(Rollout.of, *assemble))
+
+    def warm_up(self, state: AgentState) -> None:
+        for compilation, blank, _ in self._programs.values():
+            blank()
+            compilation.result()
+
+    def collect(
+        self,
+        state: AgentState,
+        length: int,
+        key: np.ndarray,
+        stop: Stop,
+        watch: Stopwatch | None = None,
+        padded_to: int = 0,
+    ) -> Rollout:
+        """Take `length` steps, acting on the device that holds `state`."""
+        watch, rows = watch or Stopwatch(), max(length, padded_to)
+        watch.switch("transfer")
+        self.prepare(state, rows)
+        (compilation, blank, _), carry, done = self._programs[rows], self._actors.carry, 0
+        program, record = compilation.result(), blank()
+        with watch.paused() as elapsed:
+            while done < length:
+                if stop():
+                    raise Stopped
+                end, began = min(done + self._stretch, length), time.perf_counter()
+                where = np.array([*key, done, end], np.uint32)
+                record = self._hangs.call("step()", self._run, program, state, record, where)
+                pace = (end - done) / (time.perf_counter() - began)
+                self._stretch, done = max(int(pace * _STRETCH_SECONDS), 1), end
+            watch.add(self._divided(elapsed(), length))
+        return self._rollout(record, length, int(state.version), carry)
+
+    def time_inference(self, state: AgentState, length: int) -> None:
+        """Time the policy alone, so that later rollouts can say what it took of their time."""
+        alone = few_rows_jit(functools.partial(act_alone, self._agent, length))
+        arguments = state, self._actors, np.zeros(2, np.uint32)
+        self._inference_seconds = min(timed(alone, *arguments)[1] for _ in range(3)) / length
+
+    def close(self) -> None:
+        with self._opened:
+            self._programs.clear()
+            self._batch.close()
+
+    def _step(self, state: AgentState, actors: Actors, key_data: Any) -> tuple[Actors, Packed]:
+        action, behaviour, carry = self._policy.choose(
+            state, key_data, actors.carry, actors.observation
+        )
+        position, step, notes = self._batch.traced_step(actors.env, action)
+        actors = Actors(position, step.observation, restart_carry(self._agent, carry, step.valid))
+        return actors, Packed.of((action, behaviour, TimeStep(None, *step[1:]), notes))
+
+    def _advance(
+        self, state: AgentState, actors: Actors, record: _Record, where: jax.Array
+    ) -> tuple[Actors, _Record]:
+        """`where` has the two words of the rollout's key, and a stretch's start and end."""
+
+        def step(now: jax.Array, loop: tuple[Actors, _Record]) -> tuple[Actors, _Record]:
+            key_data = jnp.stack([where[0], where[1], now, np.uint32(self._first)])
+            actors, row = self._step(state, loop[0], key_data)
+            observations, rest = loop[1]
+            observations = _written(observations, now + 1, actors.observation)
+            return actors, _Record(observations, _written(rest, now, row))
+
+        observations = _written(record.observations, where[2], actors.observation)
+        return jax.lax.fori_loop(*where[2:], step, (actors, _Record(observations, record.rest)))
+
+    def _run(self, program: Any, state: AgentState, record: _Record, where: np.ndarray) -> _Record:
+        self._actors, record = program(state, self._actors, record, where)
+        record.rest.data.block_until_ready()
+        return record
+
+    def _divided(self, seconds: float, length: int) -> dict[str, float]:
+        if self._inference_seconds is None:
+            return {"rollout": seconds}
+        inference = min(self._inference_seconds * length, seconds)
+        return {"inference": inference, "environment": seconds - inference}
+
+    def _rollout(self, record: _Record, length: int, version: int, carry: Any) -> Rollout:
+        observations, (action, behaviour, steps, notes) = record[0], record.rest.download()
+        if self._device.platform == "cpu":
+            observations = jax.tree.map(np.asarray, observations)
+        if length < (rows := len(action)):  # The rows past the last step repeat it, as not valid.
+            observations = _rows_up_to(observations, length, rows + 1)
+            action, behaviour, notes = _rows_up_to((action, behaviour, notes), length - 1, rows)
+        steps = self._batch.checked(steps._replace(observation=observations), notes)
+        versions = np.full(self._num_envs, version, np.int32)
+        return Rollout.of(observations, action, behaviour, steps, versions, carry)
+
+    def _like(self, tree: Any) -> Any:
+        here = SingleDeviceSharding(self._device)
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=here), tree)
+
+
+class _Shapes(tuple):
+    """A tree of shapes that can be a static argument."""
+
+    def __new__(cls, tree: Any) -> "_Shapes":
+        leaves, structure = jax.tree.flatten(tree)
+        return super().__new__(cls, (structure, *leaves))
+
+
+@functools.cache
+def _blank(device: Any) -> Any:
+    """A program that makes zeros of some `_Shapes`. Actors share it."""
+
+    def zeros(shapes: _Shapes) -> Any:
+        return shapes[0].unflatten(jnp.zeros(like.shape, like.dtype) for like in shapes[1:])
+
+    return jax.jit(zeros, static_argnums=0, out_shardings=SingleDeviceSharding(device))
+
+
+def _over_time(tree: Any, rows: int) -> Any:
+    return jax.tree.map(lambda like: jax.ShapeDtypeStruct((rows, *like.shape), like.dtype), tree)
+
+
+def _written(tree: Any, row: jax.Array, values: Any) -> Any:
+    write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=row, axis=0)
+    return jax.tree.map(write, tree, values)
+
+
+def _rows_up_to(tree: Any, last: int, rows: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[np.minimum(np.arange(rows), last)], tree)
