@@ -4,32 +4,20 @@ Each case has a process to itself, as peak memory cannot be reset:
 python benchmarks/device_cases.py cnn_update 16384
 """
 
-import functools
 import json
-import os
 import resource
-import shutil
 import sys
-import tempfile
-import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import TAKING_TURNS, steady_speed
-from limits import matmul_rate, nature_cnn, raw_speed, repeated, timed
+from limits import matmul_rate, nature_cnn, repeated, timed
 
-from shoal import sweep, train
 from shoal.agents import Agent, NetworkConfig, trpo
 from shoal.agents.parts import ActorCritic, Categorical
 from shoal.configs import resolve
-from shoal.envs import Box, DeviceEnv, Discrete, EnvConfig, Trajectory
-from shoal.experiments.experiment import Experiment
-from shoal.launch import make_trainer
-from shoal.launch.compilation import training_jit
-
-BARE_UPDATES, SETTLING_SECONDS, TIMED_SECONDS = 20, 2.0, 2.5
+from shoal.envs import Box, Discrete, Trajectory
 
 
 def peak_gb() -> float:
@@ -38,47 +26,6 @@ def peak_gb() -> float:
         return stats["peak_bytes_in_use"] / 1e9
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-
-
-def wait_for_turn() -> None:
-    """Under gpu.py, cases compile side by side, and are then timed one after another."""
-    if os.environ.get(TAKING_TURNS):
-        print("ready", flush=True)
-        sys.stdin.readline()
-
-
-def training(agent_name: str, name: str, runs: str) -> dict[str, Any]:
-    """`shoal train` or `shoal sweep` for a few seconds, and then a bare vmapped `advance`."""
-    settings = {"agent": agent_name, "env": name, "env.num_envs": 16, "steps": 10**12}
-    settings |= {"eval.every": 0, "time_phases": "never"}
-    config, agent, env = Experiment.build(resolve(settings))
-    assert isinstance(env, DeviceEnv)
-    trainer, count = make_trainer(agent, env, steps=config.steps), int(runs)
-    init, advance = trainer.init, functools.partial(trainer.advance, updates=BARE_UPDATES)
-    if count > 1:
-        init, advance = jax.vmap(init), jax.vmap(advance)
-    seeds = np.arange(count) if count > 1 else 0
-    bare = training_jit(advance, jax.default_backend()).lower(jax.eval_shape(init, seeds)).compile()
-    first, times, rows = jax.jit(init).lower(seeds).compile(), [], []
-
-    def see(row: dict[str, Any]) -> None:
-        if not times:
-            wait_for_turn()
-            times.append(time.monotonic())
-        if row.get("seed", 0) == 0 and time.monotonic() > times[0] + SETTLING_SECONDS:
-            rows.append(row)
-        if rows and rows[-1]["seconds"] - rows[0]["seconds"] > TIMED_SECONDS:
-            result = {"command_steps_per_second": count * steady_speed(rows), "peak_gb": peak_gb()}
-            time.sleep(1)  # Until the span that is under way has ended.
-            (_, metrics), seconds = repeated(bare, first(seeds))
-            report(result | {"bare_steps_per_second": int(metrics["new_steps"].sum()) / seconds})
-            shutil.rmtree(out, ignore_errors=True)
-            os._exit(0)  # Saving the runs is no part of this.
-
-    command, more = (sweep, {"seeds": count}) if count > 1 else (train, {})
-    out = tempfile.mkdtemp()
-    result = command(out=out, quiet=True, callback=see, **settings, **more)
-    sys.exit(f"it ended early: {result}"[:1000])
 
 
 def cnn_update(frames: str, dtype: str = "float32") -> dict[str, Any]:
@@ -101,7 +48,6 @@ def cnn_update(frames: str, dtype: str = "float32") -> dict[str, Any]:
     arguments = jax.jit(agent.init)(key), jax.device_put(batch), key
     update = jax.jit(agent.update).lower(*arguments).compile()
     jax.block_until_ready(update(*arguments))
-    wait_for_turn()
     (_, diagnostics), seconds = repeated(update, *arguments)
     peak = peak_gb()
 
@@ -144,15 +90,7 @@ def cnn_gradient(frames: str = "256", dtype: str = "float32") -> dict[str, Any]:
     }
 
 
-def raw_pong() -> dict[str, Any]:
-    """envpool alone, with the Pong preset's frames and random actions."""
-    return {"steps_per_second": raw_speed(EnvConfig("Pong-v5", frame_size=42))}
-
-
-def report(result: dict[str, Any]) -> None:
-    print(json.dumps({**result, "device": jax.devices()[0].device_kind}), flush=True)
-
-
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (training, cnn_update, cnn_gradient, raw_pong)}
-    report(cases[sys.argv[1]](*sys.argv[2:]))
+    cases = {case.__name__: case for case in (cnn_update, cnn_gradient)}
+    result = cases[sys.argv[1]](*sys.argv[2:])
+    print(json.dumps({**result, "device": jax.devices()[0].device_kind}))

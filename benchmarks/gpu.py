@@ -1,164 +1,220 @@
-"""Check and time Shoal on an accelerator, and write JSON. With --small it suits a CPU."""
+"""Check and time Shoal on a GPU and its cores, by the commands that users run, and write JSON.
+
+Each part takes under 10 minutes. With --small, it is a rehearsal that suits a CPU.
+"""
 
 import argparse
-import contextlib
 import itertools
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from subprocess import PIPE
 from typing import Any
 
-from harness import SHOAL, TAKING_TURNS, first_reaching, metrics, save, steady_speed
+import envpool
+import numpy as np
+from commands import Case, Result, in_turns, started
+from harness import SHOAL, first_reaching, flags, json_of, metrics, save, with_returns
+from peer_race import CONTENDERS, python_for
+from wide_sweep import RACES
 
-HERE = Path(__file__).parent
+from shoal.launch.machine.cores import available_cores
+
+Results = Iterator[tuple[str, Any]]
 TESTS = ["agents/test_fisher.py", "agents/test_trpo.py", "agents/test_ppo.py"]
 TESTS += ["agents/test_unrolls.py", "agents/test_memory.py", "launch/test_probes.py"]
-TESTS += ["launch/test_trainer.py"]
-PARTS = ("tests", "training", "cnn", "pong", "scale")
-SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-ENVS = ("CartPole-v1", "Breakout-MinAtar")
-PLACEMENTS = {
-    "sync": [],
-    "pipelined": ["--schedule=pipelined", "--actors.device=cpu"],
+TESTS += ["launch/test_trainer.py", "launch/test_compiled_rollouts.py"]
+CORES, ON_CPU = available_cores(), {"JAX_PLATFORMS": "cpu"}
+HOPPER = {"agent": "trpo", "env": "Hopper-v5"}
+WIDE_HOPPER = HOPPER | {"env.num_envs": 64, "agent.rollout_length": 32}
+WIDE = {"agent": "ppo", "preset": "brax", "env.num_envs": 2048, "steps": "10M", "eval.every": "10M"}
+WIDE_RUNS = {
+    "Breakout-MinAtar": WIDE | {"env": "Breakout-MinAtar", "preset": "minatar"},
+    "Brax's hopper": WIDE | {"env": "hopper"},
+    "Craftax-Classic": WIDE | {"env": "suites:craftax", "network.hidden": "512,512"},
+    "Playground's CartpoleBalance": WIDE | {"env": "suites:playground"},
 }
 
 
-def attempt(command: list[Any], seconds: float, **variables: str) -> dict[str, Any]:
-    """A command's exit status and last line. One that fails or overruns is a result too."""
-    if seconds <= 0:
-        return {"status": "out of time"}
-    words = [str(word) for word in command]
-    with subprocess.Popen(
-        words, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as child:
-        try:
-            output, errors = child.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            child.terminate()
-            child.communicate()
-            return {"status": "out of time"}
-    return {"status": child.returncode, "last_line": (output or errors).strip().split("\n")[-1]}
+def tests(options: argparse.Namespace) -> Results:
+    """At full optimisation. The workers share the device."""
+    files = [Path(__file__).parents[1] / "tests" / name for name in TESTS[-options.small :]]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--dist=load", f"-n={CORES}"]
+    variables = os.environ | {"XLA_FLAGS": "", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    done = subprocess.run([*command, *files], env=variables, capture_output=True, text=True)
+    yield "tests", done.stdout[-3000:] if done.returncode else done.stdout.splitlines()[-1]
 
 
-def case(seconds: float, *arguments: Any) -> dict[str, Any]:
-    result = attempt([sys.executable, HERE / "device_cases.py", *arguments], seconds)
-    return json.loads(result["last_line"]) if result["status"] == 0 else result
+def pong(options: argparse.Namespace) -> Results:
+    """From an empty cache until the training return is +18."""
+    yield "envpool on Pong", (limit := best_raw_speed("Pong-v5"))
+    for agent in options.agents:
+        with started(Case({"agent": agent, "env": "Pong-v5"})) as (run,):
+            result = to_a_score(run, 18, options.seconds)
+        yield f"Pong, {agent}", result | {"of_envpool": result.get("steps_per_second", 0) / limit}
 
 
-def in_turns(seconds: float, cases: dict[str, list[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Cases that compile side by side, as that takes most of their time, and are timed in turn."""
-    if seconds <= 0:
-        yield from ((name, {"status": "out of time"}) for name in cases)
-        return
-    variables = os.environ | SHARING | {TAKING_TURNS: "1"}
-    with contextlib.ExitStack() as opened:
-        children = {}
-        for name, arguments in cases.items():
-            errors = opened.enter_context(tempfile.TemporaryFile("w+"))
-            command = [sys.executable, HERE / "device_cases.py", *map(str, arguments)]
-            child = subprocess.Popen(
-                command, env=variables, stdin=PIPE, stdout=PIPE, stderr=errors, text=True
-            )
-            children[name] = opened.enter_context(child), errors
-            (timer := threading.Timer(seconds, child.kill)).start()
-            opened.callback(timer.cancel)
-        for child, _ in children.values():
-            child.stdout.readline()
-        for name, (child, errors) in children.items():
-            output, _ = child.communicate("\n")
-            errors.seek(0)
-            status = "out of time" if child.returncode == -signal.SIGKILL else child.returncode
-            failure = {"status": status, "errors": errors.read()[-600:]}
-            yield name, json.loads(output) if child.returncode == 0 else failure
+def breakout(options: argparse.Namespace) -> Results:
+    for agent in options.agents:
+        settings = {"agent": agent, "env": "Breakout-v5", "stop.after": options.breakout_seconds}
+        with started(Case(settings)) as (run,):
+            result = run.finish(options.breakout_seconds + 60)
+            scores = [(r["step"], r["eval_return"]) for r in metrics(run.out) if "eval_return" in r]
+        yield f"Breakout, {agent}", result | {"evaluations": scores}
 
 
-def pong(seconds: float, raw: dict[str, Any], *flags: str) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as run:
-        command = [SHOAL, "train", "--env=Pong-v5", "--preset=Pong", "--eval.every=0", *flags]
-        result = attempt([*command, f"--out={run}"], seconds)
-        rows = metrics(Path(run))
-    if len(rows) < 2 or "steps_per_second" not in raw:
+def mujoco(options: argparse.Namespace) -> Results:
+    """TRPO on Hopper: from an empty cache to a return of 2,000, and then on each count of cores."""
+    yield "envpool on Hopper", best_raw_speed("Hopper-v5")
+    endless, cases = {"steps": "1000M", "eval.every": 0}, {}
+    with tempfile.TemporaryDirectory() as cache:
+        for place, own in {"with the GPU": {}, "without the GPU": ON_CPU}.items():
+            variables = own | {"XDG_CACHE_HOME": cache}
+            with started(Case(WIDE_HOPPER, variables)) as (run,):
+                yield f"Hopper to 2,000, {place}", to_a_score(run, 2000, options.seconds)
+            for count in (2**power for power in range(CORES.bit_length())):
+                cores = slice(count, 2 * count) if 2 * count <= CORES else slice(count)
+                name = f"Hopper, {count} cores, {place}"
+                cases[name] = Case(WIDE_HOPPER | endless, variables, cores)
+        yield from in_turns(cases, options.seconds, 3.5)
+
+
+def forecast(options: argparse.Namespace) -> Results:
+    """That of `shoal scale` from 4 cores, checked on the rest."""
+    with tempfile.TemporaryDirectory() as out:
+        own = WIDE_HOPPER | {"fit_up_to": 4, "budget": options.seconds, "out": out}
+        subprocess.run(
+            [SHOAL, "scale", *flags(own), "--quiet"], env=os.environ | ON_CPU, check=True
+        )
+        report = json.loads(Path(out, "scale.json").read_text())
+    yield "forecast for Hopper", (report["forecast"] or {}).get("checks")
+
+
+def envpool_sweeps(options: argparse.Namespace) -> Results:
+    hopper, game = HOPPER | {"seeds": 32, "steps": "100k"}, {"env": "Pong-v5", "seeds": 8}
+    for name, work in (("Hopper", hopper), ("Pong", game | {"steps": "30k", "eval.every": 0})):
+        yield (
+            f"sweep of {name}",
+            whole_sweep(work | {"seeds": 2, "steps": 3000} if options.small else work),
+        )
+
+
+def jax_sweeps(options: argparse.Namespace) -> Results:
+    rejax = options.rejax or python_for("rejax", Path(".venv-peers"))
+    for name, work in RACES.items():
+        work = work | ({"seeds": 2} if options.small else {"seeds": 1024})
+        yield f"sweep of {name}", whole_sweep(work)
+        began, score = (
+            time.monotonic(),
+            json_of(rejax, CONTENDERS / "rejax_sweep.py", json.dumps(work)),
+        )
+        yield f"sweep of {name}, rejax", {"seconds": time.monotonic() - began, "eval_return": score}
+
+
+def wide(options: argparse.Namespace) -> Results:
+    narrow = {"env.num_envs": 4} if options.small else {}
+    cases = {
+        f"{name}, {precision} precision": Case(
+            settings | {"agent.rollout_length": 32} | narrow,
+            {"JAX_DEFAULT_MATMUL_PRECISION": precision},
+        )
+        for (name, settings), precision in itertools.product(
+            WIDE_RUNS.items(), ("default", "highest")
+        )
+    }
+    yield from in_turns(cases, 180, options.seconds / 3)
+
+
+def bfloat16(options: argparse.Namespace) -> Results:
+    settings = {"agent": "ppo", "env": "Pong-v5", "network.dtype": "bfloat16"}
+    with started(Case(settings)) as (run,):
+        yield "Pong, ppo, bfloat16", to_a_score(run, 18, options.seconds)
+
+
+def replay(options: argparse.Namespace) -> Results:
+    dqn = {"agent": "dqn", "env": "Pong-v5", "agent.replay_start": 2000, "log_every": 10}
+    sac = {"agent": "sac", "env": "HalfCheetah-v5", "eval.every": 0}
+    yield from in_turns({"DQN on Pong": Case(dqn), "SAC on HalfCheetah": Case(sac)}, 120, 4)
+
+
+def determinism(options: argparse.Namespace) -> Results:
+    flag = {"XLA_FLAGS": "--xla_gpu_deterministic_ops=true"}
+    runs = {"CartPole-v1": "trpo", "Hopper-v5": "trpo", "Pong-v5": "ppo"}
+    short = {"steps": "2k" if options.small else "10k", "eval.every": 0}
+    cases = [Case({"agent": agent, "env": env} | short, flag) for env, agent in runs.items()]
+    with started(*cases, *cases) as commands:
+        for command in commands:
+            command.finish(150)
+        hashes = [[each["params_sha256"] for each in command.summaries()] for command in commands]
+    for env, first, second in zip(runs, hashes, hashes[len(runs) :], strict=False):
+        yield f"two runs of {env} have one hash", bool(first) and first == second
+
+
+def to_a_score(run: Any, score: float, seconds: float) -> Result:
+    result, rows = run.finish(seconds, score), metrics(run.out)
+    returns = {row["episode_return"]: row["step"] for row in reversed(with_returns(rows))}
+    curve = [(step, round(value, 1)) for value, step in reversed(returns.items())]
+    return result | {"reached": bool(first_reaching(rows, score)), "curve": curve[-20:]}
+
+
+def whole_sweep(settings: dict[str, Any]) -> Result:
+    """From an empty cache."""
+    with started(Case(settings, command="sweep")) as (sweep,):
+        result, trials = sweep.finish(300), sweep.summaries()
+    if "status" in result:
         return result
-    won = first_reaching(rows, 18)
+    scores = [trial["eval_return"] for trial in trials if trial.get("eval_return") is not None]
     return {
-        "steps": rows[-1]["step"],
-        "return": rows[-1]["episode_return"],
-        "steps_per_second": steady_speed(rows),
-        "share_of_raw_envpool": steady_speed(rows) / raw["steps_per_second"],
-        "minutes_to_18": won["seconds"] / 60 if won else None,
+        "seconds": result["seconds"],
+        "finished": sum(trial["status"] == "finished" for trial in trials),
+        "steps_per_second": sum(trial["steps_per_second"] for trial in trials),
+        "eval_return": float(np.mean(scores)) if scores else None,
+        "phase_seconds": {name: round(s, 1) for name, s in trials[0]["phase_seconds"].items()},
     }
 
 
-def scaling(seconds: float) -> dict[str, Any]:
-    """Hopper on every core, with the forecast from 4 checked on the rest."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [SHOAL, "scale", "--env=Hopper-v5", "--env.num_envs=16", "--fit_up_to=4"]
-        budget = [f"--budget={seconds:.0f}", f"--out={out}"]
-        result = attempt([*command, *budget], seconds + 10, JAX_PLATFORMS="cpu")
-        if result["status"] != 0:
-            return result
-        report = json.loads(Path(out, "scale.json").read_text())
-    return {"trials": report["trials"], "checks": (report["forecast"] or {}).get("checks")}
+def best_raw_speed(name: str) -> float:
+    """Steps/s of envpool alone on every core: the best of a synchronous pool and two others."""
+    speeds = []
+    for envs, batch in ((4, 4), (4, 1), (16, 4)):
+        sizes = {"num_envs": envs * CORES, "batch_size": batch * CORES, "num_threads": CORES}
+        pool = envpool.make_gymnasium(name, **sizes)
+        actions = np.array([pool.action_space.sample() for _ in range(97 + batch * CORES)])
+        pool.async_reset()
+        timed_from, steps = time.monotonic() + 0.5, 0
+        for call in itertools.count():
+            ids = pool.recv()[-1]["env_id"]
+            if (seconds := time.monotonic() - timed_from) > 1:
+                break
+            pool.send(actions[call % 97 :][: len(ids)], ids)
+            steps += len(ids) * (seconds > 0)
+        speeds.append(steps / seconds)
+    return max(speeds)
 
 
 def main() -> None:
+    every = tests, pong, breakout, mujoco, forecast, envpool_sweeps, jax_sweeps, wide, bfloat16
+    parts = {part.__name__: part for part in (*every, replay, determinism)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--small", action="store_true", help="small sizes, for a CPU")
-    parser.add_argument("--seconds", type=float, default=570, help="no case runs past this")
+    parser.add_argument(
+        "--agents", nargs="+", default=["trpo", "ppo"], help="those that play Atari"
+    )
+    parser.add_argument("--seconds", type=float, default=180, help="the most for a run to a score")
+    parser.add_argument("--breakout-seconds", type=float, default=480)
+    parser.add_argument("--rejax", type=Path, help="a Python that has it; by default one is made")
     parser.add_argument("--out", type=Path, default=Path("runs/gpu.json"))
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    options = parser.parse_args()
-    small, deadline, results = options.small, time.monotonic() + options.seconds, {}
-
-    def left(most: float) -> float:
-        return min(most, deadline - time.monotonic())
-
-    def record(name: str, result: dict[str, Any]) -> None:
-        results[name] = result
-        print(name, json.dumps(result), flush=True)
-        save(options.out, results)
-
-    # The tests share the device, at full optimisation, and split the CPU for their shards.
-    tests = [HERE.parent / "tests" / name for name in (TESTS[:1] if small else TESTS)]
-    pytest = [sys.executable, "-m", "pytest", "-q", "--dist=load", f"-n={2 if small else 12}"]
-    if "tests" in options.parts:
-        pytest += ["--tb=short", f"--junit-xml={options.out.with_suffix('.xml')}"]
-        record("tests", attempt([*pytest, *tests], left(120), XLA_FLAGS="", **SHARING))
-    agents, dtypes = ("trpo", "ppo"), ("float32", "bfloat16")
-
-    def training(runs: int) -> dict[str, list[Any]]:
-        pairs = itertools.product(ENVS, agents) if "training" in options.parts else ()
-        return {f"{a}, {env}, {runs} runs": ["training", a, env, runs] for env, a in pairs}
-
-    def cnn(frames: int) -> dict[str, list[Any]]:
-        wanted = dtypes if "cnn" in options.parts else ()
-        return {f"Nature CNN, {frames} frames, {d}": ["cnn_update", frames, d] for d in wanted}
-
-    def measure(*groups: dict[str, list[Any]]) -> None:
-        for cases in groups:
-            for name, result in in_turns(left(150), cases):
-                record(name, result)
-
-    measure(*([training(2), cnn(256)] if small else [training(1), training(32), cnn(4096)]))
-    if "pong" in options.parts:
-        record("raw Pong", raw := case(left(30), "raw_pong"))
-        length = ["--steps=6k"] if small else []
-        record("Pong, trpo, sync", pong(left(120), raw, "--agent=trpo", *length))
-        for name, flags in PLACEMENTS.items():
-            short = length or ["--steps=100k"]
-            record(f"Pong, ppo, {name}", pong(left(45), raw, "--agent=ppo", *flags, *short))
-    if not small:  # One at a time, as XLA's autotuner takes much of the memory for these.
-        measure(*({name: case} for name, case in (training(1024) | cnn(65536)).items()))
-    if "scale" in options.parts:
-        record("scale", scaling(left(200)))
+    options, results = parser.parse_args(), {}
+    for part in options.parts:
+        for name, result in parts[part](options):
+            results[name] = result
+            print(name, json.dumps(result), flush=True)
+            save(options.out, results)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,8 @@ CASES = [
     Case("ppo", CARTPOLE, runs=1024),
     Case("ppo", MINATAR, 8, 1024),
     Case("dqn", CARTPOLE, runs=1024),
+    Case("trpo", "Hopper-v5", runs=32),
+    Case("trpo", ATARI, runs=8),
 ]
 
 

@@ -1,7 +1,5 @@
 """The programs that `train` and `sweep` run, compiled for H100s that are only described."""
 
-import contextlib
-import dataclasses
 import functools
 from typing import Any
 
@@ -15,7 +13,8 @@ from shoal.experiments.experiment import Experiment
 from shoal.launch import Layout, root_key
 from shoal.launch.cluster import Group
 from shoal.launch.mesh import AXIS
-from shoal.launch.rollouts import HostActor, StepPolicy, first_carry, on_host
+from shoal.launch.rollouts import StepPolicy, first_carry
+from shoal.launch.rollouts.records import rollout_shapes
 from shoal.launch.schedules import DeviceSchedule, HostSchedule
 from shoal.launch.schedules.hogwild import worker
 
@@ -58,19 +57,23 @@ def h100s(count: int) -> Mesh:
 def compiled(settings: dict[str, Any], gpus: int, runs: int | None) -> dict[str, Any]:
     """By name. With `runs`, they are those of a sweep's population."""
     experiment, mesh = Experiment.build(resolve(settings)), h100s(gpus)
-    setup, config = experiment.setup(Group(), lambda: False, print), experiment.config
+    config = experiment.config
     if not experiment.hosted:
-        schedule = DeviceSchedule(setup, Layout(mesh, runs), config.acting.lag)
-        return {name: program.result() for name, program in schedule.programs.items()}
+        return _of_a_schedule(experiment, Layout(mesh, runs))
     one_gpu = Layout(h100s(1))
     programs = {"act": _acting(experiment, one_gpu, config.env.num_envs // gpus)}
     if config.schedule == "hogwild":
         return programs | _of_a_worker(experiment, one_gpu)
-    # The environments are really opened, to find their shapes, so the actors need a real device.
-    actors = dataclasses.replace(config.acting, device="cpu")
-    with contextlib.closing(HostSchedule(setup, mesh, actors)) as schedule:
-        updates = schedule.open(np.arange(config.env.num_envs))
-    return programs | {name: update.result() for name, update in updates.items()}
+    return programs | _of_a_schedule(experiment, Layout(mesh, runs))
+
+
+def _of_a_schedule(experiment: Experiment, layout: Layout) -> dict[str, Any]:
+    setup, config = experiment.setup(Group(), lambda: False, print), experiment.config
+    if experiment.hosted:
+        schedule = HostSchedule(setup, layout, config.acting)
+    else:
+        schedule = DeviceSchedule(setup, layout, config.acting.lag)
+    return {name: program.result() for name, program in schedule.programs.items()}
 
 
 def _acting(experiment: Experiment, layout: Layout, rows: int) -> Any:
@@ -84,10 +87,9 @@ def _acting(experiment: Experiment, layout: Layout, rows: int) -> Any:
 def _of_a_worker(experiment: Experiment, layout: Layout) -> dict[str, Any]:
     """As with `--hogwild.device=gpu`."""
     (config, agent, env), state = experiment, experiment.state_shapes()._replace(optimizer=None)
-    seeds = np.arange(config.env.num_envs)
-    with contextlib.closing(HostActor(agent, on_host(env), StepPolicy(agent), seeds, 1)) as actor:
-        trajectory = actor.prepare(state.for_acting(), config.agent.rollout_length).trajectory
-    inputs = state, trajectory, np.zeros(len(seeds), np.float32), root_key(0)
+    sizes = config.agent.rollout_length, config.env.num_envs
+    trajectory = rollout_shapes(agent, state, env.observation_space, *sizes).trajectory
+    inputs = state, trajectory, np.zeros(config.env.num_envs, np.float32), root_key(0)
     # A worker's default device is its GPU. Here the mesh has to say so.
     with jax.sharding.use_abstract_mesh(layout.mesh.abstract_mesh):
         prepare = jax.jit(functools.partial(worker.prepare, agent)).lower(*layout.like(inputs))

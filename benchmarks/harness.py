@@ -16,8 +16,6 @@ from typing import Any
 import psutil
 
 SHOAL = shutil.which("shoal", path=Path(sys.executable).parent) or "shoal"
-TAKING_TURNS = "BENCHMARK_TAKES_TURNS"
-"""A variable that tells a case to wait for a line on its input before it is timed."""
 
 
 def output_of(*command: object, **variables: str) -> str:

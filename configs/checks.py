@@ -47,6 +47,12 @@ def _changed(config: RunConfig, section: str) -> list[str]:
     ]
 
 
+def _asked_of_actors(config: RunConfig) -> list[str]:
+    """The keys that need actors' threads. Without those, the learner acts anyway."""
+    changed, by_learner = _changed(config, "actors"), config.actors.device == "learner"
+    return [key for key in changed if not (by_learner and key == "actors.device")]
+
+
 def _check_schedule(config: RunConfig) -> None:
     agent, schedule = config.agent_name, config.schedule
     if schedule not in (own := config.algorithm.schedules):
@@ -55,7 +61,7 @@ def _check_schedule(config: RunConfig) -> None:
             f"{agent} does not run under --schedule={schedule}. "
             f"Use --schedule={' or '.join(own)}, or one of {able}."
         )
-    actors = _changed(config, "actors")
+    actors = _asked_of_actors(config)
     only_under = {
         "pipelined": [key for key in actors if key in ("actors.lag", "actors.freshest")],
         "hogwild": ["workers"] * bool(config.workers) + _changed(config, "hogwild"),
@@ -146,7 +152,7 @@ def _check_placement(config: RunConfig) -> None:
             f"devices ({devices}) must divide actors.count ({count}), as each actor feeds one "
             "device. Change either."
         )
-    keys = [key for key in _changed(config, "actors") if key != "actors.lag"]
+    keys = [key for key in _asked_of_actors(config) if key != "actors.lag"]
     if keys and config.env.backend in DEVICE_BACKENDS:
         raise InputError(
             f"{keys[0]} does not apply to {config.env.backend}, whose environments run on the "

@@ -12,6 +12,7 @@ from ..configs import RunConfig, info_key, is_importable, settled, to_settings, 
 from ..envs import (
     DeviceEnv,
     Env,
+    HostEnv,
     InputError,
     describe,
     find_env,
@@ -30,7 +31,14 @@ from ..launch.replay import (
     require_replay_fits,
 )
 from ..launch.rollouts import ActorPlace, first_carry, on_host, place_actors
-from ..launch.schedules import DeviceSchedule, HostSchedule, Schedule, Setup, padded_length
+from ..launch.schedules import (
+    DeviceSchedule,
+    HostSchedule,
+    PopulationSchedule,
+    Schedule,
+    Setup,
+    padded_length,
+)
 from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
 from .runs.folder import RunFolder
 from .runs.replay_files import SavedReplay
@@ -85,7 +93,10 @@ class Experiment(NamedTuple):
     def can_vmap(self) -> bool:
         """Whether each update is the one program, on one device, that a sweep can batch."""
         config = self.config
-        special = self.hosted or config.adaptive or config.profile
+        special = config.adaptive or config.profile
+        if self.hosted:  # Python would step the runs' environments one after another.
+            traceable = isinstance(self.env, HostEnv) and self.env.traceable
+            special = special or not traceable or config.schedule != "sync" or self.agent.replay
         return not special and config.devices == config.processes == 1
 
     def require_room(self, mesh: Mesh, ranks_here: int | None = None) -> None:
@@ -112,8 +123,8 @@ class Experiment(NamedTuple):
         config = self.config
         if not self.hosted or config.schedule == "hogwild":
             return []
-        num_envs = config.env.num_envs // config.processes
-        return place_actors(config.actors, mesh, on_host(self.env), self.state_shapes(), num_envs)
+        env, state = on_host(self.env), self.state_shapes()
+        return place_actors(config.actors, Layout(mesh), env, state, config.env.num_envs)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""
@@ -139,12 +150,17 @@ class Experiment(NamedTuple):
             worker = f"{__package__}.distributed.worker"
             command = WorkerCommand(worker, to_settings(config), config.env.timeout, trace)
             return HogwildSchedule(setup, command, config.hogwild, config.workers)
-        if self.hosted:
-            apart = self.agent.replay is not None and kept_in_host_memory(
-                config.replay, self._replay_shard_bytes(self.state_shapes()), mesh
-            )
-            return HostSchedule(setup, mesh, config.acting, replay_in_host_memory=apart)
-        return DeviceSchedule(setup, Layout(mesh), config.acting.lag)
+        return self.synchronous_schedule(setup, Layout(mesh))
+
+    def synchronous_schedule(self, setup: Setup, layout: Layout) -> PopulationSchedule:
+        """That of a lone run or of a population, unless it is under Hogwild."""
+        config = self.config
+        if not self.hosted:
+            return DeviceSchedule(setup, layout, config.acting.lag)
+        apart = self.agent.replay is not None and kept_in_host_memory(
+            config.replay, self._replay_shard_bytes(self.state_shapes()), layout.mesh
+        )
+        return HostSchedule(setup, layout, config.acting, replay_in_host_memory=apart)
 
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))

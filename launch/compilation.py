@@ -23,6 +23,7 @@ from jax._src.config import persistent_cache_min_compile_time_secs
 from .machine.cache import cache_folder
 
 _LEVEL = "xla_backend_optimization_level"
+_FOR_GPUS = {"xla_gpu_enable_triton_gemm": False}
 _read_entry = compilation_cache.get_executable_and_time
 
 
@@ -58,13 +59,12 @@ def use_compilation_cache() -> None:
 
 def training_jit(function: Callable[..., Any], platform: str, **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
-    lighter = platform == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
-    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
+    return _jit(function, {_LEVEL: 1} if platform == "cpu" else {}, options)
 
 
 def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
+    return _jit(function, {_LEVEL: 0}, options)
 
 
 def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -72,8 +72,14 @@ def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
 
     Only the CPU's compiler reads the option, so one function serves actors on any device.
     """
-    unfused = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    return jax.jit(function, compiler_options=unfused, **options)
+    return _jit(function, {"xla_cpu_experimental_ynn_fusion_type": ""}, options)
+
+
+def _jit(function: Callable[..., Any], for_xla: dict[str, Any], options: dict[str, Any]) -> Any:
+    """What XLA_FLAGS names is left to it."""
+    given = os.environ.get("XLA_FLAGS", "")
+    for_xla = {name: value for name, value in (_FOR_GPUS | for_xla).items() if name not in given}
+    return jax.jit(function, compiler_options=for_xla or None, **options)
 
 
 def _never_cached(compile: Callable[[], Any]) -> Callable[[], Any]:

@@ -39,8 +39,10 @@ class Layout(NamedTuple):
     def platform(self) -> str:
         return self.mesh.devices.flat[0].platform
 
-    def program(self, function: Callable[..., Any], in_axes: Any, out_axes: Any) -> Any:
-        return training_jit(self.mapped(function, in_axes, out_axes), self.platform)
+    def program(
+        self, function: Callable[..., Any], in_axes: Any, out_axes: Any, block: float | None = None
+    ) -> Any:
+        return training_jit(self.mapped(function, in_axes, out_axes, block), self.platform)
 
     def mapped(
         self, function: Callable[..., Any], in_axes: Any, out_axes: Any, block: float | None = None

@@ -64,7 +64,7 @@ def started(agent, env, h, num_envs=8, steps=10**9, mesh=None, actors=SYNC, grou
     if isinstance(env, DeviceEnv):
         schedule = DeviceSchedule(setup, Layout(mesh), actors.lag)
     else:
-        schedule = HostSchedule(setup, mesh, actors)
+        schedule = HostSchedule(setup, Layout(mesh), actors)
 
     def iterate(time_phases=False):
         watch = Stopwatch()

@@ -1,5 +1,6 @@
 """envpool's step as a call within a compiled program."""
 
+import functools
 import sys
 from typing import Any
 
@@ -21,11 +22,7 @@ class TraceablePool(VectorBatch):
     """A `TraceableBatch`. A program that calls it holds its address, so it must outlive that."""
 
     def first_position(self) -> Any:
-        # envpool lays out the call's buffers by JAX's types, and its handler fills them untyped.
-        # In 32-bit mode, a task with float64 arrays would overrun them and corrupt the heap.
-        with jax.enable_x64(True):
-            handle, _, _, self._xla_step = self._vector.xla()
-        return handle, self._status
+        return self._xla[0], self._status
 
     def traced_step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Any]:
         (handle, status), types = position, self._vector.spec.action_array_spec
@@ -33,7 +30,7 @@ class TraceablePool(VectorBatch):
             own = self._rules.action(status, action)
             if not isinstance(own, dict):
                 own = own.astype([*types.values()][-1].dtype)
-            handle, result = self._xla_step(handle, own)
+            handle, result = self._xla[-1](handle, own)
             status, step = self._rules.outcome(status, result)
             step = step._replace(score=step.score.astype(np.float32))
             integers = [part.astype(np.int32) for part in self._integers(result[0])]
@@ -46,3 +43,11 @@ class TraceablePool(VectorBatch):
         require_finite(self._env.name, "reward", steps.score)
         self._require_finite(steps.observation)
         return steps.with_info(self._numbers.after_steps(info, steps.valid, steps.finished))
+
+    @functools.cached_property
+    def _xla(self) -> tuple[Any, ...]:
+        """The handle, and the functions that receive, send and step."""
+        # envpool lays out the call's buffers by JAX's types, and its handler fills them untyped.
+        # In 32-bit mode, a task with float64 arrays would overrun them and corrupt the heap.
+        with jax.enable_x64(True):
+            return self._vector.xla()

@@ -144,8 +144,9 @@ def require_one_population(plan: Plan, experiment: Experiment) -> None:
     if not experiment.can_vmap:
         raise InputError(
             "--search=pbt needs trials that can be vmapped: an environment that runs on the "
-            "device, such as gymnax's or Brax's, and no Hogwild, --processes, --adapt, "
-            "--profile or --replay.device=cpu. Change that, or use --search=optuna."
+            "device, or one of envpool's under --schedule=sync and without a replay buffer, and no "
+            "Hogwild, --processes, --adapt, --profile or --replay.device=cpu. Change that, or use "
+            "--search=optuna."
         )
     if not _batch(config) <= steps_between_rounds(plan, config) <= config.steps // 2:
         raise InputError(

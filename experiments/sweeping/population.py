@@ -1,6 +1,7 @@
 """Running a group of trials as one vmapped program. Each keeps an ordinary run folder."""
 
 import contextlib
+import functools
 import resource
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from ...configs import RunConfig
 from ...envs import InputError
 from ...launch import Stop
 from ...launch.cluster import Group
-from ...launch.schedules import DeviceSchedule
+from ...launch.schedules import PopulationSchedule, for_population
 from ..training.loop import Loop
 from ..training.parent import launch_facts
 from ..training.request import last_checkpoint
@@ -31,7 +32,7 @@ class Population:
     def __init__(self, groups: Groups, mesh: Mesh, watch: Watch, stop: Stop, extras: bool) -> None:
         """`extras` is as for `RunWriter`."""
         self._groups, self._mesh, self._watch, self._stop = groups, mesh, watch, stop
-        self._schedule: DeviceSchedule | None = None
+        self._schedule: PopulationSchedule | None = None
         self._width = self._max_width = 0
         self._extras = extras
 
@@ -49,10 +50,8 @@ class Population:
         if self._schedule is None or self._max_width < max_width:
             experiment = self._groups.experiment(work[0][1])
             setup = experiment.setup(Group(), self._stop, self._watch.note)
-            lag = experiment.config.acting.lag
-            self._schedule = DeviceSchedule.for_population(
-                setup, self._mesh, lag, len(work), max_width
-            )
+            make = functools.partial(experiment.synchronous_schedule, setup)
+            self._schedule = for_population(make, self._mesh, len(work), max_width)
             self._width, self._max_width = self._schedule.layout.population or 1, max_width
         if rounds and self._width < len(work):
             raise InputError(
@@ -67,7 +66,11 @@ class Population:
                 compile_seconds = 0.0
 
     def _train_wave(
-        self, schedule: DeviceSchedule, work: Work, rounds: Rounds | None, compile_seconds: float
+        self,
+        schedule: PopulationSchedule,
+        work: Work,
+        rounds: Rounds | None,
+        compile_seconds: float,
     ) -> None:
         began = time.monotonic()
         with contextlib.ExitStack() as opened:

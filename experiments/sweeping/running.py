@@ -31,6 +31,7 @@ from .watching import Watch
 
 Work = list[tuple[Trial, RunConfig]]
 _SLURM_JOBS = 16
+_SIMULATED_RUNS_FOR_A_CORE = 2  # More would only hold more simulators in memory.
 _log = logging.getLogger("shoal")
 
 
@@ -111,6 +112,8 @@ class Runner:
     def _vmapped(self, work: Work) -> None:
         plan, config, width = self._plan, work[0][1], self._plan.options["width"]
         on_cpu = jax.default_backend() == "cpu"
+        if self._groups.experiment(config).hosted and not plan.is_pbt:
+            width = min(width, _SIMULATED_RUNS_FOR_A_CORE * usable_threads())
         usual = min(jax.local_device_count(), usable_threads() if on_cpu else width)
         mesh = make_mesh(min(plan.settings.get("devices", usual), len(work), width))
         extras = all_get_extras(plan.options, plan.configs * len(plan.seeds))

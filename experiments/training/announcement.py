@@ -1,9 +1,12 @@
 """What a run says of itself as it begins."""
 
+from collections.abc import Sequence
+
 from ...agents import describe_network
 from ...configs import NO_PARENT, RunConfig
 from ...envs import HostEnv
 from ...launch.machine import cores
+from ...launch.rollouts import ActorPlace
 from ...launch.schedules.hogwild import count_workers
 from ..experiment import Experiment
 
@@ -34,9 +37,25 @@ def where_it_trains(config: RunConfig, device_kind: str | None) -> str:
     return f"Schedule: {config.schedule}, with {config.env.num_envs:,} environment(s) {places}."
 
 
-def announcement(experiment: Experiment, device_kind: str | None) -> str:
+def where_it_acts(places: Sequence[ActorPlace], threads_given: int) -> str:
+    """Of actors whose simulators step in threads of their own."""
+    sizes = [place.envs.stop - place.envs.start for place in places]
+    threads = sum(min(size, threads_given or places[0].threads) for size in sizes)
+    text = f"Rollouts: {len(places)} actor(s) with {threads} simulator thread(s) in all, "
+    text += f"acting on the {places[0].device.platform.upper()}."
+    if (idle := cores.usable_threads() - sum(sizes)) > 0:
+        text += f" That leaves {idle} core(s) idle; a larger --env.num_envs would use them."
+    return text
+
+
+def announcement(
+    experiment: Experiment, device_kind: str | None, places: Sequence[ActorPlace] = ()
+) -> str:
+    """`places` are those of this process's actors."""
     config, replay = experiment.config, experiment.agent.replay
     text = f"Training {what_trains(experiment)}\n{where_it_trains(config, device_kind)}"
+    if places and isinstance(experiment.env, HostEnv) and experiment.env.traceable:
+        text += f"\n{where_it_acts(places, config.env.threads)}"
     if replay and config.steps < replay.start:
         text += (
             f"\nNothing will be learnt in {config.steps:,} steps, as learning starts after "

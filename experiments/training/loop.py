@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ...launch import Stop, Stopped
 from ...launch.cluster import Group
 from ...launch.profiling import Profile, Stopwatch, Trace
-from ...launch.schedules import DeviceSchedule, Schedule, Snapshot, SpanRequest
+from ...launch.schedules import PopulationSchedule, Schedule, Snapshot, SpanRequest
 from ..runs.arrays import named_arrays, sha256
 from ..runs.files import Write, write_together
 from .finishing import REASONS
@@ -47,6 +48,9 @@ class Loop:
         self._watch.switch("compile")
         self._schedule = opened.enter_context(contextlib.closing(make_schedule()))
         self._schedule.start([run.start for run in self._runs], meanwhile=self._import_writers)
+        # After a Cholesky factorisation, OpenBLAS's threads would spin on every core. Only now has
+        # JAX loaded it.
+        opened.enter_context(threadpool_limits(1, "blas"))
         self._apply_hooks()
         self._record_elapsed_time()
 
@@ -104,7 +108,7 @@ class Loop:
         ]
 
     def _hold_round(self) -> None:
-        assert self._selection and isinstance(self._schedule, DeviceSchedule)
+        assert self._selection and isinstance(self._schedule, PopulationSchedule)
         with self._watch.phase("checkpoints"):
             records = {index: self._runs[index].record for index in self._live}
             self._schedule.copy_runs(self._selection.select(records))

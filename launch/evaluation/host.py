@@ -31,12 +31,14 @@ class HostPlayer:
         self._kept: tuple[ActorThreads, HostActor] | None = None
 
     def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
-        """The tally of one run's [episode] `seeds`, again and again as its episodes go on.
+        """The tally of each run's [episode] `seeds`, again and again as its episodes go on.
+
+        The runs share one batch of environments. If there is one run, `state` needs no axis for it.
 
         An environment that `remembers` has one seed at a time. Its instance goes on to its next
         episode in each call, until `close`.
         """
-        (own,), in_turn = seeds, self._env.remembers
+        own, in_turn = np.concatenate(seeds), self._env.remembers
         if in_turn and self._kept:
             thread, actor = self._kept
             thread.run(lambda *_: actor.restart(), self._stop)
@@ -45,13 +47,14 @@ class HostPlayer:
             thread, actor = self._kept = self._open.enter_context(self.opened(own))
         tally = Tally.first(len(own))
         for stretch in itertools.count():
-            key = np.array([own[0], stretch], np.uint32)
+            key = np.array([[each[0], stretch] for each in seeds], np.uint32)
+            key = key.reshape(*state.version.shape, 2)
             collect = functools.partial(
                 actor.collect, state, STRETCH, key, padded_to=STRETCH, until_finished=in_turn
             )
             (rollout,) = thread.run(lambda _, stop, collect=collect: collect(stop), self._stop)
             tally = tally.adding(rollout.scores, self._max_steps)
-            yield [tally]
+            yield tally.split(len(seeds))
 
     def close(self) -> None:
         self._kept = None

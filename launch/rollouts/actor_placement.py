@@ -1,29 +1,32 @@
 """Choosing each actor's environments, cores and device, from the machine and the shapes alone."""
 
-import itertools
+import math
 from typing import Any, NamedTuple
 
 import jax
-from jax.sharding import Mesh
 
 from ...agents import AgentState
 from ...envs import HostEnv, InputError, is_image
+from ..layout import Layout
 from ..machine.cores import share_of, usable_threads
-from ..mesh import cpu_devices
+from ..mesh import cpu_devices, own_range
 from .actor_config import ActorConfig
 
 _MOST_PARAMETERS_FOR_A_CPU = 500_000
 """Up to about here, a CPU has acted before a GPU's kernels and transfers could be launched."""
 _FEWEST_STEPS = 128
 """Of an actor's rollout. With fewer, starting the rollout takes much of its time."""
-_ACTORS_FOR_A_GPU = 2
+_ACTORS_FOR_A_GPU = 4
+_TAKING_TURNS = 2
+"""Actors of a GPU that share their cores, so that one's simulator steps while the other acts."""
 
 
 class ActorPlace(NamedTuple):
+    run: int
+    envs: slice
+    """Among all of that run's."""
     device: Any
     """Where it runs the policy."""
-    envs: slice
-    """Among those of this process."""
     threads: int
     """That its simulator may use."""
     cpus: list[int]
@@ -31,31 +34,47 @@ class ActorPlace(NamedTuple):
 
 
 def place_actors(
-    config: ActorConfig, mesh: Mesh, env: HostEnv, state: AgentState, num_envs: int
+    config: ActorConfig,
+    layout: Layout,
+    env: HostEnv,
+    state: AgentState,
+    num_envs: int,
+    runs: int = 1,
 ) -> list[ActorPlace]:
-    """This process's actors, for its `num_envs` environments. Each learner has equally many."""
-    learners = len(mesh.local_devices)
-    devices, envs = _acting_devices(config, mesh, env, state), num_envs // learners
-    each, on_cpu = config.count // learners, devices[0].platform == "cpu"
-    if not each:
+    """This process's actors, for `runs` of `num_envs` environments whose states have these shapes.
+
+    A group is one run of a population, or one device's share of a lone run. Each has equally many.
+    """
+    devices, own = acting_devices(config, layout, env, state), slice(0, num_envs)
+    groups = runs
+    if layout.population is None:
+        own, groups = own_range(layout.mesh, num_envs), len(layout.mesh.local_devices)
+    envs, each = (own.stop - own.start) * runs // groups, config.count * runs // groups
+    on_cpu, cores = devices[0].platform == "cpu", usable_threads()
+    if not each and env.traceable:
+        wanted = cores if on_cpu else min(_ACTORS_FOR_A_GPU * len(devices), _TAKING_TURNS * cores)
         steps = envs * state.hyperparameters.rollout_length
-        wanted = usable_threads() // learners if on_cpu else _ACTORS_FOR_A_GPU
-        each = max(min(wanted, envs, steps // _FEWEST_STEPS), 1) if env.traceable else 1
-    count = each * learners
-    edges = [-(-index * envs // each) for index in range(count + 1)]
-    return [
-        ActorPlace(
-            devices[index * len(devices) // count],
-            slice(first, end),
-            max(usable_threads() // count, 1),
-            share_of(index, count),
-        )
-        for index, (first, end) in enumerate(itertools.pairwise(edges))
-    ]
+        each = min(wanted // groups, envs, steps // _FEWEST_STEPS)
+    each = max(each, 1)
+    count, slots = each * groups, each * (layout.population or groups)
+    turns = 1 if on_cpu or not env.traceable else math.gcd(_TAKING_TURNS, count)
+    turns = min(int(__import__("os").environ.get("X_SHARE", turns)), count)  # TEMP
+    shares = count // turns
+
+    def place(index: int) -> ActorPlace:
+        run, part = divmod(index, each) if layout.population else (0, index)
+        first, end = (own.start - (-edge * envs // each) for edge in (part, part + 1))
+        device, cpus = devices[index * len(devices) // slots], share_of(index // turns, shares)
+        return ActorPlace(run, slice(first, end), device, max(cores // shares, 1), cpus)
+
+    return [place(index) for index in range(count)]
 
 
-def _acting_devices(config: ActorConfig, mesh: Mesh, env: HostEnv, state: AgentState) -> list[Any]:
-    learners = mesh.local_devices
+def acting_devices(
+    config: ActorConfig, layout: Layout, env: HostEnv, state: AgentState
+) -> list[Any]:
+    """Those among which this process's actors are divided."""
+    learners = layout.mesh.local_devices
     if config.device == "cpu":
         return cpu_devices("actors.device=cpu")
     if config.device == "spare":
@@ -65,7 +84,7 @@ def _acting_devices(config: ActorConfig, mesh: Mesh, env: HostEnv, state: AgentS
             f"actors.device=spare, but the learner uses all {len(learners)} of JAX's devices. "
             "With several GPUs lower --devices; otherwise use --actors.device=cpu."
         )
-    if config.device == "auto" and learners[0].platform != "cpu" and _suits_a_cpu(env, state):
+    if config.device == "auto" and layout.platform != "cpu" and _suits_a_cpu(env, state):
         return cpu_devices("a small network acts on the CPU")
     return learners
 

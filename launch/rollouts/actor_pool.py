@@ -1,27 +1,26 @@
-"""Actors on threads, whose rollouts become one trajectory on the learner's devices."""
+"""Actors on threads, each of which makes rollouts of its own share of the environments."""
 
+import functools
 import threading
 import time
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
 
 from ...agents import Agent, AgentState
-from ...envs import HostEnv
+from ...envs import HostEnv, RunError
+from ..layout import Layout
 from ..machine.cores import keep_to
-from ..mesh import along, map_with_axes, own_range
 from ..profiling.stopwatch import Profile, Stopwatch
 from ..stopping import Stop, never
-from .actor_config import ActorConfig
-from .actor_placement import place_actors
+from .actor_placement import ActorPlace
 from .compiled import CompiledActor
 from .host import HostActor
 from .host_policy import StepPolicy
-from .packing import moved
+from .packing import Flat
 from .records import Rollout
 from .threads import ActorThreads
 
@@ -29,6 +28,7 @@ from .threads import ActorThreads
 class ActorRollout(NamedTuple):
     """One actor's part of a batch."""
 
+    run: int
     rollout: Rollout
     """Its scores are on the host, with their `info`, whose keys no compiled program can know."""
     seconds: float
@@ -38,83 +38,90 @@ class ActorRollout(NamedTuple):
     profile: Profile
 
 
+Order = list[Future[ActorRollout | None]]
+
+
 class ActorPool:
-    """Each actor has a thread and a share of the environments, and works on its own."""
+    """Each actor has a thread and a share of one run's environments, and works on its own.
+
+    So a run of a population can wait while the others go on.
+    """
 
     def __init__(
         self,
         agent: Agent,
-        state: AgentState,
         env: HostEnv,
-        num_envs: int,
-        mesh: Mesh,
-        config: ActorConfig,
+        layout: Layout,
+        places: Sequence[ActorPlace],
+        freshest: bool,
     ) -> None:
-        """Only the shapes of `state` are needed. `num_envs` is over all processes."""
-        self._agent, self._shapes, self._env, self._mesh = agent, state.for_acting(), env, mesh
-        self._own, self._learners = own_range(mesh, num_envs), mesh.local_devices
-        self._length = self._rows = state.hyperparameters.rollout_length
-        self._places = place_actors(config, mesh, env, state, self._own.stop - self._own.start)
-        self._freshest = config.freshest
+        self._agent, self._env, self._layout = agent, env, layout
+        self._places, self._freshest = places, freshest
+        self._compiled = env.traceable and "X_HOST" not in __import__("os").environ  # TEMP
         self._actors: dict[int, HostActor | CompiledActor] = {}
         self._idle_since: dict[int, float] = {}
-        self._newest: list[AgentState] = []
-        self._threads = ActorThreads(len(self._places), env.hangs)
+        self._newest: list[Any] = []
+        self._threads = ActorThreads(len(places), env.hangs)
+        self.failures: dict[int, RunError] = {}
+        """Those of a population's runs, none of which is to end the others."""
 
-    def open(self, seeds: np.ndarray) -> Rollout:
-        """Start this process's environments. Returns the shapes of a whole batch."""
-        act = StepPolicy(self._agent, training_envs=len(seeds))
-        make = CompiledActor if self._env.traceable else HostActor
+    def open(self, seeds: Sequence[np.ndarray]) -> None:
+        """Start this process's environments, from each run's seeds for all of its own."""
+        act = StepPolicy(self._agent, training_envs=len(seeds[0]))
+        make = CompiledActor if self._compiled else HostActor
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
         def open_actor(index: int, _: Stop) -> None:
-            device, envs, threads, cpus = self._places[index]
-            own, first = seeds[self._own][envs], self._own.start + envs.start
+            run, envs, device, threads, cpus = self._places[index]
             keep_to(cpus)
             with one_at_a_time:
-                self._actors[index] = make(self._agent, self._env, act, own, threads, first, device)
+                self._actors[index] = make(
+                    self._agent, self._env, act, seeds[run][envs], threads, envs.start, device
+                )
 
         self._threads.run(open_actor, never)
-        return self.resize(self._length, self._rows)
+
+    def resize(self, state: AgentState, length: int, rows: int) -> None:
+        """Make rollouts of `length` steps, padded to `rows`, by a state of these shapes."""
+        self._length, self._rows = length, rows
+        # Not on the actors' threads, as the compiler would be confined to their cores.
+        for actor in self._actors.values():
+            actor.prepare(state.for_acting(), rows)
 
     def warm_up(self, state: AgentState) -> None:
         """Wait until each actor's program has been compiled."""
         policies = self._policies(state)
         self._threads.run(lambda index, _: self._actors[index].warm_up(policies[index]), never)
 
-    def resize(self, length: int, rows: int) -> Rollout:
-        """Make rollouts of `length` steps, padded to `rows`. Returns the shapes of a batch."""
-        self._length, self._rows = length, rows
-        # Not on the actors' threads, whose few cores would be all that the compiler had.
-        parts = [self._actors[i].prepare(self._shapes, rows) for i in range(len(self._places))]
-
-        def abstract(axis: int, *parts: Any) -> jax.ShapeDtypeStruct:
-            shape, sharding = self._layout(axis, parts)
-            return jax.ShapeDtypeStruct(shape, parts[0].dtype, sharding=sharding)
-
-        return _across(abstract, parts)
-
     def time_inference(self, state: AgentState) -> None:
         """Have the actors find what the policy takes of their time, after any rollouts on order."""
-        policies = self._policies(state)
-        self._threads.run(
-            lambda index, _: self._actors[index].time_inference(policies[index], self._length),
-            never,
-        )
+        policies, length = self._policies(state), self._length
+        self._threads.run(lambda i, _: self._actors[i].time_inference(policies[i], length), never)
 
-    def order(self, state: AgentState, key: np.ndarray, stop: Stop) -> list[Future[ActorRollout]]:
-        """Have every actor make a rollout, after those that it has still to make."""
+    def restart(self, runs: Collection[int]) -> None:
+        """Begin new episodes in these runs' environments."""
+        own = [place.run in runs for place in self._places]
+        self._threads.run(lambda index, _: own[index] and self._actors[index].restart(), never)
+
+    def order(self, state: AgentState, keys: Mapping[int, np.ndarray], stop: Stop) -> Order:
+        """Have a rollout made of each run that has a key, after those that are still to be made."""
         self._newest = policies = self._policies(state)
 
-        def collect(index: int, stop: Stop) -> ActorRollout:
-            start, watch = time.perf_counter(), Stopwatch()
+        def collect(index: int, stop: Stop) -> ActorRollout | None:
+            if (run := self._places[index].run) not in keys:
+                return None
+            start, watch, actor = time.perf_counter(), Stopwatch(), self._actors[index]
             policy = (self._newest if self._freshest else policies)[index]
-            rollout = self._actors[index].collect(
-                policy, self._length, key, stop, watch, self._rows
-            )
+            try:
+                rollout = actor.collect(policy, self._length, keys[run], stop, watch, self._rows)
+            except RunError as error:
+                if self._layout.population is None:
+                    raise
+                self.failures[run] = error
+                return None
             waited = start - self._idle_since.get(index, start)
             end = self._idle_since[index] = time.perf_counter()
-            return ActorRollout(rollout, end - start, waited, end, watch.finish())
+            return ActorRollout(run, rollout, end - start, waited, end, watch.finish())
 
         return self._threads.submit(collect, stop)
 
@@ -123,15 +130,14 @@ class ActorPool:
         if self._freshest:
             self._newest = self._policies(state)
 
-    def wait(self, order: list[Future[ActorRollout]], stop: Stop) -> list[ActorRollout]:
-        return self._threads.gather(order, stop)
+    def wait(self, order: Order, stop: Stop) -> list[ActorRollout]:
+        parts = self._threads.gather(order, stop)
+        return [part for part in parts if part and part.run not in self.failures]
 
-    def receive(
-        self, order: list[Future[ActorRollout]], stop: Stop, watch: Stopwatch
-    ) -> list[ActorRollout]:
-        """Wait for an order, and charge the wait to what the actors did in it, on average."""
+    def receive(self, order: Order, stop: Stop, watch: Stopwatch) -> dict[int, list[ActorRollout]]:
+        """Each run's parts. The wait is charged to what the actors did in it, on average."""
         watch.switch(None)
-        began, parts = time.perf_counter(), self.wait(order, stop)
+        began, parts, by_run = time.perf_counter(), self.wait(order, stop), {}
         now = time.perf_counter()
         watch.switch("transfer")
         for part in parts:
@@ -140,21 +146,8 @@ class ActorPool:
             idle = max(start - began, 0) + now - max(part.ended, began)
             watch.add(part.profile, busy / part.seconds / len(parts))
             watch.add({"waiting": idle}, 1 / len(parts))
-        return parts
-
-    def join(self, parts: list[ActorRollout]) -> Rollout:
-        """The whole batch, of which each device holds a shard."""
-        rollouts = [part.rollout.without_info() for part in parts]
-        each = len(parts) // len(self._learners)
-        shards = [
-            _joined(rollouts[index * each : (index + 1) * each], learner)
-            for index, learner in enumerate(self._learners)
-        ]
-
-        def place(axis: int, *parts: Any) -> jax.Array:
-            return jax.make_array_from_single_device_arrays(*self._layout(axis, parts), list(parts))
-
-        return _across(place, shards)
+            by_run.setdefault(part.run, []).append(part)
+        return by_run
 
     def close(self) -> None:
         self._threads.close(self._close_actor)
@@ -163,39 +156,35 @@ class ActorPool:
         if index in self._actors:
             self._actors.pop(index).close()
 
-    def _policies(self, state: AgentState) -> list[AgentState]:
-        """What each actor needs of the state, on its device. A learner's copy is not moved."""
-        leaves, tree = jax.tree.flatten(state.for_acting())
-        copies = {
-            device: tree.unflatten([leaf.addressable_data(shard) for leaf in leaves])
-            for shard, device in enumerate(self._learners)
-        }
-        for device in {place.device for place in self._places} - copies.keys():
-            copies[device] = moved(copies[self._learners[0]], device)
-        return [copies[place.device] for place in self._places]
-
-    def _layout(self, axis: int, parts: Any) -> tuple[tuple[int, ...], NamedSharding]:
-        shape, processes = list(parts[0].shape), self._mesh.size // len(self._learners)
-        shape[axis] = processes * sum(part.shape[axis] for part in parts)
-        return tuple(shape), NamedSharding(self._mesh, along(axis))
-
-
-def _across(function: Any, rollouts: list[Rollout]) -> Rollout:
-    """Call `function(env axis, *leaves)` on each set of matching leaves."""
-    return map_with_axes(function, Rollout.env_axes(), *rollouts)
+    def _policies(self, state: AgentState) -> list[Any]:
+        """What each actor needs of the state, on its device, and in the form that it takes."""
+        learners, population = self._layout.mesh.local_devices, self._layout.population
+        whole, shards, policies = state.for_acting(), {}, {}
+        flatten = self._compiled or self._places[0].device not in learners
+        if flatten:
+            whole = (_flat_runs if population else Flat.of)(whole)
+        for run, device in dict.fromkeys((place.run, place.device) for place in self._places):
+            if population:
+                shard, row = divmod(run, population // len(learners))
+            else:
+                shard, row = learners.index(device) if device in learners else 0, None
+            if (shard, device) not in shards:
+                own = jax.tree.map(functools.partial(_part_on, learners[shard]), whole)
+                shards[shard, device] = own if device in learners else jax.device_put(own, device)
+            own = shards[shard, device] if row is None else _row(shards[shard, device], row)
+            policies[run, device] = own.tree() if flatten and not self._compiled else own
+        return [policies[place.run, place.device] for place in self._places]
 
 
-def _joined(rollouts: list[Rollout], device: Any) -> Rollout:
-    """One rollout on a device. What is on the host is joined there, and so takes one transfer."""
-
-    def join(axis: int, *parts: Any) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        if isinstance(parts[0], np.ndarray):
-            return np.concatenate(parts, axis)
-        return _concatenate(jax.device_put(parts, device), axis)
-
-    return jax.device_put(_across(join, rollouts), device)
+def _part_on(device: Any, array: jax.Array) -> jax.Array:
+    if array.sharding.num_devices == 1:
+        return array.addressable_data(0)
+    return next(shard.data for shard in array.addressable_shards if shard.device == device)
 
 
-_concatenate = jax.jit(jnp.concatenate, static_argnums=1)
+_flat_runs = jax.jit(jax.vmap(Flat.of))
+
+
+@jax.jit
+def _row(tree: Any, row: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[row], tree)

@@ -20,8 +20,8 @@ from ..stopping import Stop, Stopped
 from .device import Actors, act_alone
 from .host import open_batch
 from .host_policy import StepPolicy
-from .packing import Packed
-from .records import Rollout, first_carry, restart_carry
+from .packing import Flat, Packed
+from .records import Rollout, first_carry, over_time, restart_carry
 
 # Python sees a stop or a hang only between calls, so a slow rollout is taken in stretches.
 _STRETCH_SECONDS = 0.25
@@ -33,21 +33,14 @@ class _Record(NamedTuple):
     observations: Any
     """[time + 1, env, ...]. These stay on the device."""
     rest: Packed
-    """[time]: the action, its distribution, the time step and the batch's notes."""
-
-
-class _Program(NamedTuple):
-    """For rollouts of one number of rows."""
-
-    compilation: Compilation
-    blank: Callable[[], _Record]
-    shapes: Rollout
+    """[time]: the action, its distribution, the time step, its notes and the policy's version."""
 
 
 class CompiledActor:
     """As `HostActor`, with the same results. Python runs once for a rollout, and not for a step.
 
     The simulator's address is part of the program, which so is this actor's own, and not cached.
+    JAX calls a program with side effects by a slow path, so the policy is given as a `Flat`.
     """
 
     def __init__(
@@ -67,53 +60,47 @@ class CompiledActor:
             guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
         )
         assert isinstance(batch, TraceableBatch)
-        self._batch = batch
-        actors = Actors(batch.first_position(), observation, first_carry(agent, len(seeds)))
-        self._actors: Actors = jax.device_put(actors, device)
-        self._programs: dict[int, _Program] = {}
+        self._batch, self._step = batch, jax.jit(self._act_and_step)  # So that it is traced once.
+        self._begin(observation)
+        self._programs: dict[int, tuple[Compilation, Callable[[], _Record]]] = {}
         self._stretch, self._inference_seconds = 1, None
 
-    def prepare(self, state: AgentState, rows: int) -> Rollout:
-        """Begin to compile for rollouts of so many rows, and give their shapes.
-
-        Only the shapes of `state` are needed.
-        """
-        if rows not in self._programs:
-            self._programs[rows] = self._program(self._like(state), rows)
-        return self._programs[rows].shapes
-
-    def _program(self, state: AgentState, rows: int) -> _Program:
-        actors = self._like(self._actors)
-        where = self._like(np.zeros(4, np.uint32))
-        _, row = jax.eval_shape(self._step, state, actors, where)
-        record = _Record(_over_time(actors.observation, rows + 1), _over_time(row, rows))
+    def prepare(self, state: AgentState, rows: int) -> None:
+        """Begin to compile for rollouts of so many rows. Only the shapes of `state` are needed."""
+        if rows in self._programs:
+            return
+        policy = self._like(Flat.of.eval_shape(state))
+        actors, where = self._like((self._actors, np.zeros(4, np.uint32)))
+        state = self._like(Flat.tree.eval_shape(policy))
         program = few_rows_jit(self._advance, donate_argnums=2)
-        compilation = Compilation(program, state, actors, self._like(record), where, cached=False)
-        blank = functools.partial(_blank(self._device), _Shapes(record))
-        action, behaviour, steps, _ = _over_time(row.shapes(), rows)
-        version = jax.ShapeDtypeStruct((self._num_envs,), np.int32)
-        assemble = record.observations, action, behaviour, steps, version, actors.carry
-        return _Program(compilation, blank, jax.eval_shape(Rollout.of, *assemble))
+        leaves, form = jax.tree.flatten(
+            (actors.observation, self._step.eval_shape(state, actors, where)[1])
+        )
+        blank = _blank(self._device, rows, form, *self._like(leaves))
+        record = self._like(blank.eval_shape())
+        self._programs[rows] = (
+            Compilation(program, policy, actors, record, where, cached=False),
+            blank,
+        )
 
-    def warm_up(self, state: AgentState) -> None:
-        for compilation, blank, _ in self._programs.values():
+    def warm_up(self, policy: Flat) -> None:
+        for compilation, blank in self._programs.values():
             blank()
             compilation.result()
 
     def collect(
         self,
-        state: AgentState,
+        policy: Flat,
         length: int,
         key: np.ndarray,
         stop: Stop,
         watch: Stopwatch | None = None,
         padded_to: int = 0,
     ) -> Rollout:
-        """Take `length` steps, acting on the device that holds `state`."""
+        """Take `length` steps, of which the rows must have been prepared."""
         watch, rows = watch or Stopwatch(), max(length, padded_to)
         watch.switch("transfer")
-        self.prepare(state, rows)
-        (compilation, blank, _), carry, done = self._programs[rows], self._actors.carry, 0
+        (compilation, blank), carry, done = self._programs[rows], self._actors.carry, 0
         program, record = compilation.result(), blank()
         with watch.paused() as elapsed:
             while done < length:
@@ -121,35 +108,49 @@ class CompiledActor:
                     raise Stopped
                 end, began = min(done + self._stretch, length), time.perf_counter()
                 where = np.array([*key, done, end], np.uint32)
-                record = self._hangs.call("step()", self._run, program, state, record, where)
+                record = self._hangs.call("step()", self._run, program, policy, record, where)
                 pace = (end - done) / (time.perf_counter() - began)
                 self._stretch, done = max(int(pace * _STRETCH_SECONDS), 1), end
             watch.add(self._divided(elapsed(), length))
-        return self._rollout(record, length, int(state.version), carry)
+        return self._rollout(record, length, carry)
 
-    def time_inference(self, state: AgentState, length: int) -> None:
+    def time_inference(self, policy: Flat, length: int) -> None:
         """Time the policy alone, so that later rollouts can say what it took of their time."""
         alone = few_rows_jit(functools.partial(act_alone, self._agent, length))
-        arguments = state, self._actors, np.zeros(2, np.uint32)
+        arguments = policy.tree(), self._actors, np.zeros(2, np.uint32)
         self._inference_seconds = min(timed(alone, *arguments)[1] for _ in range(3)) / length
+
+    def restart(self) -> None:
+        """Begin every environment's next episode, whether or not its last has ended."""
+        self._begin(self._batch.reset())
 
     def close(self) -> None:
         with self._opened:
             self._programs.clear()
             self._batch.close()
 
-    def _step(self, state: AgentState, actors: Actors, key_data: Any) -> tuple[Actors, Packed]:
+    def _begin(self, observation: Any) -> None:
+        carry = first_carry(self._agent, self._num_envs)
+        actors = Actors(self._batch.first_position(), observation, carry)
+        self._actors: Actors = jax.device_put(actors, self._device)
+
+    def _act_and_step(
+        self, state: AgentState, actors: Actors, key_data: jax.Array
+    ) -> tuple[Actors, Packed]:
         action, behaviour, carry = self._policy.choose(
             state, key_data, actors.carry, actors.observation
         )
         position, step, notes = self._batch.traced_step(actors.env, action)
         actors = Actors(position, step.observation, restart_carry(self._agent, carry, step.valid))
-        return actors, Packed.of((action, behaviour, TimeStep(None, *step[1:]), notes))
+        return actors, Packed.of(
+            (action, behaviour, TimeStep(None, *step[1:]), notes, state.version)
+        )
 
     def _advance(
-        self, state: AgentState, actors: Actors, record: _Record, where: jax.Array
+        self, policy: Flat, actors: Actors, record: _Record, where: jax.Array
     ) -> tuple[Actors, _Record]:
         """`where` has the two words of the rollout's key, and a stretch's start and end."""
+        state = policy.tree()
 
         def step(now: jax.Array, loop: tuple[Actors, _Record]) -> tuple[Actors, _Record]:
             key_data = jnp.stack([where[0], where[1], now, np.uint32(self._first)])
@@ -161,8 +162,8 @@ class CompiledActor:
         observations = _written(record.observations, where[2], actors.observation)
         return jax.lax.fori_loop(*where[2:], step, (actors, _Record(observations, record.rest)))
 
-    def _run(self, program: Any, state: AgentState, record: _Record, where: np.ndarray) -> _Record:
-        self._actors, record = program(state, self._actors, record, where)
+    def _run(self, program: Any, policy: Flat, record: _Record, where: np.ndarray) -> _Record:
+        self._actors, record = program(policy, self._actors, record, where)
         record.rest.data.block_until_ready()
         return record
 
@@ -172,15 +173,15 @@ class CompiledActor:
         inference = min(self._inference_seconds * length, seconds)
         return {"inference": inference, "environment": seconds - inference}
 
-    def _rollout(self, record: _Record, length: int, version: int, carry: Any) -> Rollout:
-        observations, (action, behaviour, steps, notes) = record[0], record.rest.download()
+    def _rollout(self, record: _Record, length: int, carry: Any) -> Rollout:
+        observations, (action, behaviour, steps, notes, version) = record[0], record.rest.download()
         if self._device.platform == "cpu":
             observations = jax.tree.map(np.asarray, observations)
         if length < (rows := len(action)):  # The rows past the last step repeat it, as not valid.
             observations = _rows_up_to(observations, length, rows + 1)
             action, behaviour, notes = _rows_up_to((action, behaviour, notes), length - 1, rows)
         steps = self._batch.checked(steps._replace(observation=observations), notes)
-        versions = np.full(self._num_envs, version, np.int32)
+        versions = np.full(self._num_envs, version[0], np.int32)
         return Rollout.of(observations, action, behaviour, steps, versions, carry)
 
     def _like(self, tree: Any) -> Any:
@@ -188,26 +189,15 @@ class CompiledActor:
         return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=here), tree)
 
 
-class _Shapes(tuple):
-    """A tree of shapes that can be a static argument."""
+@functools.lru_cache(16)
+def _blank(device: Any, rows: int, form: Any, *shapes: jax.ShapeDtypeStruct) -> Any:
+    """A program that makes an empty record, which actors with equal shapes share."""
+    observation, row = form.unflatten(shapes)
 
-    def __new__(cls, tree: Any) -> "_Shapes":
-        leaves, structure = jax.tree.flatten(tree)
-        return super().__new__(cls, (structure, *leaves))
+    def blank() -> _Record:
+        return _Record(over_time(observation, rows + 1), over_time(row, rows))
 
-
-@functools.cache
-def _blank(device: Any) -> Any:
-    """A program that makes zeros of some `_Shapes`. Actors share it."""
-
-    def zeros(shapes: _Shapes) -> Any:
-        return shapes[0].unflatten(jnp.zeros(like.shape, like.dtype) for like in shapes[1:])
-
-    return jax.jit(zeros, static_argnums=0, out_shardings=SingleDeviceSharding(device))
-
-
-def _over_time(tree: Any, rows: int) -> Any:
-    return jax.tree.map(lambda like: jax.ShapeDtypeStruct((rows, *like.shape), like.dtype), tree)
+    return jax.jit(blank, out_shardings=SingleDeviceSharding(device))
 
 
 def _written(tree: Any, row: jax.Array, values: Any) -> Any:

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import EnvBatch, HostEnv, InputError, RunError, TimeStep, Trajectory, describe
+from ...envs import EnvBatch, HostEnv, InputError, RunError, TimeStep, describe
 from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
 from .host_policy import Step, StepPolicy
 from .packing import Packed
-from .records import Rollout, Scores, first_carry, restart_carry
+from .records import Rollout, first_carry, restart_carry
 
 
 class CannotOpen(InputError):
@@ -77,25 +77,8 @@ class HostActor:
         """Compile the policy, without taking a step."""
         self._choose(self._policy.bind(state), np.zeros(2, np.uint32), 0)
 
-    def prepare(self, state: AgentState, length: int) -> Rollout:
-        """The shapes of a rollout. Only the shapes of `state` are needed."""
-        inputs = np.zeros(4, np.uint32), self._carry, self._observation, self._valid
-        action, behaviour = self._policy.shapes(state, *inputs)
-
-        def over_time(leaf: Any, length: int = length) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct((length, *leaf.shape), leaf.dtype)
-
-        flags, rewards = over_time(self._valid), over_time(self._valid.astype(np.float32))
-        trajectory = Trajectory(
-            jax.tree.map(lambda leaf: over_time(leaf, length + 1), self._observation),
-            over_time(action),
-            rewards,
-            *(flags, flags, flags),
-            jax.tree.map(over_time, behaviour),
-            self._valid.astype(np.int32),
-            self._carry,
-        )
-        return Rollout(trajectory, Scores(rewards, flags, flags))
+    def prepare(self, state: AgentState, rows: int) -> None:
+        """Nothing, as one program serves rollouts of any length."""
 
     def collect(
         self,
@@ -141,7 +124,7 @@ class HostActor:
         stack = _stack_on_host if self._device is None else _stack_on_device
         observation = stack(observations)
         action, behaviour, steps = _stack_on_host(rows)
-        versions = np.full(len(self._valid), int(state.version), np.int32)
+        versions = np.repeat(np.int32(state.version), len(self._valid) // state.version.size)
         return Rollout.of(observation, action, behaviour, steps.with_info(infos), versions, carry)
 
     def time_inference(self, state: AgentState, length: int) -> None:
@@ -164,7 +147,8 @@ class HostActor:
         return jax.device_put(observation, self._device)
 
     def _choose(self, policy: Step, key: np.ndarray, time: int) -> tuple[Packed, Any]:
-        key_data = np.array([*key, time, self._first], np.uint32)
+        key_data = np.empty((*key.shape[:-1], 4), np.uint32)
+        key_data[..., :2], key_data[..., 2:] = key, (time, self._first)
         return policy(key_data, self._carry, self._observation, self._valid)
 
 

@@ -21,7 +21,8 @@ Step = Callable[[np.ndarray, Any, Any, Any], tuple[Packed, Any]]
 """(key_data, carry, observation, valid) -> the action and its distribution, and the next carry.
 
 `key_data` is one array, to save transfers: the two words of the rollout's key, the time step, and
-the global index of the actor's first environment.
+the global index of the actor's first environment. If it and the state have a first axis of runs,
+each run acts in an equal share of the environments.
 """
 
 
@@ -44,13 +45,12 @@ class StepPolicy:
         leaves, structure = jax.tree.flatten(state)
         return self._program_for(structure).trace(leaves, *inputs)
 
-    def shapes(self, state: AgentState, *inputs: Any) -> Any:
-        """Those of the action and its distribution, from the same."""
-        leaves, structure = jax.tree.flatten(state)
-        choice, _ = jax.eval_shape(self._program_for(structure), leaves, *inputs)
-        return choice.shapes()
-
     def _choose(self, state: AgentState, key_data: jax.Array, carry: Any, observation: Any) -> Any:
+        if key_data.ndim > 1:
+            runs, rows = len(key_data), (carry, observation)
+            rows = jax.tree.map(lambda leaf: leaf.reshape(runs, -1, *leaf.shape[1:]), rows)
+            choices = jax.vmap(self._choose)(state, key_data, *rows)
+            return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), choices)
         key, time, first = key_data[:2], key_data[2], key_data[3]
         index = first + np.arange(len(jax.tree.leaves(observation)[0]), dtype=np.uint32)
         fold_in = jax.random.fold_in

@@ -1,25 +1,27 @@
-"""A pytree as one array of bytes. With small arrays, each leaf costs more than its bytes do."""
+"""Pytrees as few arrays. With small arrays, a call or a transfer costs by the leaf."""
 
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+Leaves = tuple[tuple[tuple[int, ...], Any], ...]
+"""The shape and dtype of each."""
+_STATIC = {"static": True}
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass
 class Packed:
+    """One array of bytes, for a program's results to come to the host in one transfer."""
+
     data: Any
-    """[..., byte]. Leading axes, such as time, lead every leaf when it is unpacked."""
-    structure: Any = dataclasses.field(metadata={"static": True})
-    leaves: tuple[tuple[tuple[int, ...], np.dtype], ...] = dataclasses.field(
-        metadata={"static": True}
-    )
-    """The shape and dtype of each."""
+    """[..., byte]. Leading axes, such as time, lead every leaf that is downloaded."""
+    structure: Any = dataclasses.field(metadata=_STATIC)
+    leaves: Leaves = dataclasses.field(metadata=_STATIC)
 
     @staticmethod
     def of(tree: Any) -> "Packed":
@@ -27,27 +29,38 @@ class Packed:
         data = jnp.concatenate([jnp.ravel(leaf).view(np.uint8) for leaf in leaves])
         return Packed(data, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
 
-    def shapes(self) -> Any:
-        return self.structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in self.leaves)
-
-    def unpack(self) -> Any:
-        """The pytree, within a compiled program."""
-        return self.structure.unflatten(self._leaves_of(self.data))
-
     def download(self) -> Any:
         """The pytree, of NumPy arrays."""
-        return self.structure.unflatten(self._leaves_of(np.asarray(self.data)))
-
-    def _leaves_of(self, data: Any) -> Iterator[Any]:
-        end = 0
+        data, end, arrays = np.asarray(self.data), 0, []
         for shape, dtype in self.leaves:
             start, end = end, end + math.prod(shape) * dtype.itemsize
-            yield data[..., start:end].view(dtype).reshape(*data.shape[:-1], *shape)
+            arrays.append(data[..., start:end].view(dtype).reshape((*data.shape[:-1], *shape)))
+        return self.structure.unflatten(arrays)
 
 
-_pack, _unpack = jax.jit(Packed.of), jax.jit(Packed.unpack)
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Flat:
+    """One vector for each dtype, for a program to be given. It need convert nothing to read it."""
 
+    vectors: dict[str, Any]
+    structure: Any = dataclasses.field(metadata=_STATIC)
+    leaves: Leaves = dataclasses.field(metadata=_STATIC)
 
-def moved(tree: Any, device: Any) -> Any:
-    """`jax.device_put` of a tree that lies on one device, in one transfer."""
-    return _unpack(jax.device_put(_pack(tree), device))
+    @staticmethod
+    @jax.jit
+    def of(tree: Any) -> "Flat":
+        (leaves, structure), parts = jax.tree.flatten(tree), {}
+        for leaf in leaves:
+            parts.setdefault(str(leaf.dtype), []).append(jnp.ravel(leaf))
+        vectors = {name: jnp.concatenate(each) for name, each in parts.items()}
+        return Flat(vectors, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    @jax.jit
+    def tree(self) -> Any:
+        ends, arrays = dict.fromkeys(self.vectors, 0), []
+        for shape, dtype in self.leaves:
+            start = ends[str(dtype)]
+            end = ends[str(dtype)] = start + math.prod(shape)
+            arrays.append(self.vectors[str(dtype)][start:end].reshape(shape))
+        return self.structure.unflatten(arrays)

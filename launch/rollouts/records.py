@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ...agents import Agent
-from ...envs import TimeStep, Trajectory
+from ...agents import Agent, AgentState
+from ...envs import Observations, TimeStep, Trajectory
 
 
 class Scores(NamedTuple):
@@ -48,6 +48,29 @@ class Rollout(NamedTuple):
 
     def without_info(self) -> "Rollout":
         return self._replace(scores=self.scores._replace(info={}))
+
+
+def rollout_shapes(
+    agent: Agent, state: AgentState, space: Observations, rows: int, num_envs: int
+) -> Rollout:
+    """Those of a rollout from the host, without `info`. Only the shapes of `state` are needed."""
+
+    def blank(state: AgentState) -> Rollout:
+        observation = jax.tree.map(lambda s: jnp.zeros((num_envs, *s.shape), s.dtype), space)
+        carry, keys = first_carry(agent, num_envs), jnp.zeros((num_envs, 2), jnp.uint32)
+        action, behaviour, _ = agent.act(state, carry, observation, keys)
+        flags, numbers = jnp.zeros(num_envs, bool), jnp.zeros(num_envs, jnp.float32)
+        step = TimeStep(None, numbers, flags, flags, flags, numbers, flags)
+        rest = over_time((action, behaviour, step), rows)
+        version = jnp.zeros(num_envs, jnp.int32)
+        return Rollout.of(over_time(observation, rows + 1), *rest, version, carry)
+
+    return jax.eval_shape(blank, state.for_acting())
+
+
+def over_time(tree: Any, rows: int) -> Any:
+    """Zeros for so many rows of a tree, of which only the shapes are needed."""
+    return jax.tree.map(lambda like: jnp.zeros((rows, *like.shape), like.dtype), tree)
 
 
 def first_carry(agent: Agent, num_envs: int) -> Any:

@@ -10,12 +10,14 @@ from .interface import (
     Update,
     padded_length,
 )
+from .populations import PopulationSchedule, for_population
 from .setup import Setup
 
 __all__ = [
     "DeviceSchedule",
     "Evaluation",
     "HostSchedule",
+    "PopulationSchedule",
     "Progress",
     "RunStart",
     "Schedule",
@@ -23,5 +25,6 @@ __all__ = [
     "Snapshot",
     "SpanRequest",
     "Update",
+    "for_population",
     "padded_length",
 ]

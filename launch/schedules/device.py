@@ -1,21 +1,19 @@
 """The schedule for device environments: a whole span is one program, for one run or for many."""
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from ...envs import DeviceEnv, Trajectory
 from ..compilation import Compilation, training_jit
 from ..counters import Count
 from ..layout import Layout
 from ..learning import RunState
-from ..machine.memory import require_program_fits, share_of_memory
+from ..machine.memory import require_program_fits
 from ..machine.trace_cache import with_cached_trace
 from ..profiling.phases import PhaseTimer
 from ..profiling.stopwatch import Stopwatch, timed
@@ -38,7 +36,6 @@ from .setup import Setup
 _MOST_UPDATES, _MOST_ROWS = 1024, 2**15  # Of metrics in a span: for each run, and for all.
 # A CPU trains a few runs at a time, whose batches have about so many rows and stay in its cache.
 _ROWS_IN_A_CPU_BLOCK = 2**13
-_MEMORY_SHARE = 0.5  # For a population's program. The host needs room to save the runs too.
 
 
 class _Rollouts(NamedTuple):
@@ -67,7 +64,7 @@ class DeviceSchedule:
         self._first_length = self._runs.shapes.agent.hyperparameters.rollout_length
         self._rollouts = _Rollouts(self._first_length)
         self._programs: dict[int, Compilation] = {}
-        self._begin_compiling()
+        self.learning_program()
         self._evaluator = setup.evaluator(layout if layout.population else layout.first_device())
         self._evaluations = self._evaluator.prepare(
             self._runs.shapes.agent, setup.validation.episodes
@@ -77,32 +74,15 @@ class DeviceSchedule:
         )
         self._phases_wanted = False
 
-    @staticmethod
-    def for_population(
-        setup: Setup, mesh: Mesh, lag: int, runs: int, most: int
-    ) -> "DeviceSchedule":
-        """A schedule that trains as many of `runs` at once as memory allows, and at most `most`.
-
-        The runs are cut into equal groups, so that every group uses the same compiled program.
-        """
-        while True:
-            each = math.ceil(runs / mesh.size)
-            each = math.ceil(each / math.ceil(each / max(most // mesh.size, 1)))
-            schedule = DeviceSchedule(setup, Layout(mesh, each * mesh.size), lag)
-            share = share_of_memory(schedule._begin_compiling().result(), mesh)
-            if share <= _MEMORY_SHARE or each == 1:
-                return schedule
-            most = int(each * mesh.size * _MEMORY_SHARE / share)
-
     @property
     def programs(self) -> dict[str, Compilation]:
         """All that it runs, by name. Nothing has to be started for these to be inspected."""
         evaluations = {f"evaluation {n}": each for n, each in enumerate(self._evaluations, 1)}
-        return {"span": self._begin_compiling(), **evaluations, **self._runs.programs}
+        return {"span": self.learning_program(), **evaluations, **self._runs.programs}
 
     def start(self, runs: Sequence[RunStart], meanwhile: Meanwhile) -> None:
         meanwhile()
-        require_program_fits(self._begin_compiling().result(), self.layout.mesh)
+        require_program_fits(self.learning_program().result(), self.layout.mesh)
         self._seeds = [run.seed for run in runs]
         self._steps, self._updates = [run.steps for run in runs], [run.updates for run in runs]
         self._setup.group.meet()
@@ -114,7 +94,7 @@ class DeviceSchedule:
         self, request: SpanRequest, watch: Stopwatch, meanwhile: Meanwhile
     ) -> list[Progress]:
         watch.switch("logging")
-        program, count = self._begin_compiling().result(), len(self._seeds)
+        program, count = self.learning_program().result(), len(self._seeds)
         # A population's spare places wait for ever.
         pauses = [*request.pause_at, *[0] * ((self.layout.population or 1) - count)]
         limits = self.layout.place([self._limits(request.updates, steps) for steps in pauses])
@@ -162,7 +142,7 @@ class DeviceSchedule:
             rows = padded_length(rollout_length, self._first_length)
             self._rollouts, is_new = _Rollouts(rollout_length, rows), rows not in self._programs
             if is_new:
-                require_program_fits(self._begin_compiling().result(), self.layout.mesh)
+                require_program_fits(self.learning_program().result(), self.layout.mesh)
                 self._setup.group.meet()
 
     def copy_runs(self, parents: Mapping[int, int]) -> None:
@@ -179,7 +159,7 @@ class DeviceSchedule:
         updates, length = min(updates, self._capacity), self._rollouts.length
         return SpanLimits(np.int32(updates), Count.of(pause_at), np.int32(length))
 
-    def _begin_compiling(self) -> Compilation:
+    def learning_program(self) -> Compilation:
         """The program of a span, for rollouts of the present size."""
         layout, axes, rows = self.layout, self._runs.axes, self._rollouts.rows
         if rows not in self._programs:

@@ -24,6 +24,7 @@ from ..seeds import root_key
 from .interface import Progress, RunStart, Snapshot, Update
 
 _NOT_INHERITED = ("steps", "total_steps", "updates", "key", "fault")
+_OF_EPISODES = ("running_returns", "running_lengths", "discounted_returns", "in_later_cohort")
 
 
 class PlacedRuns:
@@ -89,13 +90,27 @@ class PlacedRuns:
         self.state = self.state._replace(agent=agent._replace(hyperparameters=h))
 
     def copy_runs(self, parents: Mapping[int, int]) -> None:
-        """A copy gets its parent's state and best policy, but keeps its counts and key."""
+        """A copy gets its parent's state and best policy, but keeps its counts and key.
+
+        Environments outside the state cannot be copied, so there it forgets unfinished episodes.
+        """
         copied = functools.partial(self._layout.copy_runs, parents)
         own = {name: getattr(self.state, name) for name in _NOT_INHERITED}
         inherited = self.state._replace(**dict.fromkeys(own))
         self.state, self._best = copied(inherited)._replace(**own), copied(self._best)
         if self.buffers:
             self.buffers.state = copied(self.buffers.state)
+        if not self.state.actors:
+
+            def cleared(leaf: jax.Array) -> jax.Array:
+                values = np.array(leaf)
+                values[list(parents)] = 0
+                return place(values, leaf.sharding)
+
+            unfinished = {name: cleared(getattr(self.state, name)) for name in _OF_EPISODES}
+            pending = jax.tree.map(cleared, self.state.recent.pending)
+            recent = self.state.recent._replace(pending=pending)
+            self.state = self.state._replace(recent=recent, **unfinished)
 
     def snapshots(self, runs: Sequence[int]) -> list[Snapshot]:
         """A run with a `Fault` gives no buffer, as that holds the rollout which led to it."""

@@ -182,7 +182,8 @@ def test_frames_cross_to_an_accelerator_once_as_bytes(monkeypatch):
 
     monkeypatch.setattr(jax, "device_put", counting)
     monkeypatch.setattr(host_rollout, "_has_own_memory", lambda device: True)
-    with pipeline(make_env(EnvConfig("Pong-v5", frame_size=10)), checking_update, lag=0) as iterate:
+    env = dataclasses.replace(make_env(EnvConfig("Pong-v5", frame_size=10)), traceable=False)
+    with pipeline(env, checking_update, lag=0) as iterate:
         total = iterate().diagnostics["sum"]
     assert [frames.shape for frames in sent] == [(4, 4, 10, 10)] * 5
     assert total == sum(int(frames.sum()) for frames in sent)

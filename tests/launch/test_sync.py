@@ -171,7 +171,7 @@ def test_devices_share_the_cores_out_among_their_pools(monkeypatch):
         return make(name, **options)
 
     monkeypatch.setattr(envpool, "make_gymnasium", counting)
-    monkeypatch.setattr("shoal.launch.rollouts.actor_pool.usable_threads", lambda: 8)
+    monkeypatch.setattr("shoal.launch.rollouts.actor_placement.usable_threads", lambda: 8)
     learn(EnvConfig("CartPole-v1", "envpool"), 0, devices=4)
     assert threads == [2, 2, 2, 2]
 

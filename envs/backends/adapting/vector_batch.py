@@ -35,6 +35,7 @@ class VectorBatch:
     def reset(self) -> Any:
         seed, self._seeds = None if self._seeds is None else list(self._seeds), None
         observation, info = self._call("reset()", lambda: self._vector.reset(seed=seed))
+        self._numbers.restart()
         self._require_in_range("reset", self._integers(observation))
         self._status, observation = self._rules.first(observation, info)
         self._require_finite(observation)

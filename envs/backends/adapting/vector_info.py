@@ -16,6 +16,10 @@ class VectorInfo:
         self._name, self._ignored, self._unseen = config.name, ignored, set(config.sum_info)
         self._sums = {key: np.zeros(num_envs) for key in config.sum_info}
 
+    def restart(self) -> None:
+        for total in self._sums.values():
+            total[:] = 0
+
     def after_step(
         self, info: Mapping[str, Any], valid: np.ndarray, finished: np.ndarray
     ) -> dict[str, np.ndarray]:

@@ -64,8 +64,9 @@ def _as_own(space: Space, actions: Any, own: Any) -> Any:
     """A batch of an agent's actions, in the shape and type of Gymnasium's space `own`."""
     actions = actions.reshape(-1, *own.shape)
     if not isinstance(space, Box):
-        return (actions + space.start).astype(own.dtype)
+        return (actions + np.asarray(space.start)[None]).astype(own.dtype)
     # By the environment's own bounds: rounded to float32, they can lie outside them.
+    low, high = own.low[None], own.high[None]
     if space.whole:
-        return actions.astype(np.float64).round().clip(own.low, own.high).astype(own.dtype)
-    return actions.astype(own.dtype).clip(own.low, own.high)
+        return actions.astype(np.float64).round().clip(low, high).astype(own.dtype)
+    return actions.astype(own.dtype).clip(low, high)

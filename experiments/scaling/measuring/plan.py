@@ -152,9 +152,8 @@ def _feeding_an_accelerator(experiment: Experiment, cores: int) -> list[Trial]:
     ]
     if isinstance(experiment.env, DeviceEnv):
         return wider
-    elsewhere = "learner" if config.actors.device == "cpu" else "cpu"
     counts = [n for n in _ladder(cores) if num_envs % n == 0]
-    # envpool takes a thread for each core that a trial has.
+    # Actors and envpool's threads follow the cores that a trial has.
     threads = [Trial("cores", n, n) for n in reversed(_ladder(cores))]
     actors = [Trial("feeding", n, cores, (("actors.count", n),)) for n in counts]
     places = [
@@ -162,6 +161,8 @@ def _feeding_an_accelerator(experiment: Experiment, cores: int) -> list[Trial]:
             "feeding", n, cores, (("actors.device", elsewhere), *(("actors.count", n),) * (n > 1))
         )
         for n in (1, *counts[-1:])
+        for elsewhere in ("cpu", "learner")
+        if elsewhere != config.actors.device
     ]
     turns = itertools.zip_longest(threads, places, wider, actors)
     return [trial for turn in turns for trial in turn if trial]

@@ -138,7 +138,7 @@ def sample_of(rows: list[Row]) -> Sample:
     def mean(key: str) -> float:
         return statistics.fmean([row[key] for row in rows if key in row] or [0])
 
-    rollouts = [row.get("rollout_seconds", 0) for row in rows[1:]]
+    rollouts = [row.get("rollout_seconds") or 0 for row in rows[1:]]
     return Sample(
         steps / seconds,
         steps / updates,

@@ -18,6 +18,7 @@ from ...faults import all_finite, diverged
 from ...profiling.stopwatch import Stopwatch
 from ...rollouts.host import HostActor
 from ...rollouts.host_policy import StepPolicy
+from ...rollouts.records import rollout_shapes
 from ...stopping import Stop
 from .config import HogwildConfig
 from .optimizer import InPlaceOptimizer, norm_of
@@ -65,12 +66,14 @@ class Worker:
         self._finish = agent.phases.finish and jax.jit(agent.phases.finish)
         seeds = self._rng.integers(2**31, size=job.num_envs)
         self._actor = HostActor(agent, env, StepPolicy(agent), seeds, cores=1)
+        sizes = env.observation_space, self._h.rollout_length, job.num_envs
+        self._shapes = lambda state: rollout_shapes(agent, state, *sizes)
 
     def warm_up(self) -> None:
         """Compile, on a trajectory of zeros, without taking a step or changing anything."""
         state = self._state(self._read(), self._copy(self._shared.state.statistics))
         self._actor.warm_up(state.for_acting())
-        shapes = self._actor.prepare(state.for_acting(), self._h.rollout_length).trajectory
+        shapes = self._shapes(state).trajectory
         blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         _, work, *_ = self._prepare(state, blank, self._first_return, self._key())
         self._gradient(state, work, np.int32(0))

@@ -161,7 +161,7 @@ def test_a_report_counts_a_population_as_its_winner_and_shows_its_lineage(unbrok
         ({"vary": {"network.log_std": "uniform:-1:0"}}, "network.log_std is not one"),
         ({"seeds": 2}, "repeat the sweep with another --seed"),
         ({"samples": 1}, "must be from 2 to --width"),
-        ({"env.backend": "envpool"}, "trials that can be vmapped"),
+        ({"env.backend": "gymnasium"}, "trials that can be vmapped"),
         ({"pbt_every": 10}, r"from one batch \(64 steps\)"),
         ({"search": "grid"}, "--pbt_every needs --search=pbt"),
     ],

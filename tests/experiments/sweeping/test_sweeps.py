@@ -14,7 +14,7 @@ from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
 from shoal.experiments.sweeping import options
 from shoal.launch.machine import memory
-from shoal.launch.schedules import device
+from shoal.launch.schedules import device, populations
 
 
 def count_compilations(monkeypatch):
@@ -108,7 +108,7 @@ def test_an_agent_that_raises_fails_only_its_own_trials(tmp_path, monkeypatch):
 
 def test_a_group_is_cut_to_fit_memory_and_keys_in_a_state_are_kept(tmp_path, monkeypatch):
     widths = count_compilations(monkeypatch)
-    monkeypatch.setattr(device, "share_of_memory", lambda *_: widths[-1] / 6.5)
+    monkeypatch.setattr(populations, "share_of_memory", lambda *_: widths[-1] / 6.5)
     result = sweep(
         **QUICK, env="device_probes:Keyed-device", steps=60, seeds=5, devices=1, out=tmp_path
     )

@@ -1,0 +1,57 @@
+"""Making actors' rollouts into one batch on the learner's devices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..layout import Layout
+from ..mesh import map_with_axes
+from .records import Rollout
+
+
+def joined(by_run: Mapping[int, Sequence[Rollout]], layout: Layout, like: Rollout) -> Rollout:
+    """The batch with the shapes and shardings of `like`, from each run's parts in this process.
+
+    A population's runs that have none are given another's, for an update that is to be discarded.
+    """
+    learners, filler = layout.mesh.local_devices, next(iter(by_run.values()))
+    parts = [part for run in range(layout.population or 1) for part in by_run.get(run, filler)]
+    each, runs = len(parts) // len(learners), layout.population and len(parts) // len(filler)
+    shards = [
+        _shard(parts[index * each : (index + 1) * each], runs and runs // len(learners), learner)
+        for index, learner in enumerate(learners)
+    ]
+
+    def whole(like: jax.ShapeDtypeStruct, *shards: jax.Array) -> jax.Array:
+        return jax.make_array_from_single_device_arrays(like.shape, like.sharding, list(shards))
+
+    return jax.tree.map(whole, like, *shards)
+
+
+def _shard(parts: Sequence[Rollout], runs: int | None, device: Any) -> Rollout:
+    """What is on the host is joined there, so that it takes one transfer."""
+
+    def join(axis: int, *leaves: Any) -> Any:
+        if len(leaves) == 1 and not runs:
+            return leaves[0]
+        if isinstance(leaves[0], np.ndarray):
+            return _concatenate(np, axis, runs, leaves)
+        return _concatenate_on_device(jnp, axis, runs, jax.device_put(leaves, device))
+
+    rollouts = (part.without_info() for part in parts)
+    return jax.device_put(map_with_axes(join, Rollout.env_axes(), *rollouts), device)
+
+
+def _concatenate(numpy: Any, axis: int, runs: int | None, leaves: Sequence[Any]) -> Any:
+    """Along the environments' axis, and with a first axis for any `runs`."""
+    if not runs:
+        return numpy.concatenate(leaves, axis)
+    each = len(leaves) // runs
+    firsts = range(0, len(leaves), each)
+    return numpy.stack([numpy.concatenate(leaves[i : i + each], axis) for i in firsts])
+
+
+_concatenate_on_device = jax.jit(_concatenate, static_argnums=(0, 1, 2))
