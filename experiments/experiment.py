@@ -30,7 +30,7 @@ from ..launch.replay import (
     require_equal_shares,
     require_replay_fits,
 )
-from ..launch.rollouts import ActorPlace, first_carry, on_host, place_actors
+from ..launch.rollouts import ActorPlace, first_carry, place_actors
 from ..launch.schedules import (
     DeviceSchedule,
     HostSchedule,
@@ -79,10 +79,15 @@ class Experiment(NamedTuple):
 
     @property
     def hosted(self) -> bool:
-        """Whether Python steps the environments."""
+        """Whether the environments are stepped outside the program that learns."""
         buffer_on_host = self.agent.replay is not None and self.config.replay.device == "cpu"
         compiled_in = isinstance(self.env, DeviceEnv) and not buffer_on_host
         return self.config.schedule == "hogwild" or not compiled_in
+
+    @property
+    def traceable(self) -> bool:
+        """Whether its simulator is outside JAX, and a compiled rollout can call it."""
+        return isinstance(self.env, HostEnv) and self.env.traceable
 
     def saved_replay(self, folder: RunFolder, group: Group) -> SavedReplay | None:
         if self.agent.replay is None:
@@ -93,10 +98,11 @@ class Experiment(NamedTuple):
     def can_vmap(self) -> bool:
         """Whether each update is the one program, on one device, that a sweep can batch."""
         config = self.config
-        special = config.adaptive or config.profile
+        special = config.adaptive or config.profile or config.actors.device == "spare"
         if self.hosted:  # Python would step the runs' environments one after another.
-            traceable = isinstance(self.env, HostEnv) and self.env.traceable
-            special = special or not traceable or config.schedule != "sync" or self.agent.replay
+            special = (
+                special or not self.traceable or config.schedule != "sync" or self.agent.replay
+            )
         return not special and config.devices == config.processes == 1
 
     def require_room(self, mesh: Mesh, ranks_here: int | None = None) -> None:
@@ -123,8 +129,8 @@ class Experiment(NamedTuple):
         config = self.config
         if not self.hosted or config.schedule == "hogwild":
             return []
-        env, state = on_host(self.env), self.state_shapes()
-        return place_actors(config.actors, Layout(mesh), env, state, config.env.num_envs)
+        state = self.state_shapes()
+        return place_actors(config.actors, Layout(mesh), self.env, state, config.env.num_envs)
 
     def saved_replay_bytes(self) -> int:
         """About what its replay buffer takes on disk at the end of the run."""

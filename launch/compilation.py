@@ -23,7 +23,6 @@ from jax._src.config import persistent_cache_min_compile_time_secs
 from .machine.cache import cache_folder
 
 _LEVEL = "xla_backend_optimization_level"
-_FOR_GPUS = {"xla_gpu_enable_triton_gemm": False}
 _read_entry = compilation_cache.get_executable_and_time
 
 
@@ -39,8 +38,7 @@ class Compilation:
         self.outputs = lowered.out_info
         """The shapes of what it returns."""
         thread = ThreadPoolExecutor(1, "shoal-compiler")
-        compile = lowered.compile if cached else _never_cached(lowered.compile)
-        self._compiled = thread.submit(compile)
+        self._compiled = thread.submit(_compile, lowered, cached)
         thread.shutdown(wait=False)
 
     def result(self) -> Any:
@@ -59,12 +57,13 @@ def use_compilation_cache() -> None:
 
 def training_jit(function: Callable[..., Any], platform: str, **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
-    return _jit(function, {_LEVEL: 1} if platform == "cpu" else {}, options)
+    lighter = platform == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
+    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
 
 
 def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return _jit(function, {_LEVEL: 0}, options)
+    return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
 
 
 def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -72,22 +71,13 @@ def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
 
     Only the CPU's compiler reads the option, so one function serves actors on any device.
     """
-    return _jit(function, {"xla_cpu_experimental_ynn_fusion_type": ""}, options)
+    unfused = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return jax.jit(function, compiler_options=unfused, **options)
 
 
-def _jit(function: Callable[..., Any], for_xla: dict[str, Any], options: dict[str, Any]) -> Any:
-    """What XLA_FLAGS names is left to it."""
-    given = os.environ.get("XLA_FLAGS", "")
-    for_xla = {name: value for name, value in (_FOR_GPUS | for_xla).items() if name not in given}
-    return jax.jit(function, compiler_options=for_xla or None, **options)
-
-
-def _never_cached(compile: Callable[[], Any]) -> Callable[[], Any]:
-    def compile_and_forget() -> Any:
-        with persistent_cache_min_compile_time_secs(math.inf):
-            return compile()
-
-    return compile_and_forget
+def _compile(lowered: Any, cached: bool) -> Any:
+    with contextlib.nullcontext() if cached else persistent_cache_min_compile_time_secs(math.inf):
+        return lowered.compile()
 
 
 def _read_or_remove_entry(cache_key: str, *arguments: Any) -> Any:

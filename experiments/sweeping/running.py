@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 import jax
 
 from ...configs import RunConfig, amend
-from ...envs import InputError, RunError, describe
+from ...envs import HostEnv, InputError, RunError, describe
 from ...launch import Stop, make_mesh
 from ...launch.cluster import JobRequest
-from ...launch.machine import Resources, trial_slots, usable_threads
+from ...launch.machine import Resources, runs_whose_simulators_fit, trial_slots, usable_threads
 from ..distributed.delegation import cluster_share, launcher
 from ..distributed.demand import sweep_demand
 from ..experiment import known_only_here
@@ -112,8 +112,10 @@ class Runner:
     def _vmapped(self, work: Work) -> None:
         plan, config, width = self._plan, work[0][1], self._plan.options["width"]
         on_cpu = jax.default_backend() == "cpu"
-        if self._groups.experiment(config).hosted and not plan.is_pbt:
-            width = min(width, _SIMULATED_RUNS_FOR_A_CORE * usable_threads())
+        if isinstance(env := self._groups.experiment(config).env, HostEnv):
+            useful = width if plan.is_pbt else _SIMULATED_RUNS_FOR_A_CORE * usable_threads()
+            envs_each = config.env.num_envs + config.eval.episodes
+            width = runs_whose_simulators_fit(env, envs_each, min(width, useful))
         usual = min(jax.local_device_count(), usable_threads() if on_cpu else width)
         mesh = make_mesh(min(plan.settings.get("devices", usual), len(work), width))
         extras = all_get_extras(plan.options, plan.configs * len(plan.seeds))

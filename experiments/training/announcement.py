@@ -54,7 +54,7 @@ def announcement(
     """`places` are those of this process's actors."""
     config, replay = experiment.config, experiment.agent.replay
     text = f"Training {what_trains(experiment)}\n{where_it_trains(config, device_kind)}"
-    if places and isinstance(experiment.env, HostEnv) and experiment.env.traceable:
+    if places and experiment.traceable:
         text += f"\n{where_it_acts(places, config.env.threads)}"
     if replay and config.steps < replay.start:
         text += (

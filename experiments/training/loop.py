@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ...envs import RunError
 from ...launch import Stop, Stopped
 from ...launch.cluster import Group
 from ...launch.profiling import Profile, Stopwatch, Trace
@@ -145,7 +146,10 @@ class Loop:
             return
         except Exception as error:
             for index in indices:
-                self._runs[index].failure = self._failure_to_record(error)
+                if len(indices) > 1 and isinstance(error, RunError):  # Find whose episode it was.
+                    self._evaluate([index])
+                else:
+                    self._runs[index].failure = self._failure_to_record(error)
             return
         self._record_elapsed_time()
         improved = []

@@ -61,6 +61,13 @@ def require_batch_fits(
         require_memory(needed, mesh_memory(mesh), f"keeping {lag} policies", "Lower --actors.lag.")
 
 
+def runs_whose_simulators_fit(env: HostEnv, envs_each: int, most: int) -> int:
+    """In a quarter of the host's memory, as a population's program may take half. At least one."""
+    if most * envs_each <= _FEW_ENVS:
+        return most
+    return max(min(most, host_memory() // 4 // max(envs_each * _bytes_per_env(env), 1)), 1)
+
+
 def require_workers_fit(workers: int, held: int, state: Any) -> None:
     needed = workers_bytes(workers, state, held)
     fix = "Lower --workers or --hogwild.delay." if held else "Lower --workers."

@@ -1,24 +1,20 @@
 """Choosing each actor's environments, cores and device, from the machine and the shapes alone."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
 
 from ...agents import AgentState
-from ...envs import HostEnv, InputError, is_image
+from ...envs import Env, HostEnv, InputError, is_image
 from ..layout import Layout
 from ..machine.cores import share_of, usable_threads
 from ..mesh import cpu_devices, own_range
 from .actor_config import ActorConfig
 
 _MOST_PARAMETERS_FOR_A_CPU = 500_000
-"""Up to about here, a CPU has acted before a GPU's kernels and transfers could be launched."""
+"""An estimate: so few take a core about as long as a GPU takes to launch kernels and transfers."""
 _FEWEST_STEPS = 128
 """Of an actor's rollout. With fewer, starting the rollout takes much of its time."""
-_ACTORS_FOR_A_GPU = 4
-_TAKING_TURNS = 2
-"""Actors of a GPU that share their cores, so that one's simulator steps while the other acts."""
 
 
 class ActorPlace(NamedTuple):
@@ -31,12 +27,14 @@ class ActorPlace(NamedTuple):
     """That its simulator may use."""
     cpus: list[int]
     """To which it and its simulator are confined."""
+    compiled: bool
+    """Whether its rollout is one program. That has been run only where the policy is on a CPU."""
 
 
 def place_actors(
     config: ActorConfig,
     layout: Layout,
-    env: HostEnv,
+    env: Env,
     state: AgentState,
     num_envs: int,
     runs: int = 1,
@@ -50,29 +48,24 @@ def place_actors(
     if layout.population is None:
         own, groups = own_range(layout.mesh, num_envs), len(layout.mesh.local_devices)
     envs, each = (own.stop - own.start) * runs // groups, config.count * runs // groups
-    on_cpu, cores = devices[0].platform == "cpu", usable_threads()
-    if not each and env.traceable:
-        wanted = cores if on_cpu else min(_ACTORS_FOR_A_GPU * len(devices), _TAKING_TURNS * cores)
+    compiled = isinstance(env, HostEnv) and env.traceable and devices[0].platform == "cpu"
+    cores = usable_threads()
+    if compiled and not each:
         steps = envs * state.hyperparameters.rollout_length
-        each = min(wanted // groups, envs, steps // _FEWEST_STEPS)
+        each = min(cores // groups, envs, steps // _FEWEST_STEPS)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
-    turns = 1 if on_cpu or not env.traceable else math.gcd(_TAKING_TURNS, count)
-    turns = min(int(__import__("os").environ.get("X_SHARE", turns)), count)  # TEMP
-    shares = count // turns
 
     def place(index: int) -> ActorPlace:
         run, part = divmod(index, each) if layout.population else (0, index)
         first, end = (own.start - (-edge * envs // each) for edge in (part, part + 1))
-        device, cpus = devices[index * len(devices) // slots], share_of(index // turns, shares)
-        return ActorPlace(run, slice(first, end), device, max(cores // shares, 1), cpus)
+        device, threads = devices[index * len(devices) // slots], max(cores // count, 1)
+        return ActorPlace(run, slice(first, end), device, threads, share_of(index, count), compiled)
 
     return [place(index) for index in range(count)]
 
 
-def acting_devices(
-    config: ActorConfig, layout: Layout, env: HostEnv, state: AgentState
-) -> list[Any]:
+def acting_devices(config: ActorConfig, layout: Layout, env: Env, state: AgentState) -> list[Any]:
     """Those among which this process's actors are divided."""
     learners = layout.mesh.local_devices
     if config.device == "cpu":
@@ -89,9 +82,9 @@ def acting_devices(
     return learners
 
 
-def _suits_a_cpu(env: HostEnv, state: AgentState) -> bool:
+def _suits_a_cpu(env: Env, state: AgentState) -> bool:
     platforms = jax.config.values["jax_platforms"]
     size = sum(leaf.size for leaf in jax.tree.leaves(state.params))
     has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
     small = size <= _MOST_PARAMETERS_FOR_A_CPU and not has_images
-    return small and (not platforms or "cpu" in platforms)
+    return small and isinstance(env, HostEnv) and (not platforms or "cpu" in platforms)

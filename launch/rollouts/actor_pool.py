@@ -57,7 +57,7 @@ class ActorPool:
     ) -> None:
         self._agent, self._env, self._layout = agent, env, layout
         self._places, self._freshest = places, freshest
-        self._compiled = env.traceable and "X_HOST" not in __import__("os").environ  # TEMP
+        self._compiled = places[0].compiled
         self._actors: dict[int, HostActor | CompiledActor] = {}
         self._idle_since: dict[int, float] = {}
         self._newest: list[Any] = []
@@ -71,8 +71,8 @@ class ActorPool:
         make = CompiledActor if self._compiled else HostActor
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
-        def open_actor(index: int, _: Stop) -> None:
-            run, envs, device, threads, cpus = self._places[index]
+        def open_actor(index: int, stop: Stop) -> None:
+            run, envs, device, threads, cpus, _ = self._places[index]
             keep_to(cpus)
             with one_at_a_time:
                 self._actors[index] = make(
@@ -170,7 +170,8 @@ class ActorPool:
                 shard, row = learners.index(device) if device in learners else 0, None
             if (shard, device) not in shards:
                 own = jax.tree.map(functools.partial(_part_on, learners[shard]), whole)
-                shards[shard, device] = own if device in learners else jax.device_put(own, device)
+                stays = device == learners[shard]
+                shards[shard, device] = own if stays else jax.device_put(own, device)
             own = shards[shard, device] if row is None else _row(shards[shard, device], row)
             policies[run, device] = own.tree() if flatten and not self._compiled else own
         return [policies[place.run, place.device] for place in self._places]

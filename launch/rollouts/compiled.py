@@ -73,15 +73,11 @@ class CompiledActor:
         actors, where = self._like((self._actors, np.zeros(4, np.uint32)))
         state = self._like(Flat.tree.eval_shape(policy))
         program = few_rows_jit(self._advance, donate_argnums=2)
-        leaves, form = jax.tree.flatten(
-            (actors.observation, self._step.eval_shape(state, actors, where)[1])
-        )
+        _, row = self._step.eval_shape(state, actors, where)
+        leaves, form = jax.tree.flatten((actors.observation, row))
         blank = _blank(self._device, rows, form, *self._like(leaves))
-        record = self._like(blank.eval_shape())
-        self._programs[rows] = (
-            Compilation(program, policy, actors, record, where, cached=False),
-            blank,
-        )
+        arguments = policy, actors, self._like(blank.eval_shape()), where
+        self._programs[rows] = Compilation(program, *arguments, cached=False), blank
 
     def warm_up(self, policy: Flat) -> None:
         for compilation, blank in self._programs.values():
@@ -128,6 +124,7 @@ class CompiledActor:
         with self._opened:
             self._programs.clear()
             self._batch.close()
+            del self._batch  # That frees the pool. This actor is in a cycle, and may linger.
 
     def _begin(self, observation: Any) -> None:
         carry = first_carry(self._agent, self._num_envs)

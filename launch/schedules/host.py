@@ -77,7 +77,7 @@ class HostSchedule:
             self._replay = HostFedReplay(buffer, replay_in_host_memory, layout, state, trajectory)
             self._runs.buffers = self._replay.placed
         self.learning_program()
-        self._player = acting_devices(actors, layout, self._env, state)[0]
+        self._player = acting_devices(actors, layout, setup.env, state)[0]
         alone = Layout(Mesh(np.array([self._player]), (AXIS,)), layout.population)
         self._evaluator = setup.evaluator(alone)
         self._phases = PhaseTimer(setup.agent, layout, "update")
@@ -114,7 +114,7 @@ class HostSchedule:
         self._info = [InfoOfRun(setup.window, run.recent_measures, setup.group) for run in runs]
         self._orders: collections.deque[Order] = collections.deque()
         places = place_actors(
-            self._actors, self.layout, self._env, state, setup.num_envs, len(runs)
+            self._actors, self.layout, setup.env, state, setup.num_envs, len(runs)
         )
         self._pool = ActorPool(setup.agent, self._env, self.layout, places, self._actors.freshest)
         self._opened.callback(self._pool.close)
@@ -171,7 +171,7 @@ class HostSchedule:
         seeds, updates = ([each[run] for run in runs] for each in (self._seeds, self._updates))
         with watch.phase("evaluation"):
             if self.layout.population:
-                state = jax.tree.map(lambda leaf: leaf[list(runs)], jax.device_get(state))
+                state = jax.tree.map(lambda leaf: leaf[np.array(runs)], jax.device_get(state))
                 state = jax.device_put(state, self._player)
             means = setup.validation.means(self._evaluator, state, seeds, updates, setup.group)
         return [

@@ -1,7 +1,6 @@
 """envpool within a compiled rollout. It calls envpool's handler with untyped buffers."""
 
 import contextlib
-import gc
 import itertools
 import os
 import weakref
@@ -143,8 +142,6 @@ def test_a_closed_actor_leaves_no_pool_and_nothing_in_the_cache(monkeypatch):
     monkeypatch.setattr(envpool, "make_gymnasium", noting)
     with acting(EnvConfig("Pendulum-v1", "envpool"), 7) as (actor, state, _):
         actor.collect(state, 7, KEY, never)
-    del actor
-    gc.collect()
     assert [pool() for pool in pools] == [None]
     assert not [*Path(os.environ["XDG_CACHE_HOME"]).rglob("jit__advance*")]
 

@@ -93,6 +93,9 @@ def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Tr
             extra = [trial for trial in extra if same_as(trial, needed) is None]
     if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
         needed.append(own)
+    elif own and experiment.traceable and (twin := same_as(own, extra)):
+        # It uses every core without a flag, so advice that had not timed it would mislead.
+        needed, extra = [twin, *needed], [trial for trial in extra if trial != twin]
     if switch := config.algorithm.setting_for("noise_switch"):
         changes = (f"agent.{switch}", True), ("env.num_envs", max(config.env.num_envs, 2))
         extra.insert(0, Trial("noise", 1, 1, changes))

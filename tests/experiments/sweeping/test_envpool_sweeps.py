@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from running import QUICK, assert_same_run, rows_of
 
+from shoal.envs import RunError
 from shoal.experiments import sweep, train
+from shoal.launch.evaluation import Validation
+from shoal.launch.machine import memory
 from shoal.launch.rollouts.compiled import CompiledActor
 from shoal.launch.schedules import HostSchedule
 
@@ -40,6 +43,25 @@ def test_an_environment_that_fails_ends_only_its_own_trial(tmp_path, monkeypatch
     result = sweep(**SHORT, steps=200, seeds=2, devices=1, out=tmp_path)
     bad, good = sorted(result.trials, key=lambda trial: trial["status"])
     assert good["status"] == "finished" and "non-finite observation" in bad["error"]
+
+
+def test_an_evaluation_that_fails_ends_only_its_own_trial(tmp_path, monkeypatch):
+    means = Validation.means
+
+    def failing(self, evaluator, state, seeds, *rest):
+        if 1 in seeds:
+            raise RunError("it broke")
+        return means(self, evaluator, state, seeds, *rest)
+
+    monkeypatch.setattr(Validation, "means", failing)
+    result = sweep(**SHORT | {"eval.every": 200}, steps=200, seeds=2, devices=1, out=tmp_path)
+    assert {(t["seed"], t["status"]) for t in result.trials} == {(0, "finished"), (1, "failed")}
+
+
+def test_no_more_runs_open_at_once_than_memory_holds(monkeypatch):
+    monkeypatch.setattr(memory, "host_memory", lambda: 4 * 64 * 3500)
+    monkeypatch.setattr(memory, "_bytes_per_env", lambda env: 1000)
+    assert [memory.runs_whose_simulators_fit(None, n, 8) for n in (4, 64, 640)] == [8, 3, 1]
 
 
 def test_a_copy_in_a_population_has_its_parents_weights_and_begins_new_episodes(
