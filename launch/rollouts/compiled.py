@@ -14,11 +14,10 @@ from jax.sharding import SingleDeviceSharding
 from ...agents import Agent, AgentState
 from ...envs import HostEnv, TimeStep, TraceableBatch
 from ..compilation import Compilation, few_rows_jit
-from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch, timed
 from ..stopping import Stop, Stopped
 from .device import Actors, act_alone
-from .host import open_batch
+from .host import guarded_batch
 from .host_policy import StepPolicy
 from .packing import Flat, Packed
 from .records import Rollout, first_carry, over_time, restart_carry
@@ -56,9 +55,7 @@ class CompiledActor:
         self._agent, self._hangs, self._policy = agent, env.hangs, policy
         self._first, self._device, self._num_envs = first, device, len(seeds)
         self._opened = contextlib.ExitStack()
-        batch, observation = self._opened.enter_context(
-            guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
-        )
+        batch, observation = self._opened.enter_context(guarded_batch(env, seeds, cores))
         assert isinstance(batch, TraceableBatch)
         self._batch, self._step = batch, jax.jit(self._act_and_step)  # So that it is traced once.
         self._begin(observation)
@@ -156,8 +153,8 @@ class CompiledActor:
             observations = _written(observations, now + 1, actors.observation)
             return actors, _Record(observations, _written(rest, now, row))
 
-        observations = _written(record.observations, where[2], actors.observation)
-        return jax.lax.fori_loop(*where[2:], step, (actors, _Record(observations, record.rest)))
+        record = _Record(_written(record.observations, where[2], actors.observation), record.rest)
+        return jax.lax.fori_loop(where[2], where[3], step, (actors, record))
 
     def _run(self, program: Any, policy: Flat, record: _Record, where: np.ndarray) -> _Record:
         self._actors, record = program(policy, self._actors, record, where)

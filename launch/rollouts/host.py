@@ -46,6 +46,11 @@ def open_batch(env: HostEnv, seeds: Sequence[int], cores: int) -> tuple[EnvBatch
     return batch, observation
 
 
+def guarded_batch(env: HostEnv, seeds: np.ndarray, cores: int) -> Any:
+    """`open_batch` as a context, within which no process that it starts can outlive this one."""
+    return guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
+
+
 class HostActor:
     """Steps a batch of environments, the first of which has the global index `first`.
 
@@ -66,9 +71,7 @@ class HostActor:
         self._agent, self._policy, self._first = agent, policy, first
         self._device = device if device is not None and _has_own_memory(device) else None
         self._opened = contextlib.ExitStack()
-        self._batch, observation = self._opened.enter_context(
-            guarding_new_processes(lambda: open_batch(env, seeds.tolist(), cores))
-        )
+        self._batch, observation = self._opened.enter_context(guarded_batch(env, seeds, cores))
         self._observation = self._send(observation)
         self._valid = np.ones(len(seeds), bool)
         self._carry = first_carry(agent, len(seeds))

@@ -61,9 +61,9 @@ def rollout_shapes(
         action, behaviour, _ = agent.act(state, carry, observation, keys)
         flags, numbers = jnp.zeros(num_envs, bool), jnp.zeros(num_envs, jnp.float32)
         step = TimeStep(None, numbers, flags, flags, flags, numbers, flags)
-        rest = over_time((action, behaviour, step), rows)
+        action, behaviour, step = over_time((action, behaviour, step), rows)
         version = jnp.zeros(num_envs, jnp.int32)
-        return Rollout.of(over_time(observation, rows + 1), *rest, version, carry)
+        return Rollout.of(over_time(observation, rows + 1), action, behaviour, step, version, carry)
 
     return jax.eval_shape(blank, state.for_acting())
 

@@ -18,7 +18,7 @@ from ...envs import Trajectory
 from ..compilation import Compilation
 from ..faults import Fault
 from ..layout import Layout
-from ..learning import Metrics, RunState, learn_and_count
+from ..learning import RunState, learn_and_count
 from ..machine.memory import require_program_fits
 from ..mesh import AXIS
 from ..profiling.phases import PhaseTimer
@@ -292,7 +292,7 @@ class HostSchedule:
     def _counted(
         self,
         run: int,
-        metrics: Metrics,
+        metrics: Mapping[str, np.ndarray],
         fault: Fault,
         parts: Sequence[ActorRollout],
         seconds: float,

@@ -102,7 +102,7 @@ class PlacedRuns:
             self.buffers.state = copied(self.buffers.state)
         if not self.state.actors:
 
-            def cleared(leaf: jax.Array) -> jax.Array:
+            def cleared(leaf: Any) -> jax.Array:
                 values = np.array(leaf)
                 values[list(parents)] = 0
                 return place(values, leaf.sharding)
