@@ -99,11 +99,9 @@ class Experiment(NamedTuple):
         """Whether each update is the one program, on one device, that a sweep can batch."""
         config = self.config
         special = config.adaptive or config.profile or config.actors.device == "spare"
-        if self.hosted:  # Python would step the runs' environments one after another.
-            special = (
-                special or not self.traceable or config.schedule != "sync" or self.agent.replay
-            )
-        return not special and config.devices == config.processes == 1
+        in_step = self.traceable and config.schedule == "sync" and self.agent.replay is None
+        batchable = in_step or not self.hosted
+        return batchable and not special and config.devices == config.processes == 1
 
     def require_room(self, mesh: Mesh, ranks_here: int | None = None) -> None:
         """Check a process's part of the run against its memory and devices, from shapes alone.

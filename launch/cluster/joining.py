@@ -19,7 +19,7 @@ from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
 from ..compilation import use_compilation_cache
-from ..machine.cores import keep_to, share_of, without_preempting
+from ..machine.cores import equal_shares, keep_to, without_preempting
 from ..machine.gpus import usable_gpus
 from ..machine.placement import gpus_of_ranks
 from ..stopping import Stop
@@ -172,7 +172,8 @@ def _share_machine(group: Group, devices: int) -> None:
 
     _, group.ranks_here = place_among("memory")
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    keep_to(share_of(*place_among(cores), leave_spare=True))
+    place, sharers = place_among(cores)
+    keep_to(equal_shares(sharers, leave_spare=True)[place])
     # Slurm gives each task's GPUs the same names when it confines them, so its own ids count too.
     names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")
     index, sharers = place_among([os.environ.get(name) for name in names])

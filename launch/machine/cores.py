@@ -84,14 +84,16 @@ def seconds_queued(thread: int) -> float:
     return int(fields[1]) / 1e9 if fields else 0.0
 
 
-def share_of(shard: int, shards: int, leave_spare: bool = False) -> list[int]:
-    """One of `shards` equal sets of CPUs.
+def equal_shares(count: int, leave_spare: bool = False) -> list[list[int]]:
+    """So many equal sets of CPUs.
 
-    If they do not divide evenly, it is all of them, unless some may be left spare.
+    If they do not divide evenly, each has all of them, unless some may be left spare.
     """
     cpus = cpus_by_core()
-    each, spare = divmod(len(cpus), shards)
-    return cpus[shard * each : (shard + 1) * each] if each and (leave_spare or not spare) else cpus
+    each, spare = divmod(len(cpus), count)
+    if not each or (spare and not leave_spare):
+        return [cpus] * count
+    return [cpus[index * each : (index + 1) * each] for index in range(count)]
 
 
 def keep_to(cpus: Sequence[int]) -> None:

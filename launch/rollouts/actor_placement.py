@@ -7,7 +7,7 @@ import jax
 from ...agents import AgentState
 from ...envs import Env, HostEnv, InputError, is_image
 from ..layout import Layout
-from ..machine.cores import share_of, usable_threads
+from ..machine.cores import equal_shares, usable_threads
 from ..mesh import cpu_devices, own_range
 from .actor_config import ActorConfig
 
@@ -55,12 +55,13 @@ def place_actors(
         each = min(cores // groups, envs, steps // _FEWEST_STEPS)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
+    threads, cpus = max(cores // count, 1), equal_shares(count)
 
     def place(index: int) -> ActorPlace:
         run, part = divmod(index, each) if layout.population else (0, index)
         first, end = (own.start - (-edge * envs // each) for edge in (part, part + 1))
-        device, threads = devices[index * len(devices) // slots], max(cores // count, 1)
-        return ActorPlace(run, slice(first, end), device, threads, share_of(index, count), compiled)
+        device = devices[index * len(devices) // slots]
+        return ActorPlace(run, slice(first, end), device, threads, cpus[index], compiled)
 
     return [place(index) for index in range(count)]
 

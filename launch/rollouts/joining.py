@@ -19,9 +19,10 @@ def joined(by_run: Mapping[int, Sequence[Rollout]], layout: Layout, like: Rollou
     """
     learners, filler = layout.mesh.local_devices, next(iter(by_run.values()))
     parts = [part for run in range(layout.population or 1) for part in by_run.get(run, filler)]
-    each, runs = len(parts) // len(learners), layout.population and len(parts) // len(filler)
+    each = len(parts) // len(learners)
+    runs = layout.population and layout.population // len(learners)
     shards = [
-        _shard(parts[index * each : (index + 1) * each], runs and runs // len(learners), learner)
+        _shard(parts[index * each : (index + 1) * each], runs, learner)
         for index, learner in enumerate(learners)
     ]
 
