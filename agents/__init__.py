@@ -2,13 +2,12 @@
 
 import functools
 
-from . import a2c, a3c, dqn, impala, ppo, q_learning, sac, trpo
+from . import a2c, a3c, dqn, impala, ppo, pqn, q_learning, sac, trpo
 from .agent import (
     PRIORITY,
     Agent,
     AgentState,
     Algorithm,
-    Diagnostics,
     OptimizerRule,
     Phases,
     Replay,
@@ -27,6 +26,8 @@ from .parts import (
 from .parts.gradients.noise import NOISE_SCALE
 from .parts.networks.torsos import describe_network
 from .parts.platforms import portable_forms
+from .types import Diagnostics
+from .variant import Steps, Variant
 
 _LAGGING = ("sync", "pipelined")
 
@@ -54,6 +55,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     "sarsa": _q_learner("One-step Sarsa", q_learning.sarsa_targets),
     "n_step_q": _q_learner("n-step Q-learning", q_learning.n_step_targets),
     "dqn": Algorithm("Q-learning with experience replay", dqn.Hyperparameters, dqn.make, _LAGGING),
+    "pqn": Algorithm("Q(lambda) on parallel environments", pqn.Hyperparameters, pqn.make),
     "sac": Algorithm("Soft actor-critic", sac.Hyperparameters, sac.make, _LAGGING),
 }
 
@@ -76,6 +78,8 @@ __all__ = [
     "Replay",
     "Replayed",
     "Roles",
+    "Steps",
+    "Variant",
     "a2c",
     "a3c",
     "conjugate_gradient",
@@ -88,6 +92,7 @@ __all__ = [
     "kronecker_preconditioner",
     "portable_forms",
     "ppo",
+    "pqn",
     "q_learning",
     "sac",
     "trpo",

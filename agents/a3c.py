@@ -10,6 +10,7 @@ from . import impala
 from .agent import Agent, hyperparameters
 from .parts import settings
 from .parts.networks.torsos import Network
+from .variant import Variant
 
 
 @hyperparameters
@@ -32,7 +33,17 @@ def make(
     action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
+    variant: Variant = Variant(),
 ) -> Agent:
-    """Build an A3C agent. The paper's network is `NetworkConfig("a3c_cnn", (256,), "relu")`."""
+    """Build an A3C agent.
+
+    Args:
+        observation_space: The environment's.
+        action_space: The environment's.
+        hyperparameters: By default those of `Hyperparameters()`.
+        network: A `NetworkConfig`, or a Flax module that gives features. The paper's is
+            `NetworkConfig("a3c_cnn", (256,), "relu")`.
+        variant: What to do differently.
+    """
     h = hyperparameters or Hyperparameters()
-    return impala.make(observation_space, action_space, h, network)
+    return impala.make(observation_space, action_space, h, network, variant)

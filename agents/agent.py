@@ -6,58 +6,105 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform, get_type_hints
 
 import jax
+import jax.numpy as jnp
 
-from ..envs import Observations, Trajectory
+from ..envs import Annealing, InputError, Observations, Trajectory, declared_settings
+from .types import Carry, Diagnostics, Observation, OptState, Params, PRNGKey, PyTree
 
 T = TypeVar("T")
-Diagnostics = dict[str, jax.Array]
 PRIORITY = "priority"
 """The diagnostic by which an update gives each replayed row its new priority, as [1, column]."""
 
 
 @dataclass_transform(frozen_default=True)
 def hyperparameters(cls: type[T]) -> type[T]:
-    """Make a frozen dataclass whose floats are traced leaves and whose other fields are static."""
+    """Make a frozen dataclass whose floats are traced leaves and whose other fields are static.
+
+    A number, a truth value or a `Literal` with a default is a setting. Annotate it with a `Setting`
+    to give it help, limits or annealing.
+
+    >>> @hyperparameters
+    ... class Hyperparameters:
+    ...     rollout_length: int = 32
+    ...     cost: float = 0.5
+    >>> jax.tree.leaves(Hyperparameters())
+    [0.5]
+    """
     cls = dataclasses.dataclass(frozen=True)(cls)
     types = get_type_hints(cls)
     traced = [name for name in types if types[name] is float]
     static = [name for name in types if types[name] is not float]
+    for name, annealing in _annealings(cls).items():
+        for other in {name, *annealing.settings} - {*traced}:
+            raise InputError(
+                f"{cls.__name__}.{name} anneals {', '.join(annealing.settings)}, but {other} is no "
+                "float field. Declare it as one."
+            )
     return jax.tree_util.register_dataclass(cls, traced, static)
 
 
-class AgentState(NamedTuple):
-    """All that an agent knows. It has no per-environment axis, and every device holds a copy."""
+def _annealings(cls: type) -> dict[str, Annealing]:
+    return {name: each.anneals for name, each in declared_settings(cls).items() if each.anneals}
 
-    params: Any
-    optimizer: Any
-    statistics: Any
+
+class AgentState(NamedTuple):
+    """All that an agent knows. Every device holds a copy of all of it but `per_env`."""
+
+    params: Params
+    optimizer: OptState
+    statistics: PyTree
     """Running moments, for normalising."""
     hyperparameters: Any
+    """An instance of the agent's class. In `act` and `update` its floats have been annealed."""
     progress: Any
-    """The share of the run that is done, from 0 to 1. The caller sets it; schedules read it."""
+    """The share of the run that is done, from 0 to 1. The caller sets it."""
     version: Any
     """The number of updates so far."""
-    target: Any = ()
+    target: Params = ()
     """The target network's parameters, where there is one."""
-    curvature: Any = ()
+    curvature: PyTree = ()
     """The running Kronecker factors of a preconditioner, where there is one."""
+    own: PyTree = ()
+    """Whatever else it keeps, such as further networks. It must be the same on every shard."""
+    per_env: PyTree = ()
+    """[env, ...]: what `update` keeps for each of its shard's environments. It begins as
+    `Agent.initial_per_env`, and does so again if a resume has to begin new episodes."""
+
+    @staticmethod
+    def env_axes() -> "AgentState":
+        """For each field, the axis along which it is split among shards, or None."""
+        return AgentState._make(0 if name == "per_env" else None for name in AgentState._fields)
 
     def for_acting(self) -> "AgentState":
         """The state without what only an update uses."""
-        return self._replace(optimizer=None, target=(), curvature=())
+        return self._replace(optimizer=None, target=(), curvature=(), per_env=())
+
+    def annealed(self) -> "AgentState":
+        """With its settings as they stand at its `progress`. Annealing twice changes nothing."""
+        h, values = self.hyperparameters, {}
+        for name, (settings, rule) in _annealings(type(h)).items():
+            done = getattr(h, name) * self.progress
+            values |= {each: rule(values.get(each, getattr(h, each)), done) for each in settings}
+            values[name] = jnp.zeros_like(done)
+        return self._replace(hyperparameters=dataclasses.replace(h, **values)) if values else self
 
 
 class Act(Protocol):
     def __call__(
-        self, state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
-    ) -> tuple[jax.Array, Any, Any]:
+        self,
+        state: AgentState,
+        carry: Carry,
+        observation: Observation,
+        keys: PRNGKey,
+        greedy: bool = False,
+    ) -> tuple[jax.Array, PyTree, Carry]:
         """Map [env, ...] observations and [env] keys to (action, its distribution, carry)."""
         ...
 
 
 class Update(Protocol):
     def __call__(
-        self, state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+        self, state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
         """Learn from a trajectory.
 
@@ -80,14 +127,17 @@ class OptimizerRule(NamedTuple):
 
 
 class Phases(NamedTuple):
-    """An update without its optimiser, for a schedule that applies gradients itself."""
+    """An update without its optimiser, for Hogwild's workers, which apply gradients themselves.
 
-    prepare: Callable[[AgentState, Trajectory, Any], tuple[Any, Any]]
+    The functions are given a state that is `annealed`.
+    """
+
+    prepare: Callable[[AgentState, Trajectory, PRNGKey], tuple[PyTree, PyTree]]
     """(state, trajectory, key) -> (new statistics, work)"""
-    gradient: Callable[[AgentState, Any, Any], tuple[Any, Diagnostics, Any]]
+    gradient: Callable[[AgentState, PyTree, jax.Array], tuple[Params, Diagnostics, Any]]
     """(state, work, step) -> (gradient, diagnostics, whether to end the update without it)"""
     steps: int = 1
-    finish: Callable[[AgentState, Any], tuple[Any, Diagnostics]] | None = None
+    finish: Callable[[AgentState, PyTree], tuple[PyTree, Diagnostics]] | None = None
     """(state, work) -> (new statistics, diagnostics)"""
     corrects_lag: bool = False
     """Whether to use the newest weights, and not those that acted."""
@@ -134,10 +184,10 @@ class Replayed(NamedTuple):
 
 
 class _AgentFields(NamedTuple):
-    init: Callable[[Any], AgentState]
+    init: Callable[[PRNGKey], AgentState]
     act: Act
     update: Update
-    initial_carry: Any = ()
+    initial_carry: Carry = ()
     """One environment's memory at the start of an episode; empty if it needs none."""
     phases: Phases | None = None
     replay: Replay | None = None
@@ -151,6 +201,8 @@ class _AgentFields(NamedTuple):
     explore differently. A position runs from 0 for a run's first environment to 1 for its last."""
     policy_observations: Observations | None = None
     """The part of the observation space on which actions depend, if that is known."""
+    initial_per_env: PyTree = ()
+    """One environment's `AgentState.per_env` at the start of a run."""
 
 
 class Agent(_AgentFields):
@@ -158,6 +210,45 @@ class Agent(_AgentFields):
 
     `phases` are `update` in parts. So `_replace(update=...)` drops them, unless it is given others.
     """
+
+    def act(  # pyright: ignore[reportIncompatibleVariableOverride]
+        self, state: AgentState, *inputs: PyTree, **options: Any
+    ) -> tuple[jax.Array, PyTree, Carry]:
+        """`act(state, carry, observation, keys, greedy=False)`, with the settings annealed.
+
+        Returns:
+            For [env, ...] observations and [env] keys: the actions, their distribution, and the
+            next carry.
+        """
+        return super().act(state.annealed(), *inputs, **options)
+
+    def update(  # pyright: ignore[reportIncompatibleVariableOverride]
+        self, state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        """Learn from a trajectory, with the settings annealed.
+
+        With `axis_name`, each shard passes its own environments and the same key, and all get the
+        result of one update on the whole batch.
+
+        Returns:
+            The new state, whose annealed settings are again their first values, and numbers to log.
+        """
+        h, state = state.hyperparameters, self.with_envs(state, trajectory.valid.shape[1])
+        new, diagnostics = super().update(state.annealed(), trajectory, key, axis_name)
+        annealings = _annealings(type(h)).items()
+        if first := {n: getattr(h, n) for by, each in annealings for n in (by, *each.settings)}:
+            new = new._replace(hyperparameters=dataclasses.replace(new.hyperparameters, **first))
+        return new, diagnostics
+
+    def with_envs(self, state: AgentState, num_envs: int) -> AgentState:
+        """The state with a first `per_env` for so many environments, unless it has one."""
+        if jax.tree.leaves(state.per_env):
+            return state
+
+        def for_each(leaf: jax.Array) -> jax.Array:
+            return jnp.full((num_envs, *jnp.shape(leaf)), leaf, jnp.result_type(leaf))
+
+        return state._replace(per_env=jax.tree.map(for_each, self.initial_per_env))
 
     def _replace(self, **changes: Any) -> "Agent":  # pyright: ignore[reportIncompatibleMethodOverride]
         outdated = {"phases": None} if "update" in changes else {}

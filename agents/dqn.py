@@ -11,12 +11,14 @@ import jax
 
 from ..envs import Actions, Observations, Setting, Trajectory
 from . import q_learning
-from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .agent import Agent, AgentState, hyperparameters
 from .parts import exploration, settings
+from .parts.action_values import huber_loss, value_of
 from .parts.gradients import descent
 from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
 from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+from .types import Diagnostics, Observation, Params, PRNGKey
 
 _APEX_HIGHEST, _APEX_SPREAD = 0.4, 7
 
@@ -38,6 +40,7 @@ class Hyperparameters(q_learning.Hyperparameters):
     prioritized: settings.Prioritized = False
     priority_exponent: settings.PriorityExponent = 0.6
     importance_exponent: settings.ImportanceExponent = 0.4
+    importance_rise: settings.ImportanceRise = dataclasses.field(default=1.0, kw_only=True)
     explore_by_env: Annotated[
         bool,
         Setting(
@@ -48,19 +51,19 @@ class Hyperparameters(q_learning.Hyperparameters):
 
 
 def losses(
-    net: Model, state: AgentState, params: Any, rows: Transitions
+    net: Model, state: AgentState, params: Params, rows: Transitions
 ) -> tuple[jax.Array, Diagnostics, jax.Array]:
     """Each row's loss, diagnostics and error."""
     h: Hyperparameters = state.hyperparameters
 
-    def values(params: Any, observation: Any) -> jax.Array:
+    def values(params: Params, observation: Observation) -> jax.Array:
         return q_learning.action_values(h, *net.heads(params, observation))
 
     next_q = values(state.target, rows.next_observation)
     chooser = values(state.params, rows.next_observation) if h.double_q else next_q
-    target = rows.reward + rows.discount * q_learning.value_of(next_q, chooser.argmax(-1))
-    q = q_learning.value_of(values(params, rows.observation), rows.action)
-    loss = q_learning.huber_loss(q - target, h.huber)
+    target = rows.reward + rows.discount * value_of(next_q, chooser.argmax(-1))
+    q = value_of(values(params, rows.observation), rows.action)
+    loss = huber_loss(q - target, h.huber)
     is_replayed = isinstance(rows.behaviour, jax.Array)  # The buffer keeps only the rate.
     rate = rows.behaviour if is_replayed else exploration.epsilon_of(rows.behaviour)
     return loss, {"q_loss": loss, "q": q, "explore_rate": rate}, q - target
@@ -91,7 +94,7 @@ def make(
     model = ActorCritic.build(observation_space, action_space, network, shared=True)
 
     def update(
-        state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+        state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
         def step(state: AgentState, batch: Transitions) -> tuple[AgentState, Diagnostics, Any]:
             net = model.bind(state, axis_name)

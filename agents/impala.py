@@ -1,24 +1,26 @@
 """IMPALA: an actor-critic corrected by V-trace (Espeholt et al. 2018, arXiv:1802.01561)."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 
 from ..envs import Actions, Condition, Observations, Setting, Trajectory
-from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from .agent import Agent, AgentState, hyperparameters
 from .parts import settings
 from .parts.gradients import descent
 from .parts.gradients.unrolls import actor_critic_gradient
 from .parts.networks.actor_critic import Model
 from .parts.networks.torsos import Network
 from .parts.returns import vtrace
+from .types import Diagnostics, Params
+from .variant import Variant
 
 _IF_VTRACE = Condition.needs("vtrace", True)
 
 
 @hyperparameters
-class Hyperparameters(descent.Hyperparameters):
+class Hyperparameters(descent.DescentSettings):
     """IMPALA's settings."""
 
     rollout_length: settings.RolloutLength = 20
@@ -49,7 +51,7 @@ class Hyperparameters(descent.Hyperparameters):
     learning_rate: settings.LearningRate = 6e-4
 
 
-def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Any, Diagnostics]:
+def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Params, Diagnostics]:
     """The loss's gradient, on a trajectory that an older policy may have made."""
     h: Hyperparameters = state.hyperparameters
 
@@ -68,7 +70,17 @@ def make(
     action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
+    variant: Variant = Variant(),
 ) -> Agent:
-    """Build an IMPALA agent. The paper's network is `NetworkConfig("resnet", (256,), "relu")`."""
+    """Build an IMPALA agent.
+
+    Args:
+        observation_space: The environment's.
+        action_space: The environment's.
+        hyperparameters: By default those of `Hyperparameters()`.
+        network: A `NetworkConfig`, or a Flax module that gives features. The paper's is
+            `NetworkConfig("resnet", (256,), "relu")`.
+        variant: What to do differently.
+    """
     h, spaces = hyperparameters or Hyperparameters(), (observation_space, action_space)
-    return descent.single_step_agent(*spaces, h, network, gradient, corrects_lag=h.vtrace)
+    return descent.single_step_agent(*spaces, h, network, variant, gradient, corrects_lag=h.vtrace)

@@ -11,16 +11,18 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Actions, Condition, Observations, Setting, Trajectory
-from .agent import Agent, AgentState, Diagnostics, Phases, hyperparameters
+from ..envs import Actions, Annealing, Condition, Observations, Setting, Trajectory
+from .agent import Agent, AgentState, Phases, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
-from .parts.collectives import after, all_mean, varying
+from .parts.collectives import all_mean
 from .parts.distributions import Distribution
-from .parts.gradients import descent, noise
-from .parts.gradients.mean import mean_gradient
-from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
+from .parts.gradients import descent
+from .parts.gradients.minibatches import batch_gradient, measured_noise
+from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
+from .types import Diagnostics, Params, PRNGKey, PyTree
+from .variant import Variant
 
 _IF_CLIPPED = Condition.needs("objective", "clip")
 _IF_ADAPTIVE = Condition.needs(
@@ -29,18 +31,13 @@ _IF_ADAPTIVE = Condition.needs(
 
 
 @hyperparameters
-class Hyperparameters(descent.Hyperparameters):
+class Hyperparameters(descent.DescentSettings):
     """PPO's settings. Batch sizes are global: they do not change with the number of devices."""
 
     rollout_length: settings.RolloutLength = 128
     gae_lambda: settings.Lambda = 0.95
-    epochs: Annotated[int, Setting("The number of passes over each batch.", 1)] = 4
-    minibatches: Annotated[
-        int,
-        Setting(
-            "The number of minibatches in a pass. Each is one gradient step and one all-reduce.", 1
-        ),
-    ] = 4
+    epochs: settings.Epochs = 4
+    minibatches: settings.Minibatches = 4
     objective: Annotated[
         Literal["clip", "adaptive_kl"],
         Setting("Limit the policy's change by clipping the ratio, or by a KL penalty that adapts."),
@@ -60,6 +57,7 @@ class Hyperparameters(descent.Hyperparameters):
             0,
             at_most=1,
             condition=_IF_CLIPPED,
+            anneals=Annealing.decay("clip"),
         ),
     ] = 0.0
     target_kl: Annotated[
@@ -103,7 +101,7 @@ def update(
     model: ActorCritic,
     state: AgentState,
     trajectory: Trajectory,
-    key: jax.Array,
+    key: PRNGKey,
     axis_name: str | None = None,
     *,
     fixed_length: bool = False,
@@ -123,20 +121,17 @@ def prepare(
     model: ActorCritic,
     state: AgentState,
     trajectory: Trajectory,
-    key: jax.Array,
+    key: PRNGKey,
     axis_name: str | None = None,
-) -> tuple[Any, Work]:
+) -> tuple[PyTree, Work]:
     """The statistics with the trajectory's added, and its advantages and minibatches."""
     h: Hyperparameters = state.hyperparameters
     state = model.observe(state, trajectory, axis_name)
     net = model.bind(state, axis_name)
     batch, old, explained = estimate_advantages(net, state, trajectory, h.minibatches)
     num_envs = trajectory.valid.shape[1]
-    diagnostics = {"explained_variance": explained}
-    if h.measure_noise:
-        _, means = gradient(net, state, batch, old, num_envs)
-        diagnostics |= {name: means[name] for name in (noise.SIGNAL, noise.NOISE)}
-        batch = batch._replace(weight=after(means[noise.NOISE], batch.weight, axis_name))
+    batch, noise = measured_noise(losses, net, state, batch, old, num_envs=num_envs)
+    diagnostics = {"explained_variance": explained} | noise
     rows = sampling.minibatch_rows(key, batch.shape(num_envs), h.epochs, h.minibatches, axis_name)
     return state.statistics, Work(batch, old, rows, diagnostics)
 
@@ -146,54 +141,34 @@ def losses(
 ) -> tuple[jax.Array, Diagnostics]:
     """Each row's loss, and its parts."""
     h: Hyperparameters = state.hyperparameters
-    clip = h.clip * (1 - h.clip_decay * state.progress)
-    entropy_bonus = h.entropy_bonus * (1 - h.entropy_decay * state.progress)
     ratio, kl, entropy = jnp.exp(batch.log_ratio(policy, old)), old.kl(policy), policy.entropy()
     weight = jnp.minimum(jnp.exp(batch.log_ratio(old, batch.behaviour)), h.max_weight)
     advantage = weight * batch.advantage
     if h.objective == "clip":
-        gain = jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)
+        gain = jnp.minimum(ratio * advantage, ratio.clip(1 - h.clip, 1 + h.clip) * advantage)
     else:
         gain = ratio * advantage - state.statistics["kl_weight"] * kl
 
     limit = jnp.where(h.value_clip > 0, h.value_clip, jnp.inf)
     held = value.clip(batch.value - limit, batch.value + limit)
     error = 0.5 * jnp.maximum((value - batch.target) ** 2, (held - batch.target) ** 2)
-    return -gain + h.value_weight * error - entropy_bonus * entropy, {
+    return -gain + h.value_weight * error - h.entropy_bonus * entropy, {
         "policy_loss": -gain,
         "critic_loss": error,
         "entropy": entropy,
         "kl": kl,
-        "clip_fraction": (abs(ratio - 1) > clip).astype(ratio.dtype),
+        "clip_fraction": (abs(ratio - 1) > h.clip).astype(ratio.dtype),
         "behaviour_kl": batch.behaviour.kl(old),
     }
 
 
-def gradient(
-    net: Model, state: AgentState, batch: Batch, old: Distribution, num_envs: int | None = None
-) -> tuple[Any, Diagnostics]:
-    """The mean loss's gradient and the means of its parts; see `mean_gradient`."""
-
-    def total(params: Any, data: tuple[Batch, Any], weight: jax.Array) -> tuple[jax.Array, Any]:
-        loss, parts = losses(state, *net.heads(params, data[0].observation), *data)
-        return jax.tree.map(lambda rows: jnp.vdot(weight, rows), (loss, parts))
-
-    def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
-        return jax.grad(total, has_aux=True)(local, data, weight), None
-
-    local, weight = varying(state.params, net.axis_name), batch.weight
-    return mean_gradient(
-        chunk, (batch, old), weight, weight, num_envs, net.chunk_size, net.axis_name
-    )[:2]
-
-
 def minibatch_gradient(
     net: Model, state: AgentState, work: Work, step: jax.Array
-) -> tuple[Any, Diagnostics, jax.Array]:
+) -> tuple[Params, Diagnostics, jax.Array]:
     """A step's gradient and diagnostics, and whether its KL is past `stop_kl`."""
     h: Hyperparameters = state.hyperparameters
     rows = sampling.take((work.batch, work.old), work.minibatches[step])
-    direction, means = gradient(net, state, *rows)
+    direction, means = batch_gradient(losses, net, state, *rows)
     return direction, means, (h.stop_kl > 0) & (means["kl"] > h.stop_kl)
 
 
@@ -208,7 +183,9 @@ def optimize(
     Diagnostics are means over the last epoch's worth of minibatches, each before its step.
     """
     h: Hyperparameters = state.hyperparameters
-    batch, old, rows, _ = work
+    rows = work.minibatches
+    # Jitted, so that finding the names of the diagnostics and running it share one trace.
+    gradient = jax.jit(functools.partial(minibatch_gradient, net))
 
     def unfinished(loop: tuple[Any, ...]) -> jax.Array:
         _, _, steps, stopped = loop
@@ -216,14 +193,14 @@ def optimize(
 
     def step(index: jax.Array, loop: tuple[Any, ...]) -> tuple[Any, ...]:
         before, history, steps, stopped = loop
-        direction, means, stop = minibatch_gradient(net, before, work, index)
-        stepped, means["gradient_norm"] = descent.apply(before, direction)
+        direction, means, stop = gradient(before, work, jnp.int32(index))
+        stepped, means["gradient_norm"] = descent.gradient_step(before, direction)
         is_slot = (jnp.arange(h.minibatches) == index % h.minibatches) & ~stopped
         history = {name: jnp.where(is_slot, means[name], history[name]) for name in means}
         stop |= stopped
         return optax.tree.where(stop, before, stepped), history, steps + ~stopped, stop
 
-    names = [*jax.eval_shape(lambda: losses(state, old, batch.value, batch, old))[1]]
+    names = [*gradient(state, work, jnp.int32(0))[1]]
     blank = jnp.zeros_like(optax.tree.sum(state.params), shape=h.minibatches)
     history = dict.fromkeys([*names, "gradient_norm"], blank)
     start = (state, history, blank[0].astype(int), blank[0] > 0)
@@ -239,7 +216,7 @@ def optimize(
 
 def finish(
     model: ActorCritic, state: AgentState, work: Work, axis_name: str | None = None
-) -> tuple[Any, Diagnostics]:
+) -> tuple[PyTree, Diagnostics]:
     """The statistics with the penalty's weight adapted, and the whole update's diagnostics."""
     h: Hyperparameters = state.hyperparameters
     if h.objective != "adaptive_kl":
@@ -272,14 +249,23 @@ def make(
     action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
+    variant: Variant = Variant(),
 ) -> Agent:
-    """Build a PPO agent. `network` is a `NetworkConfig`, or a Flax module that gives features."""
+    """Build a PPO agent.
+
+    Args:
+        observation_space: The environment's.
+        action_space: The environment's.
+        hyperparameters: By default those of `Hyperparameters()`.
+        network: A `NetworkConfig`, or a Flax module that gives features.
+        variant: What to do differently.
+    """
     h = hyperparameters or Hyperparameters()
     sampling.require_whole_minibatches("minibatches", h.minibatches, h.rollout_length)
-    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso)
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso, variant)
 
-    def init(key: jax.Array) -> AgentState:
-        state = descent.init(model, h, key)
+    def init(key: PRNGKey) -> AgentState:
+        state = descent.initial_state(model, h, key)
         return state._replace(statistics=state.statistics | {"kl_weight": jnp.ones(())})
 
     phases = Phases(
@@ -296,13 +282,5 @@ def make(
         # The minibatch that ends an update early has a gradient, and no step.
         return {"gradient": jnp.minimum(diagnostics["gradient_steps"] + 1, phases.steps)}
 
-    return Agent(
-        init,
-        model.act,
-        functools.partial(update, model, fixed_length=h.stop_kl == 0),
-        model.initial_carry,
-        phases,
-        last_return=return_carrier(h),
-        loop_counts=loop_counts,
-        policy_observations=model.policy_space,
-    )
+    bound = functools.partial(update, model, fixed_length=h.stop_kl == 0)
+    return model.agent(h, init, bound, phases=phases, loop_counts=loop_counts)

@@ -12,14 +12,15 @@ import jax.numpy as jnp
 import optax
 from jax.lax import stop_gradient
 
-from ..envs import Actions, Condition, Observations, Setting, Trajectory
-from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from ..envs import Actions, Annealing, Condition, Observations, Setting, Trajectory
+from .agent import Agent, AgentState, hyperparameters
 from .parts import settings
 from .parts.networks.actor_critic import initial_statistics, observe, return_carrier
 from .parts.networks.torsos import Network
 from .parts.networks.twin_critics import TwinCritics
 from .parts.sampling import env_keys
 from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+from .types import Carry, Diagnostics, Observation, Params, PRNGKey
 
 _ADAM = optax.scale_by_adam()
 
@@ -34,7 +35,15 @@ class Hyperparameters:
         float, Setting("Adam's learning rate for the policy and the temperature.", above=0)
     ] = 3e-4
     critic_rate: Annotated[float, Setting("Adam's learning rate for the critics.", above=0)] = 3e-4
-    rate_decay: settings.RateDecay = 0.0
+    rate_decay: Annotated[
+        float,
+        Setting(
+            "Anneal both learning rates linearly by this fraction over the run.",
+            0,
+            at_most=1,
+            anneals=Annealing.decay("learning_rate", "critic_rate"),
+        ),
+    ] = 0.0
     tau: Annotated[
         float,
         Setting(
@@ -69,13 +78,13 @@ class Hyperparameters:
     importance_exponent: settings.ImportanceExponent = 0.4
     normalize_observations: settings.NormalizeObservations = False
     scale_rewards: settings.ScaleRewards = False
-    carry_returns: settings.CarryReturns = True
     chunk_size: settings.ChunkSize = 0
     measure_noise: settings.MeasureNoise = False
+    importance_rise: settings.ImportanceRise = 1.0
 
 
 def losses(
-    model: TwinCritics, state: AgentState, params: Any, rows: Transitions
+    model: TwinCritics, state: AgentState, params: Params, rows: Transitions
 ) -> tuple[jax.Array, Diagnostics, jax.Array]:
     """Each row's summed loss, its diagnostics and its critics' mean absolute error.
 
@@ -123,12 +132,11 @@ def step(
     gradient, diagnostics, errors = weighted_gradient(
         functools.partial(losses, model, state), state, batch, chunk_size, axis_name
     )
-    direction: Any
+    direction: Params
     direction, optimizer = _ADAM.update(gradient, state.optimizer)
-    remaining = 1 - h.rate_decay * state.progress
     rates = {"policy": h.learning_rate, "temperature": h.learning_rate, "critic": h.critic_rate}
     params = {
-        part: optax.tree.add_scale(state.params[part], -remaining * rate, direction[part])
+        part: optax.tree.add_scale(state.params[part], -rate, direction[part])
         for part, rate in rates.items()
     }
     target = optax.incremental_update({"critic": params["critic"]}, state.target, h.tau)
@@ -151,7 +159,7 @@ def make(
     model = TwinCritics.build(observation_space, action_space, network)
     size = model.policy.size
 
-    def init(key: jax.Array) -> AgentState:
+    def init(key: PRNGKey) -> AgentState:
         params, floats = jax.tree.map(
             lambda leaf: jnp.array(leaf, jnp.zeros(()).dtype),
             (model.init(key) | {"temperature": 0.0}, h),
@@ -167,7 +175,11 @@ def make(
         )
 
     def act(
-        state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
+        state: AgentState,
+        carry: Carry,
+        observation: Observation,
+        keys: PRNGKey,
+        greedy: bool = False,
     ) -> tuple[jax.Array, Any, Any]:
         policy = model.bind(state).policy(state.params["policy"], observation)
         if greedy:
@@ -178,7 +190,7 @@ def make(
         return model.to_env_units(action), (), carry  # No update needs the distribution.
 
     def update(
-        state: AgentState, trajectory: Trajectory, key: Any, axis_name: str | None = None
+        state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
         length, columns = trajectory.valid.shape
         # A column's noise follows from its global index, and so is the same on any shard.

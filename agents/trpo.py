@@ -1,6 +1,5 @@
 """Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477)."""
 
-import dataclasses
 import functools
 import math
 from typing import Annotated, Any, Literal
@@ -9,16 +8,18 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Actions, Condition, Observations, Setting, Trajectory
-from .agent import Agent, AgentState, Diagnostics, hyperparameters
+from ..envs import Actions, Annealing, Condition, Observations, Setting, Trajectory
+from .agent import Agent, AgentState, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
 from .parts.collectives import after, all_mean, varying
 from .parts.gradients import critic, natural, noise
 from .parts.gradients.mean import mean_gradient
 from .parts.line_search import Search, backtracking_line_searches
-from .parts.networks.actor_critic import ActorCritic, Model, return_carrier
+from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
+from .types import Diagnostics, Params, PRNGKey, PyTree
+from .variant import Variant
 
 CHEAPER = {
     "cg": "--agent.cg_steps or a higher --agent.fisher_stride",
@@ -46,7 +47,13 @@ class Hyperparameters:
         ),
     ] = 0.01
     kl_decay: Annotated[
-        float, Setting("Anneal max_kl linearly by this fraction over the run.", 0, at_most=1)
+        float,
+        Setting(
+            "Anneal max_kl linearly by this fraction over the run.",
+            0,
+            at_most=1,
+            anneals=Annealing.decay("max_kl"),
+        ),
     ] = 0.0
     entropy_bonus: settings.EntropyBonus = 0.0
     cg_steps: Annotated[
@@ -56,7 +63,12 @@ class Hyperparameters:
         float, Setting("The damping that is added to the Fisher matrix's diagonal.", 0)
     ] = 0.1
     damping_rise: Annotated[
-        float, Setting("Raise cg_damping linearly by this amount over the run.", 0)
+        float,
+        Setting(
+            "Raise cg_damping linearly by this amount over the run.",
+            0,
+            anneals=Annealing.rise("cg_damping"),
+        ),
     ] = 0.0
     cg_tolerance: Annotated[
         float,
@@ -94,17 +106,16 @@ class Hyperparameters:
             0,
             at_most=1,
             implies=_ADAM,
+            anneals=Annealing.decay("critic_rate"),
         ),
     ] = 0.0
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
-    carry_returns: settings.CarryReturns = True
     preconditioner: Annotated[
         Literal["none", "kronecker"],
         Setting(
             "Precondition conjugate gradients by Kronecker factors, to need fewer steps.",
-            in_older_runs="none",
         ),
     ] = "none"
     factor_decay: Annotated[
@@ -127,7 +138,6 @@ class Hyperparameters:
         Setting(
             "The number of step lengths that the line search tries in one all-reduce.",
             1,
-            in_older_runs=1,
         ),
     ] = 1
     critic_method: Annotated[
@@ -135,7 +145,6 @@ class Hyperparameters:
         Setting(
             "Fit the critic by Adam on minibatches, or by one Gauss-Newton step, which shares the "
             "policy's all-reduces. Giving one of Adam's settings chooses Adam.",
-            in_older_runs="adam",
         ),
     ] = "adam"
     critic_damping: Annotated[
@@ -143,7 +152,6 @@ class Hyperparameters:
         Setting(
             "The damping of the critic's Gauss-Newton step.",
             above=0,
-            in_older_runs=0.01,
             condition=_IF_GAUSS_NEWTON,
         ),
     ] = 0.01
@@ -154,19 +162,9 @@ class Hyperparameters:
             "Lower the entropy's weight linearly by this amount over the run. Below zero it is a "
             "penalty, which makes the sampled actions more like the likeliest ones.",
             0,
-            in_older_runs=0.0,
+            anneals=Annealing.fall("entropy_bonus"),
         ),
     ] = 0.0
-
-    def annealed(self, progress: jax.Array) -> "Hyperparameters":
-        """With the policy's settings as they are once this share of the run is done."""
-        decayed_bonus = self.entropy_bonus * (1 - self.entropy_decay * progress)
-        return dataclasses.replace(
-            self,
-            max_kl=self.max_kl * (1 - self.kl_decay * progress),
-            cg_damping=self.cg_damping + self.damping_rise * progress,
-            entropy_bonus=decayed_bonus - self.entropy_fall * progress,
-        )
 
     @property
     def solved_networks(self) -> list[str]:
@@ -178,11 +176,11 @@ def update(
     model: ActorCritic,
     state: AgentState,
     trajectory: Trajectory,
-    key: jax.Array,
+    key: PRNGKey,
     axis_name: str | None = None,
 ) -> tuple[AgentState, Diagnostics]:
     """One TRPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
-    h: Hyperparameters = state.hyperparameters.annealed(state.progress)
+    h: Hyperparameters = state.hyperparameters
     fisher_key, critic_key = jax.random.split(key)
     theta, num_envs = state.params["policy"], trajectory.valid.shape[1]
     solves_critic = "critic" in h.solved_networks
@@ -256,7 +254,7 @@ def surrogate(policy: Any, batch: Batch, h: Hyperparameters) -> jax.Array:
 
 def policy_gradient(
     net: Model,
-    theta: Any,
+    theta: Params,
     batch: Batch,
     h: Hyperparameters,
     num_envs: int | None = None,
@@ -268,7 +266,7 @@ def policy_gradient(
     of `other_sums`.
     """
 
-    def objective(theta: Any, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
+    def objective(theta: Params, rows: Batch, weight: jax.Array) -> tuple[jax.Array, Any]:
         policy = net.policy(theta, rows.observation)
         sums = {
             "objective": jnp.vdot(weight, surrogate(policy, rows, h)),
@@ -298,7 +296,7 @@ def policy_gradient(
 def line_search(
     net: Model,
     state: AgentState,
-    steps: dict[str, Any],
+    steps: dict[str, Params],
     batch: Batch,
     old: Any,
     old_objectives: dict[str, jax.Array],
@@ -306,8 +304,8 @@ def line_search(
 ) -> tuple[dict[str, Search], jax.Array]:
     """Shrink each step until, on the whole batch, its objective gains and the KL is in bounds."""
 
-    def gains_and_kls(candidates: dict[str, Any]) -> dict[str, tuple[jax.Array, jax.Array]]:
-        def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[Any, None]:
+    def gains_and_kls(candidates: dict[str, Params]) -> dict[str, tuple[jax.Array, jax.Array]]:
+        def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[PyTree, None]:
             rows, before = data
             policy = net.policy(candidates["policy"], rows.observation)
             objective, kl = surrogate(policy, rows, h), before.kl(policy)
@@ -331,7 +329,7 @@ def loop_counts(diagnostics: Diagnostics) -> Diagnostics:
     return {"cg": diagnostics["cg_steps"], "line_search": diagnostics["line_search_rounds"]}
 
 
-def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
+def init(model: ActorCritic, h: Hyperparameters, key: PRNGKey) -> AgentState:
     by_adam = h.critic_method == "adam"
     state = model.init(h, critic.init_optimizer if by_adam else lambda _: (), key)
     if h.preconditioner == "none":
@@ -347,8 +345,16 @@ def make(
     action_space: Actions,
     hyperparameters: Hyperparameters | None = None,
     network: Network | None = None,
+    variant: Variant = Variant(),
 ) -> Agent:
-    """Build a TRPO agent. `network` is a `NetworkConfig`, or a Flax module that gives features.
+    """Build a TRPO agent.
+
+    Args:
+        observation_space: The environment's.
+        action_space: The environment's.
+        hyperparameters: By default those of `Hyperparameters()`.
+        network: A `NetworkConfig`, or a Flax module that gives features.
+        variant: What to do differently. TRPO takes no further loss.
 
     >>> from shoal.envs import Box, Discrete
     >>> agent = make(Box((4,)), Discrete(2), Hyperparameters(max_kl=0.02))
@@ -360,13 +366,7 @@ def make(
         sampling.require_whole_minibatches(
             "critic_minibatches", h.critic_minibatches, h.rollout_length
         )
-    model = ActorCritic.build(observation_space, action_space, network)
-    return Agent(
-        functools.partial(init, model, h),
-        model.act,
-        functools.partial(update, model),
-        model.initial_carry,
-        last_return=return_carrier(h),
-        loop_counts=loop_counts,
-        policy_observations=model.policy_space,
-    )
+    variant.refuse("TRPO", "loss", "params")
+    model = ActorCritic.build(observation_space, action_space, network, variant=variant)
+    functions = functools.partial(init, model, h), functools.partial(update, model)
+    return model.agent(h, *functions, loop_counts=loop_counts)

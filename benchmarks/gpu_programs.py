@@ -10,13 +10,13 @@ from jax.sharding import Mesh
 
 from shoal.configs import resolve
 from shoal.experiments.experiment import Experiment
-from shoal.launch import Layout, root_key
+from shoal.launch import Layout, make_mesh, root_key
 from shoal.launch.cluster import Group
+from shoal.launch.hogwild import worker
 from shoal.launch.mesh import AXIS
 from shoal.launch.rollouts import StepPolicy, first_carry
 from shoal.launch.rollouts.records import rollout_shapes
-from shoal.launch.schedules import DeviceSchedule, HostSchedule
-from shoal.launch.schedules.hogwild import worker
+from shoal.launch.runner import MeshRunner
 
 KIB, MIB = 2**10, 2**20
 # An H100 SXM5 with 80 GB, in the terms of XLA's GpuDeviceInfoProto.
@@ -59,21 +59,19 @@ def compiled(settings: dict[str, Any], gpus: int, runs: int | None) -> dict[str,
     experiment, mesh = Experiment.build(resolve(settings)), h100s(gpus)
     config = experiment.config
     if not experiment.hosted:
-        return _of_a_schedule(experiment, Layout(mesh, runs))
+        return _of_a_runner(experiment, Layout(mesh, runs))
     one_gpu = Layout(h100s(1))
     programs = {"act": _acting(experiment, one_gpu, config.env.num_envs // gpus)}
     if config.schedule == "hogwild":
         return programs | _of_a_worker(experiment, one_gpu)
-    return programs | _of_a_schedule(experiment, Layout(mesh, runs))
+    return programs | _of_a_runner(experiment, Layout(mesh, runs))
 
 
-def _of_a_schedule(experiment: Experiment, layout: Layout) -> dict[str, Any]:
-    setup, config = experiment.setup(Group(), lambda: False, print), experiment.config
-    if experiment.hosted:
-        schedule = HostSchedule(setup, layout, config.acting)
-    else:
-        schedule = DeviceSchedule(setup, layout, config.acting.lag)
-    return {name: program.result() for name, program in schedule.programs.items()}
+def _of_a_runner(experiment: Experiment, layout: Layout) -> dict[str, Any]:
+    # A described GPU has no memory to measure, so a replay buffer is taken to fit it.
+    setup = experiment.setup(make_mesh(1), Group(), lambda: False, print)
+    programs = MeshRunner(setup, layout).programs
+    return {name: program.result() for name, program in programs.items()}
 
 
 def _acting(experiment: Experiment, layout: Layout, rows: int) -> Any:

@@ -1,10 +1,11 @@
 from . import keywords
 from .checks import check_conditions
 from .files import SHORT_FOR, flatten, naming, read_document, read_flag, read_layer, user_path
-from .imports import PASSED, find_algorithm, is_importable, with_module
+from .imports import PASSED, find_algorithm, hook_functions, is_importable, with_module
 from .inheritance import inherited_settings, passed_again
+from .keywords import ENV_KEYWORD
 from .measure_names import in_evaluation, info_key, require_episode_metric
-from .migrations import completed, older_values, without_idle_defaults
+from .migrations import completed, migrated, older_values
 from .parsing import from_settings, parse_settings
 from .preset_files import choose_preset, describe_presets, preset_layer
 from .resolution import (
@@ -35,6 +36,7 @@ from .writing import settings_to_yaml, to_yaml
 
 __all__ = [
     "DEFAULT_AGENT",
+    "ENV_KEYWORD",
     "NO_PARENT",
     "PASSED",
     "SHORT_FOR",
@@ -53,11 +55,13 @@ __all__ = [
     "flatten",
     "from_settings",
     "given_settings",
+    "hook_functions",
     "in_evaluation",
     "info_key",
     "inherited_settings",
     "is_importable",
     "keywords",
+    "migrated",
     "naming",
     "older_values",
     "outdated_by",
@@ -84,5 +88,4 @@ __all__ = [
     "user_path",
     "with_history",
     "with_module",
-    "without_idle_defaults",
 ]

@@ -70,6 +70,11 @@ def _check_schedule(config: RunConfig) -> None:
         if keys and schedule != needed:
             fix = "Add that, or drop it." if needed in own else f"{agent} has none, so drop it."
             raise InputError(f"{keys[0]} needs --schedule={needed}. {fix}")
+    if schedule == "hogwild" and config.hooks:
+        raise InputError(
+            "hooks cannot steer --schedule=hogwild, whose workers never wait. Use another "
+            "schedule or, to finish a run, a callback or stop.score."
+        )
     spread = [key for key in ("devices", "processes") if getattr(config, key) > 1]
     if schedule == "hogwild" and (keys := spread + actors):
         raise InputError(

@@ -1,7 +1,6 @@
 """Turning a YAML file or a nested mapping into one layer of dotted keys."""
 
 import contextlib
-import json
 from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -75,16 +74,12 @@ def read_document(path: str | Path) -> dict[str, Any]:
     try:
         with user_path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        # Text pasted from a web page has no-break spaces, which YAML takes for letters.
-        text = data[:MAX_BYTES].decode(json.detect_encoding(data)).replace("\u00a0", " ")
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     with naming(path):
         if len(data) > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES // 1024} KiB. Is it the right file?")
-        documents = [document for document in _documents(text) if document]
+        documents = [document for document in _documents(data) if document]
         if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
             raise InputError("it must hold one set of `name: value` lines, such as `steps: 200k`.")
     return documents[0] if documents else {}
@@ -109,7 +104,7 @@ def naming(source: str | Path | None) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
 
 
-def _documents(text: str) -> list[Any]:
+def _documents(text: str | bytes) -> list[Any]:
     try:
         depth = 0
         for event in yaml.parse(text, _TextLoader):

@@ -1,13 +1,15 @@
-"""Users' own agents and networks, which a config names by import path."""
+"""Users' own agents, networks and hooks, which a config names by import path."""
 
 import dataclasses
 import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 
 from ..agents import ALGORITHMS, Algorithm, NetworkConfig
-from ..envs import InputError, describe, imported, is_local
+from ..envs import InputError, Wrappers, describe, entries, imported, is_local
 from .keywords import parse_keyword
 
 PASSED = "python"
@@ -51,6 +53,22 @@ def with_module(network: NetworkConfig) -> NetworkConfig:
             f"cannot build the network {path} ({describe(error)}). Check network.kwargs."
         ) from error
     return dataclasses.replace(network, module=module)
+
+
+def hook_functions(hooks: Wrappers) -> list[tuple[str, Callable[..., object]]]:
+    """Each one's name, and its function of (row, memory)."""
+    functions = []
+    for name, keywords in entries(hooks):
+        function = imported("hook", name)
+        try:
+            inspect.signature(function).bind({}, {}, **keywords)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"the hook {name} cannot be called ({error}). Give a function of (row, memory), "
+                "and of any arguments that the setting has for it."
+            ) from error
+        functions.append((name, functools.partial(function, **keywords)))
+    return functions
 
 
 def module_settings(module: nn.Module) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 from ..envs import InputError
 
 SECTIONS = ("env.kwargs", "network.kwargs")
+ENV_KEYWORD = "env.kwargs."
 MAX_DEPTH, MAX_VALUES = 5, 10_000
 _WORDS: dict[str, bool | None] = dict.fromkeys(("null", "~", ""))
 _WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)

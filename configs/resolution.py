@@ -14,7 +14,7 @@ from .checks import check_conditions
 from .files import flatten, naming, read_layer
 from .imports import PASSED
 from .inheritance import inherited_settings, passed_again
-from .migrations import completed, older_values, without_idle_defaults
+from .migrations import completed, migrated, older_values
 from .parsing import from_settings, parse_settings
 from .preset_files import choose_preset, preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, schema, to_settings
@@ -108,15 +108,15 @@ def outdated_by(changed: Collection[str]) -> set[str]:
 def read_saved(path: Path) -> RunConfig:
     """A run folder's config. Presets play no part, so retuning them cannot change a saved run."""
     prepare_gpus()
-    settings = without_idle_defaults(read_settings(path))
+    settings = read_settings(path)
     if "env.name" not in settings:
         raise InputError(f"{path} names no environment. Restore the file from a copy.")
     return from_settings(older_values(settings.get("agent.name", DEFAULT_AGENT)) | settings)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """What a file says, checked and typed, with nothing added."""
-    layer = read_layer(path)
+    """What a stored file says, checked and typed, with nothing added."""
+    layer = migrated(read_layer(path))
     with naming(path):
         return parse_settings(layer)
 

@@ -1,23 +1,24 @@
 """Every setting of a run, as dataclasses and as dotted keys."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 import flax.linen as nn
 
 from ..agents import OTHER_NAMES, Algorithm, NetworkConfig
-from ..envs import EnvConfig, Setting
+from ..envs import EnvConfig, InputError, Setting, Wrappers, declared_settings
 from ..launch import Goal
 from ..launch.cluster import ClusterConfig
+from ..launch.hogwild import HogwildConfig
 from ..launch.replay import ReplayConfig
 from ..launch.rollouts import ActorConfig
-from ..launch.schedules.hogwild import HogwildConfig
 from . import keywords, unknown_names
 from .imports import PASSED, find_algorithm
-from .values import Field, Seconds, WhichPolicy
+from .values import Field, Seconds, WhichPolicy, parse_value
 
 DEFAULT_AGENT = "trpo"
 NO_PARENT = "none"
@@ -229,6 +230,14 @@ class RunConfig:
             "The count of steps until which each of earlier_steps held.", 1, at_most=_MOST_STEPS
         ),
     ] = ()
+    hooks: Annotated[
+        Wrappers,
+        Setting("Functions that steer the run: 'my_file:curriculum, my_file:ramp: {until: 5}'."),
+    ] = dataclasses.field(default=(), hash=False)
+    hook_every: Annotated[
+        int,
+        Setting("Call the hooks every this many steps.", 1, at_most=_MOST_STEPS),
+    ] = 10_000
 
     @property
     def earlier_totals(self) -> tuple[tuple[int, int], ...]:
@@ -270,13 +279,23 @@ def sections_of(agent: str) -> dict[str, type]:
 
 @functools.cache
 def _fields(cls: type, prefix: str = "") -> dict[str, Field]:
-    hints, fields = get_type_hints(cls, include_extras=True), {}
+    """Those that declare a `Setting`, and an agent's plain numbers, truth values and choices."""
+    types, declared, fields = get_type_hints(cls), declared_settings(cls), {}
     for field in dataclasses.fields(cls):
-        if get_origin(hints[field.name]) is Annotated:
-            value_type, setting = get_args(hints[field.name])
-            default = None if field.default is dataclasses.MISSING else field.default
-            fields[prefix + field.name] = _field(prefix + field.name, value_type, default, setting)
+        key, kind, setting = prefix + field.name, types[field.name], declared.get(field.name)
+        default = None if field.default is dataclasses.MISSING else field.default
+        if setting or (prefix == "agent." and _is_plain(kind, default)):
+            about = setting or Setting(f"Declared by {cls.__module__}.", at_least=-1e30)
+            fields[key] = _field(key, kind, default, about)
     return fields
+
+
+def _is_plain(kind: Any, default: Any) -> bool:
+    """A default that a config cannot give back, such as infinity, makes no setting."""
+    if kind in (int, float, bool) or get_origin(kind) is Literal:
+        with contextlib.suppress(InputError):
+            return parse_value("", default, kind, Setting("")) == default
+    return False
 
 
 def _field(key: str, value_type: Any, default: Any, setting: Setting) -> Field:

@@ -30,11 +30,6 @@ class Field(NamedTuple):
     default: Any
     setting: Setting
 
-    @property
-    def in_older_runs(self) -> Any:
-        """Its value in a run that was stored before it existed."""
-        return self.default if self.setting.in_older_runs is None else self.setting.in_older_runs
-
     def parse(self, key: str, value: Any) -> Any:
         return parse_value(key, value, self.type, self.setting)
 

@@ -1,4 +1,4 @@
-"""Reading `env.wrappers`, from a flag, a file or Python, into the one form that a config stores."""
+"""Reading `env.wrappers` or `hooks`, from a flag, a file or Python, into the form of a config."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from .files import read_flag
 from .keywords import plain_value
 
 _MOST = 32
-_EXAMPLE = "--env.wrappers='my_file:A, my_file:B: {size: 4}'"
+_EXAMPLE = "'my_file:A, my_file:B: {size: 4}'"
 
 
 def parse_wrappers(key: str, value: Any) -> Wrappers:
@@ -40,7 +40,7 @@ def _entry(key: str, item: Any) -> Any:
     if not (isinstance(name, str) and isinstance(keywords or {}, Mapping)):
         raise InputError(
             f"each of {key} is an import path, or one with a mapping of its arguments, as in "
-            f"{_EXAMPLE}; not {item!r:.60}."
+            f"--{key}={_EXAMPLE}; not {item!r:.60}."
         )
     if not isinstance(name, Passed):
         name = _path(key, name.strip())
@@ -52,5 +52,5 @@ def _path(key: str, text: str) -> str:
     """`package.module.Name` is read as `package.module:Name`."""
     module, _, name = text.rpartition(":" if ":" in text else ".")
     if not (was_passed(text) or (module and all(map(str.isidentifier, name.split("."))))):
-        raise InputError(f"{text[:60]!r} in {key} is no import path. Write them as {_EXAMPLE}.")
+        raise InputError(f"{text[:60]!r} in {key} is no import path. Write --{key}={_EXAMPLE}.")
     return f"{module}:{name}"

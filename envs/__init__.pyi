@@ -1,3 +1,4 @@
+from .backends.adapting.wrapping import entries
 from .backends.atari import named_protocol
 from .checking import Checker
 from .errors import (
@@ -25,6 +26,7 @@ from .interface import (
 )
 from .jax_env import JaxEnv, program_hash, with_episode_boundaries
 from .origins import UNDECIDED, origins_by_part
+from .parameters import require_changeable, with_inputs, with_parameters
 from .processes import THREAD_LIMITS, die_with_parent, survive_closed_output
 from .random_keys import as_numbers, is_key
 from .registry import (
@@ -37,7 +39,7 @@ from .registry import (
     runnable_env_names,
     settings_of_env,
 )
-from .settings import Condition, Setting
+from .settings import Annealing, Condition, Setting, declared_settings
 from .spaces import (
     ACTION_MASK,
     Actions,
@@ -68,6 +70,7 @@ __all__ = [
     "THREAD_LIMITS",
     "UNDECIDED",
     "Actions",
+    "Annealing",
     "Box",
     "Checker",
     "Composite",
@@ -95,8 +98,10 @@ __all__ = [
     "as_env_action",
     "as_numbers",
     "as_recorded",
+    "declared_settings",
     "describe",
     "die_with_parent",
+    "entries",
     "find_env",
     "from_zero",
     "import_path",
@@ -113,6 +118,7 @@ __all__ = [
     "origins_by_part",
     "other_processes_find",
     "program_hash",
+    "require_changeable",
     "require_finite",
     "runnable_env_names",
     "say_once",
@@ -121,4 +127,6 @@ __all__ = [
     "warn_once",
     "was_passed",
     "with_episode_boundaries",
+    "with_inputs",
+    "with_parameters",
 ]

@@ -68,7 +68,6 @@ class EnvConfig:
         bool,
         Setting(
             "Gymnasium: obey any mask in info['action_mask'], or from an action_masks() method.",
-            in_older_runs=False,
         ),
     ] = True
     kwargs: Annotated[
@@ -91,7 +90,6 @@ class EnvConfig:
             "saved run keeps the version that it was trained with.",
             at_least=1,
             at_most=3,
-            in_older_runs=1,
         ),
     ] = 3
     wrappers: Annotated[
@@ -107,7 +105,6 @@ class EnvConfig:
         Setting(
             "Atari: keep only lines 34 to 193 of the screen, which are Pong's field without its "
             "score.",
-            in_older_runs=False,
         ),
     ] = False
     origins: Annotated[
@@ -115,7 +112,6 @@ class EnvConfig:
         Setting(
             "Gymnasium: subtract these from the observation's elements, as INDEX:VALUE. auto finds "
             "those that float32 would blur, such as times.",
-            in_older_runs=(),
         ),
     ] = UNDECIDED
 
@@ -171,6 +167,12 @@ class DeviceEnv:
     """state -> a picture, on the host"""
     info_keys: tuple[str, ...] = ()
     """Those of the time step's `info` that are logged."""
+    parameters: Mapping[str, Any] = field(default_factory=dict, hash=False, compare=False)
+    """The numbers that it was built with, by name."""
+    rebuilt: "Callable[[Mapping[str, Any]], DeviceEnv] | None" = None
+    """Some of the `parameters`, which may be traced -> the environment with those"""
+    inputs: Mapping[str, Any] = field(default_factory=dict, hash=False, compare=False)
+    """The `parameters` that a run's programs take as arrays, so that they can change."""
 
     def step_with_info(self, state: Any, action: Any, key: Any) -> tuple[Any, TimeStep, Any]:
         """`step`, and the time step's `info` as a dict that has just the `info_keys`."""
@@ -190,6 +192,10 @@ class EnvBatch(Protocol):
     def reset(self) -> Any: ...
 
     def step(self, action: Any) -> TimeStep: ...
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        """Set these of `HostEnv.attributes` in every environment, even before a reset."""
+        ...
 
     def render(self) -> Any:
         """A picture of the first environment, if the batch was made to give one."""
@@ -247,6 +253,8 @@ class HostEnv:
     """How the task is set up, where papers differ in that."""
     traceable: bool = False
     """Whether `open` gives a `TraceableBatch`."""
+    attributes: frozenset[str] = frozenset()
+    """The names of those that a batch can `change`."""
 
 
 Env = DeviceEnv | HostEnv

@@ -1,8 +1,9 @@
 """How a dataclass field becomes a flag and a YAML key."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 
 class Condition(NamedTuple):
@@ -21,6 +22,29 @@ class Condition(NamedTuple):
         return Condition(other, lambda section: getattr(section, other) in values, advice.strip())
 
 
+class Annealing(NamedTuple):
+    """How a float setting changes others over a run. At 0 it must leave them as they are."""
+
+    settings: tuple[str, ...]
+    rule: Callable[[Any, Any], Any]
+    """(another setting's value, this one's times the share of the run that is done) -> its value"""
+
+    @staticmethod
+    def decay(*settings: str, to: float = 0.0) -> "Annealing":
+        """It is the fraction of the way to `to` that they have gone by the run's end."""
+        return Annealing(settings, lambda value, done: to + (value - to) * (1 - done))
+
+    @staticmethod
+    def rise(*settings: str) -> "Annealing":
+        """It is the amount by which they have risen by the run's end."""
+        return Annealing(settings, lambda value, done: value + done)
+
+    @staticmethod
+    def fall(*settings: str) -> "Annealing":
+        """It is the amount by which they have fallen by the run's end."""
+        return Annealing(settings, lambda value, done: value - done)
+
+
 @dataclass(frozen=True)
 class Setting:
     """Help and limits for a field: `max_kl: Annotated[float, Setting("...", above=0)] = 0.01`."""
@@ -31,8 +55,8 @@ class Setting:
     at_most: float | None = None
     below: float | None = None
     in_older_runs: Any = None
-    """The value that a run had if it was stored before this setting existed. It is needed only
-    where that differs from the default, or from a preset's value."""
+    """For an agent of your own: the value that a run had if it was stored before this setting
+    existed, where that differs from the default."""
     implies: tuple[str, Any] | None = None
     """Another setting of the same section, and the value without which this one cannot work.
     A user who gives this setting, and not the other, gets that value whatever the preset says."""
@@ -42,3 +66,17 @@ class Setting:
     other_names: tuple[str, ...] = ()
     """What other libraries call it. These are not accepted, but are answered with its own."""
     condition: Condition | None = None
+    anneals: Annealing | None = None
+    """For an agent's float: the settings that it anneals, which `act` and `update` then see."""
+
+
+@functools.cache
+def declared_settings(cls: type) -> dict[str, Setting]:
+    """A dataclass's, by name. A field that is declared again without one keeps its base's."""
+    return {
+        name: extra
+        for each in reversed(cls.__mro__)
+        for name, hint in get_type_hints(each, include_extras=True).items()
+        for extra in get_args(hint)
+        if isinstance(extra, Setting)
+    }

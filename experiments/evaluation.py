@@ -8,6 +8,7 @@ import flax.linen as nn
 import numpy as np
 
 from ..configs import (
+    ENV_KEYWORD,
     RunConfig,
     WhichPolicy,
     flatten,
@@ -18,7 +19,7 @@ from ..configs import (
     passed_again,
     to_settings,
 )
-from ..envs import INFO_PREFIX, Env, HostEnv, InputError, make_env, require_finite
+from ..envs import INFO_PREFIX, Env, HostEnv, InputError, make_env, require_finite, with_parameters
 from ..launch import Stream, env_seeds
 from ..launch.evaluation import EvaluationRules, Evaluator, means_of
 from .disagreement import disagreement
@@ -71,6 +72,10 @@ def evaluate(
     config, env = _changed(
         stored.config, parse_settings(passed_again(stored.config.env.name, changes))
     )
+    if not changes.keys() & {"env.name", "env.backend"} or config.env == stored.config.env:
+        # It plays the task that training is on now.
+        reached = stored.changes().env.items()
+        env = with_parameters(env, {k: v for k, v in reached if ENV_KEYWORD + k not in changes})
     _, agent, spaces, state, which, step = saved = read_saved_policy(stored, network)
     if differences := Spaces.of(env).differences(spaces):
         raise InputError(

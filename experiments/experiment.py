@@ -8,21 +8,33 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from ..agents import Agent, AgentState
-from ..configs import RunConfig, info_key, is_importable, settled, to_settings, with_module
+from ..configs import (
+    RunConfig,
+    hook_functions,
+    info_key,
+    is_importable,
+    settled,
+    to_settings,
+    with_module,
+)
 from ..envs import (
     DeviceEnv,
     Env,
     HostEnv,
     InputError,
     describe,
+    entries,
     find_env,
+    is_local,
     make_env,
     other_processes_find,
     program_hash,
+    with_inputs,
 )
 from ..launch import Layout, Stop, root_key, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
+from ..launch.hogwild import HogwildRunner, WorkerCommand, require_workers_can_run
 from ..launch.machine import require_batch_fits
 from ..launch.replay import (
     kept_in_host_memory,
@@ -31,15 +43,7 @@ from ..launch.replay import (
     require_replay_fits,
 )
 from ..launch.rollouts import ActorPlace, first_carry, place_actors
-from ..launch.schedules import (
-    DeviceSchedule,
-    HostSchedule,
-    PopulationSchedule,
-    Schedule,
-    Setup,
-    padded_length,
-)
-from ..launch.schedules.hogwild import HogwildSchedule, WorkerCommand, require_workers_can_run
+from ..launch.runner import MeshRunner, Runner, Setup, padded_length
 from .runs.folder import RunFolder
 from .runs.replay_files import SavedReplay
 from .runs.samples import Sampler
@@ -56,7 +60,10 @@ class Experiment(NamedTuple):
     def build(config: RunConfig) -> "Experiment":
         use_compilation_cache()
         env = make_env(config.env)
-        config = settled(config, env)
+        config, env = (
+            settled(config, env),
+            with_inputs(env) if hook_functions(config.hooks) else env,
+        )
         agent = make_agent(config, Spaces.of(env))
         key = config.stop.goal and info_key(config.stop.metric)
         if key and isinstance(env, DeviceEnv):
@@ -138,33 +145,40 @@ class Experiment(NamedTuple):
         size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
         return int(size * min(config.steps / agent.replay.capacity, 1))
 
-    def setup(self, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
+    def setup(self, mesh: Mesh, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
         """`show` gets the progress of a long evaluation."""
         config, agent, env = self
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
-        validation = Validation(config.eval.episodes if config.eval.every else 0, rules)
-        sizes = config.env.num_envs, self.window
-        ending = config.stop.goal, config.earlier_totals
-        return Setup(agent, env, *sizes, validation, group, stop, _description(self), *ending)
-
-    def schedule(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Schedule:
-        """The schedule of a lone run. `trace` is a folder for the traces that only workers make."""
-        config = self.config
-        if config.schedule == "hogwild":
-            worker = f"{__package__}.distributed.worker"
-            command = WorkerCommand(worker, to_settings(config), config.env.timeout, trace)
-            return HogwildSchedule(setup, command, config.hogwild, config.workers)
-        return self.synchronous_schedule(setup, Layout(mesh))
-
-    def synchronous_schedule(self, setup: Setup, layout: Layout) -> PopulationSchedule:
-        """That of a lone run or of a population, unless it is under Hogwild."""
-        config = self.config
-        if not self.hosted:
-            return DeviceSchedule(setup, layout, config.acting.lag)
-        apart = self.agent.replay is not None and kept_in_host_memory(
-            config.replay, self._replay_shard_bytes(self.state_shapes()), layout.mesh
+        replay_in_host_memory = (
+            self.hosted
+            and agent.replay is not None
+            and kept_in_host_memory(
+                config.replay, self._replay_shard_bytes(self.state_shapes()), mesh
+            )
         )
-        return HostSchedule(setup, layout, config.acting, replay_in_host_memory=apart)
+        return Setup(
+            agent,
+            env,
+            config.env.num_envs,
+            self.window,
+            Validation(config.eval.episodes if config.eval.every else 0, rules),
+            group,
+            stop,
+            _description(self),
+            config.stop.goal,
+            config.earlier_totals,
+            config.acting,
+            replay_in_host_memory,
+        )
+
+    def runner(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Runner:
+        """That of a lone run. `trace` is a folder for the traces that only workers make."""
+        config = self.config
+        if config.schedule != "hogwild":
+            return MeshRunner(setup, Layout(mesh))
+        worker = f"{__package__}.distributed.worker"
+        command = WorkerCommand(worker, to_settings(config), config.env.timeout, trace)
+        return HogwildRunner(setup, command, config.hogwild, config.workers)
 
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
@@ -193,6 +207,8 @@ def known_only_here(config: RunConfig) -> str | None:
     for what, name in (("network", config.network.module), ("agent", config.agent_name)):
         if not is_importable(name):
             return what
+    if any(is_local(name) for name, _ in entries(config.hooks)):
+        return "hook"
     return None if other_processes_find(config.env) else "environment"
 
 
@@ -229,5 +245,6 @@ def _try_network(agent: Agent, spaces: Spaces, name: str, env_name: str) -> None
     except Exception as error:
         raise InputError(
             f"the network {name} fails on {env_name}'s observations ({describe(error)[:400]}). It "
-            "must map [row, ...] inputs to [row, feature], with no batch statistics or dropout."
+            "must map [row, ...] inputs to [row, feature], with no dropout. A BatchNorm needs "
+            "use_running_average=True."
         ) from error

@@ -12,13 +12,13 @@ from ..launch import root_key, unoptimised_jit, use_compilation_cache
 from .evaluation_options import FIELDS
 from .experiment import make_agent
 from .policy import Policy, Saved
+from .runs.best_trial import run_or_best
 from .runs.folder import RunFolder
 from .runs.metrics import Row, read_rows
 from .runs.samples import Sampler
 from .runs.stored_policy import StoredPolicy
 from .runs.stored_spaces import Spaces
 from .sweeping.folder import SweepFolder
-from .sweeping.results import run_or_best
 
 
 def find_policy(run: str | Path, which: Any) -> StoredPolicy:

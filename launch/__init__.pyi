@@ -1,14 +1,16 @@
 from .compilation import unoptimised_jit, use_compilation_cache
+from .counters import Count
 from .layout import Layout
-from .learning import RunState
 from .mesh import configure_cpu, make_mesh
 from .rollouts.collector import Collector, make_collector
 from .seeds import Stream, env_seeds, root_key
+from .state import RunState
 from .stopping import Goal, Stop, Stopped
 from .trainer import Trainer, make_trainer
 
 __all__ = [
     "Collector",
+    "Count",
     "Goal",
     "Layout",
     "RunState",

@@ -10,20 +10,16 @@ import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import jax
 
-# JAX warns of a damaged entry on every launch, never replaces it, and has no public way to name it.
-# Nor has it a public way to keep one program out of the cache.
-from jax._src import compilation_cache
+# JAX has no public way to keep one program out of the cache.
 from jax._src.config import persistent_cache_min_compile_time_secs
 
 from .machine.cache import cache_folder
 
 _LEVEL = "xla_backend_optimization_level"
-_read_entry = compilation_cache.get_executable_and_time
 
 
 class Compilation:
@@ -47,7 +43,6 @@ class Compilation:
 
 def use_compilation_cache() -> None:
     """Cache in $XDG_CACHE_HOME/shoal, unless JAX has been given a folder or none can be made."""
-    compilation_cache.get_executable_and_time = _read_or_remove_entry
     if not jax.config.values["jax_compilation_cache_dir"] and (folder := cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -78,13 +73,3 @@ def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
 def _compile(lowered: Any, cached: bool) -> Any:
     with contextlib.nullcontext() if cached else persistent_cache_min_compile_time_secs(math.inf):
         return lowered.compile()
-
-
-def _read_or_remove_entry(cache_key: str, *arguments: Any) -> Any:
-    """An entry that a kill or a full disk cut short is removed, and so is written again."""
-    try:
-        return _read_entry(cache_key, *arguments)
-    except Exception:
-        with contextlib.suppress(OSError):
-            Path(jax.config.values["jax_compilation_cache_dir"], f"{cache_key}-cache").unlink()
-        return None, None

@@ -26,6 +26,9 @@ class Count(NamedTuple):
     def of(number: int) -> "Count":
         return Count(*map(np.int32, divmod(number, _BASE)))
 
+    def __int__(self) -> int:
+        return int(self.high) * _BASE + int(self.low)
+
     def plus(self, amount: jax.Array) -> "Count":
         low = self.low + amount
         return Count(self.high + low // _BASE, low % _BASE)

@@ -28,6 +28,11 @@ def root_key(seed: Any) -> Any:
     return seed if seed.shape == (2,) else jax.random.PRNGKey(seed)
 
 
+def seed_of(key: np.ndarray) -> int:
+    """The integer that gave this `root_key`."""
+    return int(key[0]) << 32 | int(key[1])
+
+
 def device_key(root: jax.Array, stream: Stream, position: Any = 0) -> jax.Array:
     """In a compiled program, the key for a position in a stream."""
     return jax.random.fold_in(jax.random.fold_in(root, stream.value), position)

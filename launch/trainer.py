@@ -10,16 +10,17 @@ import jax.numpy as jnp
 
 from ..agents import PRIORITY, Agent
 from ..agents.parts import env_keys, first_env_of_shard, varying
-from ..envs import DeviceEnv, EnvConfig, InputError, make_env
+from ..envs import DeviceEnv, EnvConfig, InputError, make_env, with_parameters
 from .counters import Count, EarlierTotals
 from .evaluation.device import first_episode_returns
-from .learning import Metrics, RunState, learn_and_count
 from .mesh import partition_specs
 from .replay.buffer import ReplayBuffer, Sample
 from .rollouts import device
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key, root_key
+from .state import RunState
 from .stopping import Goal
+from .update import Metrics, learn_and_count
 
 
 class SpanLimits(NamedTuple):
@@ -175,7 +176,7 @@ class Trainer:
             may_step = _may_step(before, limits) & ~at_goal
             after, metrics = step(before, limits, may_step)
             if goal and goal.metric in metrics:
-                is_full = after.recent.filled == self.window
+                is_full = after.recent.full
                 at_goal |= may_step & is_full & goal.is_met_by(metrics[goal.metric])
             fault = _select(may_step, after.fault, before.fault)
             # A buffer is too large to choose between two, so `step` has left it alone if need be.
@@ -205,7 +206,7 @@ class Trainer:
             waiting = jax.tree.map(operator.itemgetter(slice(1, None)), queue)
         actors, rollout = device.collect(
             self.agent,
-            self.env,
+            with_parameters(self.env, run.env_parameters),
             rows or run.agent.hyperparameters.rollout_length,
             policy,
             run.actors,

@@ -21,6 +21,7 @@ SOLVED = {"preconditioner": "kronecker", "critic_method": "gauss_newton", "lengt
 FEW_STEPS = {
     "trpo": {"critic_epochs": 2, "critic_minibatches": 2},
     "ppo": {"epochs": 2, "minibatches": 2},
+    "pqn": {"epochs": 2, "minibatches": 2},
 }
 
 

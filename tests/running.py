@@ -1,4 +1,4 @@
-"""Running a schedule by hand, and the `shoal` command as a process."""
+"""Driving a runner by hand, and the `shoal` command as a process."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ import numpy as np
 from batches import NETWORK
 
 from shoal.agents import ALGORITHMS
-from shoal.envs import DeviceEnv, EnvConfig, make_env
+from shoal.envs import EnvConfig, make_env
 from shoal.experiments.runs import checkpoints
 from shoal.launch import Layout, make_mesh
 from shoal.launch.cluster import Group
@@ -22,7 +22,7 @@ from shoal.launch.counters import Count
 from shoal.launch.mesh import replicate
 from shoal.launch.profiling import Stopwatch
 from shoal.launch.rollouts.actor_config import ActorConfig
-from shoal.launch.schedules import DeviceSchedule, HostSchedule, RunStart, Setup, SpanRequest
+from shoal.launch.runner import Changes, MeshRunner, Setup, SpanRequest
 
 # Tests share these sizes, so that they share compiled programs too.
 SMALL = {
@@ -56,27 +56,23 @@ class Iteration(NamedTuple):
 
 @contextlib.contextmanager
 def started(agent, env, h, num_envs=8, steps=10**9, mesh=None, actors=SYNC, group=None):
-    """A schedule as `train` would make it, and a function that makes one update with it."""
-    setup, mesh = (
-        Setup(agent, env, num_envs, window=3, group=group or Group()),
-        mesh or make_mesh(1),
-    )
-    if isinstance(env, DeviceEnv):
-        schedule = DeviceSchedule(setup, Layout(mesh), actors.lag)
-    else:
-        schedule = HostSchedule(setup, Layout(mesh), actors)
+    """A runner as `train` would make it, and a function that makes one update with it."""
+    setup = Setup(agent, env, num_envs, window=3, group=group or Group(), actors=actors)
+    runner = MeshRunner(setup, Layout(mesh or make_mesh(1)))
 
     def iterate(time_phases=False):
         watch = Stopwatch()
-        (span,) = schedule.advance(SpanRequest(1, [steps], time_phases), watch, lambda: None)
+        (span,) = runner.advance(SpanRequest(1, [steps], time_phases), watch, lambda: None)
         if span.failure:
             raise span.failure
-        state = schedule.snapshots([0])[0].state
+        state = runner.fetch([0])[0].agent
         return Iteration(state, span.updates[0], watch.finish()) if span.updates else None
 
-    with contextlib.closing(schedule):
-        schedule.start([RunStart(0, h, steps)], lambda: None)
-        yield schedule, iterate
+    with contextlib.closing(runner):
+        (new,) = runner.new_states([0], [Changes()])
+        first = new.beginning_with(new.agent)._replace(total_steps=Count.of(steps))
+        runner.start([first], [Changes()], lambda: None)
+        yield runner, iterate
 
 
 def learn(
@@ -91,17 +87,17 @@ def learn(
     time_phases=False,
     **settings,
 ):
-    """Train with a schedule, annealing over the updates. Returns the agent and each iteration."""
+    """Train with a runner, annealing over the updates. Returns the agent and each iteration."""
     env, mesh = make_env(env_config), make_mesh(devices, group.size if group else 1)
     algorithm = ALGORITHMS[name]
     h = algorithm.hyperparameters(**{"rollout_length": 16} | settings)
     agent = wrap(algorithm.make(env.observation_space, env.action_space, h, network))
-    with started(agent, env, h, 8, 10**9, mesh, actors, group) as (schedule, iterate):
+    with started(agent, env, h, 8, 10**9, mesh, actors, group) as (runner, iterate):
         iterations = []
         for update in range(updates):
-            run = schedule._runs.state  # Resets are not steps, so count updates in their place.
+            # Resets are not steps, so count updates in their place.
             steps = replicate(Count.of(update * 10**9 // updates), mesh)
-            schedule._runs.state = run._replace(steps=steps)
+            runner.state = runner.state._replace(steps=steps)
             iterations.append(iterate(time_phases))
     return agent, iterations
 

@@ -2,9 +2,11 @@ import json
 import re
 from pathlib import Path
 
+import chex
+import jax
 import pytest
 
-from shoal.experiments import evaluate
+from shoal.experiments import evaluate, load, sweep, train
 from shoal.experiments.cli import run
 
 
@@ -77,3 +79,36 @@ def test_the_new_agent_learns_on_two_devices(tmp_path):
     (command,) = re.findall(r"^ +shoal (.*--devices=2)$", reinforce.__doc__, re.MULTILINE)
     assert run([*command.split(), "--out=run"]) == 0
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["final_return"] >= 475
+
+
+RND = {"agent": "rnd:RND", "env": "CartPole-v1", "env.num_envs": 4, "agent.rollout_length": 16}
+RND |= {"network.hidden": 8, "eval.every": 0, "agent.rate_decay": 0, "steps": 600, "quiet": True}
+
+
+def test_the_variant_is_short_and_grows_familiar_with_what_it_sees():
+    import rnd
+
+    assert len(Path(rnd.__file__).read_text().splitlines()) < 60
+    rows = train(**RND | {"steps": 3000}).metrics
+    assert rows[-1]["novelty"] < rows[1]["novelty"] / 3
+
+
+@pytest.mark.slow
+def test_the_variant_is_the_same_alone_in_a_sweep_on_two_processes_and_resumed(monkeypatch):
+    def weights(folder):
+        state = load(folder).state
+        return jax.tree.leaves((state.params, state.own))
+
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent / "examples"))
+    alone = weights(train(**RND).folder)
+    sweep(**RND, vary={"agent.curiosity": [1.0, 0.0]}, devices=1, out="sweep")
+    assert json.loads(Path("sweep/trial-0000/run.json").read_text())["launches"][0]["vmapped"] == 2
+    train(**RND, processes=2, out="ranks")
+    train(**RND | {"steps": 300}, out="resumed")
+    train(resume="resumed", steps=600, quiet=True)
+    for folder in ("sweep/trial-0000", "ranks", "resumed"):
+        chex.assert_trees_all_close(weights(folder), alone, rtol=1e-3, atol=1e-4)
+    assert (
+        max(abs(a - b).max() for a, b in zip(weights("sweep/trial-0001"), alone, strict=True))
+        > 1e-2
+    )

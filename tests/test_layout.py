@@ -37,6 +37,14 @@ def test_imports_go_one_way(layer):
     assert [name for name in imports(layer) if name.split(".")[0] in above] == []
 
 
+@pytest.mark.parametrize(
+    ("folder", "above"),
+    [("runs", "training"), ("training", "sweeping"), ("distributed", "training")],
+)
+def test_imports_go_one_way_within_experiments(folder, above):
+    assert not [name for name in imports(f"experiments/{folder}") if f".{above}." in name]
+
+
 def test_agents_do_no_io_and_take_only_types_from_envs():
     names = set(imports("agents"))
     impure = {"absl", "os", "sys", "pathlib", "time", "threading", "multiprocessing", "logging"}
@@ -53,7 +61,14 @@ def test_agents_do_no_io_and_take_only_types_from_envs():
         "action_mask_in",
         "is_image",
     }
-    assert from_envs <= spaces | {"Trajectory", "Setting", "Condition", "InputError"}
+    assert from_envs <= spaces | {
+        "Trajectory",
+        "Setting",
+        "Annealing",
+        "declared_settings",
+        "Condition",
+        "InputError",
+    }
 
 
 def test_back_ends_and_jax_are_imported_only_when_used():
@@ -125,7 +140,8 @@ def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
     "module",
     [
         *("agents.trpo", "agents.parts.conjugate_gradient", "agents.parts.fisher"),
-        *("agents.parts.kronecker", "envs.jax_env"),
+        *("agents.parts.kronecker", "agents.parts.sampling", "agents.agent", "agents.variant"),
+        "envs.jax_env",
         *("launch.trainer", "launch.rollouts.collector"),
     ],
 )

@@ -157,3 +157,12 @@ def test_the_table_of_other_libraries_names_agrees_with_the_error_messages():
         setting = schema("ppo" if agent == "All" else agent.lower())[key].setting
         theirs = set(re.findall(r"`(\w+)`", sb3 + cleanrl))
         assert theirs <= {*setting.other_names, key.rpartition(".")[2]}, key
+
+
+def test_the_variant_and_the_hook_of_their_pages_work_together():
+    save_files("your-agent.md")
+    save_files("hooks.md")
+    exec(blocks("your-agent.md", "python")[1], {})
+    own = {"agent": "predictive:AGENT", "hooks": "curriculum:longer_pole"}
+    rows = train(env="CartPole-v1", steps="100k", quiet=True, **own).metrics
+    assert rows[-1]["reward_error"] < 0.01 and rows[-1]["env.kwargs.length"] > 0.5

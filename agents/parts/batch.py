@@ -8,6 +8,8 @@ import jax.numpy as jnp
 
 from ...envs import Trajectory
 from ..agent import AgentState
+from ..types import Observation, Params, PyTree
+from ..variant import Steps
 from .distributions import Distribution
 from .networks import recurrence
 from .networks.actor_critic import Model, reward_scale
@@ -23,7 +25,7 @@ class Batch(NamedTuple):
     For a recurrent network a row is a window of time, and leaves are [window * env, step, ...].
     """
 
-    observation: Any
+    observation: Observation
     action: jax.Array
     behaviour: Distribution
     advantage: jax.Array
@@ -33,6 +35,8 @@ class Batch(NamedTuple):
     """The lambda-return, which like `value` is in units of scaled reward."""
     weight: jax.Array
     """1 for real transitions, else 0."""
+    steps: Any = ()
+    """The `Steps`, if a variant's loss needs them."""
 
     def log_ratio(self, policy: Distribution, other: Distribution) -> jax.Array:
         """How much likelier `policy` makes each row's action; 0 where the row is not real."""
@@ -53,37 +57,55 @@ class Batch(NamedTuple):
 
 
 def estimate_advantages(
-    net: Model, state: AgentState, trajectory: Trajectory, windows: int = 1
+    net: Model,
+    state: AgentState,
+    trajectory: Trajectory,
+    windows: int = 1,
+    trace_lambda: jax.typing.ArrayLike | None = None,
 ) -> tuple[Batch, Distribution, jax.Array]:
-    """The batch, the state's policy at each of its rows, and the critic's explained variance.
+    """Make a trajectory into rows, each with its advantage and the target for its value.
 
-    For a recurrent network, each environment's column is cut into this many `windows`.
+    Args:
+        net: From `ActorCritic.bind`.
+        state: With `gamma` among its settings.
+        trajectory: This shard's environments.
+        windows: For a recurrent network, each environment's column is cut into this many rows.
+        trace_lambda: By default the setting `gae_lambda`.
+
+    Returns:
+        The batch, the state's policy at each of its rows, and the critic's explained variance.
     """
     h, (length, num_envs) = state.hyperparameters, trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
 
-    def as_rows(tree: Any) -> Any:
+    def as_rows(tree: PyTree) -> Any:
         tree = jax.tree.map(lambda leaf: leaf[:length], tree)
         return recurrence.cut(tree, windows) if net.recurrent else flatten(tree)
 
     if net.recurrent:
         inputs = Windows.whole(trajectory)
-        policy, value, carry = _remember(net, state.params, inputs, length // windows)
+        policy, value, carry = _evaluate_columns(net, state.params, inputs, length // windows)
         observation = Windows(as_rows(trajectory.observation), as_rows(inputs.continues.T), carry)
     else:
-        policy, value = _look(net, state.params, trajectory)
+        policy, value = _evaluate_rows(net, state.params, trajectory)
         observation = as_rows(trajectory.observation)
     scaled = trajectory._replace(reward=trajectory.reward / reward_scale(state))
-    advantage = generalized_advantages(scaled, value, h.gamma, h.gae_lambda)
+    decay: Any = h.gae_lambda if trace_lambda is None else trace_lambda
+    advantage = generalized_advantages(scaled, value, h.gamma, decay)
     target, weight = value[:-1] + advantage, trajectory.valid.astype(value.dtype)
     errors, targets = moments(flatten((advantage, target)), weight.ravel(), net.axis_name)
     normalized = (advantage - errors.mean) * jax.lax.rsqrt(errors.variance + 1e-12)
-    rest = as_rows((trajectory.action, trajectory.behaviour, normalized, value, target, weight))
+    if change := net.variant.advantages:
+        normalized = change(state, scaled, normalized)
+    steps = Steps.of(trajectory) if net.variant.loss else ()
+    rest = as_rows(
+        (trajectory.action, trajectory.behaviour, normalized, value, target, weight, steps)
+    )
     explained = explained_variance(targets.variance, errors.variance)
     return Batch(observation, *rest), as_rows(policy), explained
 
 
-def _look(net: Model, params: Any, trajectory: Trajectory) -> Any:
+def _evaluate_rows(net: Model, params: Params, trajectory: Trajectory) -> Any:
     """The policy and the value, as [time + 1, env, ...]."""
     length, num_envs = trajectory.valid.shape
     _, outputs = net.over_chunks(
@@ -94,11 +116,11 @@ def _look(net: Model, params: Any, trajectory: Trajectory) -> Any:
     return jax.tree.map(lambda leaf: leaf.reshape(-1, num_envs, *leaf.shape[1:]), outputs)
 
 
-def _remember(net: Model, params: Any, columns: Windows, steps: int) -> Any:
+def _evaluate_columns(net: Model, params: Params, columns: Windows, steps: int) -> Any:
     """The same from a recurrent network, and its carry before each window of so many `steps`."""
 
     def chunk(rows: Windows, _: jax.Array) -> tuple[None, Any]:
-        policy, value, after = net.forward(params, rows)
+        policy, value, after, _ = net.forward(params, rows)
         carry = jax.tree.map(
             lambda first, later: jnp.concatenate([first[:, None], later[:, :-2]], 1)[:, ::steps],
             rows.carry,

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from ..types import PyTree
 from .collectives import varying
 from .platforms import traced_platform
 
@@ -28,7 +29,7 @@ def scale_rows(weight: jax.Array, leaf: jax.Array) -> jax.Array:
 
 def over_chunks(
     function: Callable[[Any, jax.Array], tuple[Any, Any]],
-    rows: Any,
+    rows: PyTree,
     weight: jax.Array,
     chunk_size: int | None,
     axis_name: str | None = None,

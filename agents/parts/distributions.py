@@ -1,10 +1,12 @@
 """Action distributions, as pytrees whose leaves are [..., size] arrays."""
 
 import math
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+
+from ..types import Params, PRNGKey, PyTree
 
 MASKED = -1e9
 """The logit of an action that is not allowed. Its chance is exactly 0, and no product is NaN."""
@@ -13,7 +15,7 @@ MASKED = -1e9
 class Distribution(Protocol):
     """`sample` takes one key for the whole batch; the other methods work on each row alone."""
 
-    def sample(self, key: jax.Array) -> jax.Array: ...
+    def sample(self, key: PRNGKey) -> jax.Array: ...
 
     def mode(self) -> jax.Array: ...
 
@@ -21,9 +23,9 @@ class Distribution(Protocol):
 
     def entropy(self) -> jax.Array: ...
 
-    def kl(self, other: Any) -> jax.Array: ...
+    def kl(self, other: PyTree) -> jax.Array: ...
 
-    def fisher_product(self, tangent: Any) -> Self: ...
+    def fisher_product(self, tangent: Params) -> Self: ...
 
 
 class Categorical(NamedTuple):
@@ -31,7 +33,7 @@ class Categorical(NamedTuple):
 
     logits: jax.Array
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: PRNGKey) -> jax.Array:
         return jax.random.categorical(key, self.logits)
 
     def from_uniform(self, uniform: jax.Array) -> jax.Array:
@@ -66,7 +68,7 @@ class MultiCategorical(NamedTuple):
 
     logits: jax.Array
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: PRNGKey) -> jax.Array:
         return Categorical(self.logits).sample(key)
 
     def from_uniform(self, uniform: jax.Array) -> jax.Array:
@@ -95,7 +97,7 @@ class Gaussian(NamedTuple):
     mean: jax.Array
     log_std: jax.Array
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: PRNGKey) -> jax.Array:
         noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
         return self.mean + jnp.exp(self.log_std) * noise
 
@@ -153,7 +155,7 @@ class Hybrid(NamedTuple):
     choices: MultiCategorical
     numbers: Gaussian
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: PRNGKey) -> jax.Array:
         for_choices, for_numbers = jax.random.split(key)
         return _joined(self.choices.sample(for_choices), self.numbers.sample(for_numbers))
 

@@ -1,12 +1,11 @@
 """Epsilon-greedy actions, with the mixture of epsilons of Mnih et al. 2016 (section 8)."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..agent import AgentState
+from ..types import PRNGKey
 from .distributions import MASKED, Categorical, is_allowed
 
 NOT_DRAWN = np.float32(0)
@@ -15,9 +14,20 @@ _FACTORS, _CHANCES = (1.0, 0.1, 5.0), (0.4, 0.3, 0.3)
 
 
 def epsilon_greedy(
-    state: AgentState, q: jax.Array, factor: jax.Array, keys: Any, greedy: bool
+    state: AgentState, q: jax.Array, factor: jax.Array, keys: PRNGKey, greedy: bool
 ) -> tuple[jax.Array, Categorical, jax.Array]:
-    """From [env, action] values and [env] carries and keys to (action, its distribution, carry)."""
+    """Choose the best action or, with an annealed chance, any that is allowed.
+
+    Args:
+        state: With settings that derive from `ActionValueSettings`.
+        q: [env, action] values.
+        factor: [env]: each episode's factor on `explore_final`, or 0 to have one drawn.
+        keys: [env]
+        greedy: Whether never to explore.
+
+    Returns:
+        The actions, their distribution, and the factors to carry to the next step.
+    """
     h, best = state.hyperparameters, q.argmax(-1)
     if greedy:
         return best, _mixture(q, jnp.zeros(len(q), q.dtype)), factor

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from ..types import Params, PyTree
 from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, varying
 from .distributions import Distribution
@@ -15,8 +16,8 @@ from .distributions import Distribution
 
 def fisher_vector_product(
     model: Callable[[Any, Any], Distribution],
-    params: Any,
-    inputs: Any,
+    params: Params,
+    inputs: PyTree,
     weight: jax.Array | None = None,
     *,
     damping: ArrayLike = 0.0,
@@ -52,20 +53,20 @@ def fisher_vector_product(
     chex.assert_tree_shape_prefix(inputs, weight.shape[:1])
     params, weight = varying((params, weight), axis_name)
 
-    def linearize(rows: Any, weight: jax.Array) -> Callable[[Any], Any]:
+    def linearize(rows: PyTree, weight: jax.Array) -> Callable[[Any], Any]:
         # CG needs a symmetric product, which a GPU's default TF32 rounding does not give.
         with jax.default_matmul_precision("highest"):
             distribution, push = jax.linearize(lambda p: model(p, rows), params)
         pull = jax.linear_transpose(push, params)
 
-        def weighted_sum(vector: Any) -> Any:
+        def weighted_sum(vector: Params) -> Any:
             curved = distribution.fisher_product(push(vector))
             return pull(jax.tree.map(lambda leaf: scale_rows(weight, leaf), curved))[0]
 
         return weighted_sum
 
-    def chunked_sum(vector: Any) -> Any:
-        def chunk(rows: Any, weight: jax.Array) -> tuple[Any, None]:
+    def chunked_sum(vector: Params) -> Any:
+        def chunk(rows: PyTree, weight: jax.Array) -> tuple[PyTree, None]:
             return linearize(rows, weight)(vector), None
 
         return over_chunks(chunk, inputs, weight, chunk_size, axis_name)[0]
@@ -73,7 +74,7 @@ def fisher_vector_product(
     fits = chunk_size is None or weight.size <= chunk_size
     local_sum = linearize(inputs, weight) if fits else chunked_sum
 
-    def product(vector: Any) -> Any:
+    def product(vector: Params) -> Any:
         mean = all_mean(local_sum(varying(vector, axis_name)), weight.sum(), axis_name)
         return jax.tree.map(lambda fv, v: fv + damping * v, mean, vector)
 

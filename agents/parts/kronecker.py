@@ -14,6 +14,7 @@ from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_factor, cho_solve
 from jax.typing import ArrayLike
 
+from ..types import Params, PyTree
 from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, varying
 from .networks.layers import Layer, layer_signals, leaf_name
@@ -34,7 +35,7 @@ class Wide(NamedTuple):
 class Factors(NamedTuple):
     """One layer's. Each is a matrix, or is `Wide`."""
 
-    inputs: Any
+    inputs: PyTree
     """A. A bias counts as the weight of a last input that is always 1."""
     gradients: Any
     """G."""
@@ -42,8 +43,8 @@ class Factors(NamedTuple):
 
 def kronecker_factors(
     log_prob: Callable[[Any, Any], jax.Array],
-    params: Any,
-    inputs: Any,
+    params: Params,
+    inputs: PyTree,
     weight: jax.Array | None = None,
     *,
     chunk_size: int | None = None,
@@ -78,8 +79,8 @@ def kronecker_factors(
 
 def factor_sums(
     log_prob: Callable[[Any, Any], jax.Array],
-    params: Any,
-    inputs: Any,
+    params: Params,
+    inputs: PyTree,
     weight: jax.Array,
     chunk_size: int | None,
     axis_name: str | None,
@@ -88,8 +89,8 @@ def factor_sums(
     # Copied, so that no two leaves are one object, and none is NumPy's.
     params = jax.tree.map(jnp.copy, varying(params, axis_name))
 
-    def chunk(rows: Any, weight: jax.Array) -> tuple[dict[Layer, Factors], None]:
-        def total(params: Any) -> jax.Array:
+    def chunk(rows: PyTree, weight: jax.Array) -> tuple[dict[Layer, Factors], None]:
+        def total(params: Params) -> jax.Array:
             return jnp.where(weight > 0, log_prob(params, rows), 0).sum()
 
         sums = {}
@@ -119,7 +120,7 @@ def kronecker_preconditioner(
     """
     inverses = {layer: _inverses(pair, damping) for layer, pair in factors.items()}
 
-    def precondition(vector: Any) -> Any:
+    def precondition(vector: Params) -> Any:
         pairs, form = jax.tree.flatten_with_path(vector)
         leaves = {leaf_name(path): leaf for path, leaf in pairs}
         for layer, (by_inputs, by_gradients) in inverses.items():

@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from ..types import Params
+
 GainAndKl = tuple[jax.Array, jax.Array]
 
 
 class Search(NamedTuple):
     """The step that was taken. If none was, `fraction`, `gain` and `kl` are 0."""
 
-    params: Any
+    params: Params
     fraction: jax.Array
     gain: jax.Array
     kl: jax.Array
@@ -24,7 +26,7 @@ class Search(NamedTuple):
 
 def backtracking_line_search(
     gain_and_kl: Callable[[Any], GainAndKl],
-    params: Any,
+    params: Params,
     step: Any,
     max_kl: ArrayLike,
     ratio: ArrayLike,
@@ -47,8 +49,8 @@ def backtracking_line_search(
 
 def backtracking_line_searches(
     gains_and_kls: Callable[[dict[str, Any]], dict[str, GainAndKl]],
-    params: dict[str, Any],
-    steps: dict[str, Any],
+    params: dict[str, Params],
+    steps: dict[str, Params],
     max_kl: ArrayLike,
     ratio: ArrayLike,
     max_backtracks: int,

@@ -10,11 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...envs import Box, Discrete, MultiDiscrete, Observations, Space, is_image
+from ..types import PyTree
 from .chunks import over_chunks, scale_rows
 from .collectives import all_sum
 
 
 class Moments(NamedTuple):
+    """A count of rows, and their mean and variance."""
+
     rows: jax.Array
     mean: jax.Array
     variance: jax.Array
@@ -34,7 +37,7 @@ class Moments(NamedTuple):
 
 
 def moments(
-    rows: Any, weight: jax.Array, axis_name: str | None, chunk_size: int | None = None
+    rows: PyTree, weight: jax.Array, axis_name: str | None, chunk_size: int | None = None
 ) -> Any:
     """`Moments` for each [row, ...] leaf of `rows`, over the weighted rows of every shard.
 
@@ -45,12 +48,12 @@ def moments(
 
 
 def moments_and_maximum(
-    rows: Any, own_maximum: Any, weight: jax.Array, axis_name: str | None, chunk_size: int | None
+    rows: PyTree, own_maximum: Any, weight: jax.Array, axis_name: str | None, chunk_size: int | None
 ) -> tuple[Any, Any]:
     """`moments`, and from the same all-reduce the largest of the shards' `own_maximum`."""
 
-    def total(function: Callable[..., jax.Array], *others: Any) -> Any:
-        def chunk(rows: Any, weight: jax.Array) -> tuple[Any, None]:
+    def total(function: Callable[..., jax.Array], *others: PyTree) -> Any:
+        def chunk(rows: PyTree, weight: jax.Array) -> tuple[PyTree, None]:
             def add_up(leaf: jax.Array, *other: jax.Array) -> jax.Array:
                 values = function(leaf.astype(weight.dtype), *other)
                 return jnp.tensordot(weight, values, 1, precision="highest")
@@ -109,7 +112,7 @@ def initial_observation_moments(space: Observations) -> Any:
 
 
 def observation_encoder(
-    space: Observations, running: Any, clip: bool, least_deviation: float = 1e-12
+    space: Observations, running: PyTree, clip: bool, least_deviation: float = 1e-12
 ) -> Callable[[Any], Any]:
     """The function from [row, ...] observations to a network's inputs, which have their form."""
     encoders = jax.tree.map(functools.partial(_encoder, clip, least_deviation), space, running)

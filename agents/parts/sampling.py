@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ...envs import InputError
+from ..types import PRNGKey
 
 Tree = TypeVar("Tree")
 
@@ -19,14 +20,14 @@ def first_env_of_shard(num_envs: int, axis_name: str | None) -> jax.Array | int:
     return 0 if axis_name is None else jax.lax.axis_index(axis_name) * num_envs
 
 
-def env_keys(key: jax.Array, num_envs: int, axis_name: str | None) -> jax.Array:
+def env_keys(key: PRNGKey, num_envs: int, axis_name: str | None) -> jax.Array:
     """A key for each of this shard's `num_envs` environments."""
     first = first_env_of_shard(num_envs, axis_name)
     return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(num_envs))
 
 
 def strided_rows(
-    key: jax.Array, shape: tuple[int, int], stride: int, axis_name: str | None
+    key: PRNGKey, shape: tuple[int, int], stride: int, axis_name: str | None
 ) -> jax.Array:
     """Every `stride`th row of each column, from a random start."""
     times = jnp.arange(0, shape[0], stride)[None]
@@ -34,9 +35,23 @@ def strided_rows(
 
 
 def minibatch_rows(
-    key: jax.Array, shape: tuple[int, int], epochs: int, minibatches: int, axis_name: str | None
+    key: PRNGKey, shape: tuple[int, int], epochs: int, minibatches: int, axis_name: str | None
 ) -> jax.Array:
-    """[epochs * minibatches, row] indices. Each epoch holds every row once."""
+    """Shuffle a batch into minibatches that hold the same rows on any number of shards.
+
+    Args:
+        key: The same on every shard.
+        shape: (time, this shard's environments), of a batch that `flatten` has made into rows.
+        epochs: The number of passes, each of which holds every row once.
+        minibatches: The number in a pass. It must divide the time.
+        axis_name: That of the shards, if there are any.
+
+    Returns:
+        [epochs * minibatches, row] indices, for `take`.
+
+    >>> minibatch_rows(jax.random.key(0), (8, 2), 3, 4, None).shape
+    (12, 4)
+    """
     order_key, rotation_key = jax.random.split(key)
     times = jnp.broadcast_to(jnp.arange(shape[0]), (epochs, shape[0]))
     times = jax.random.permutation(order_key, times, axis=1, independent=True)
@@ -62,7 +77,7 @@ def take(tree: Tree, rows: jax.Array) -> Tree:
 
 
 def _rotate(
-    key: jax.Array, times: jax.Array, shape: tuple[int, int], axis_name: str | None
+    key: PRNGKey, times: jax.Array, shape: tuple[int, int], axis_name: str | None
 ) -> jax.Array:
     """Turn [draw, k] times into [draw, k, env] rows, each column shifted by its own offset."""
     length, num_envs = shape

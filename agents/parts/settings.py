@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from ...envs import Condition, Setting
+from ...envs import Annealing, Condition, Setting
 
 RolloutLength = Annotated[
     int, Setting("The number of steps that each environment takes for one update.", 1)
@@ -23,7 +23,7 @@ EntropyDecay = Annotated[
         "Anneal entropy_bonus linearly by this fraction over the run.",
         0,
         at_most=1,
-        in_older_runs=0.0,
+        anneals=Annealing.decay("entropy_bonus"),
     ),
 ]
 NormalizeObservations = Annotated[
@@ -38,13 +38,6 @@ ScaleRewards = Annotated[
     Setting(
         "Divide rewards by a running estimate of the size of the discounted return.",
         shapes_networks=True,
-    ),
-]
-CarryReturns = Annotated[
-    bool,
-    Setting(
-        "In scaling rewards, keep each episode's discounted return across rollouts.",
-        in_older_runs=False,
     ),
 ]
 ChunkSize = Annotated[
@@ -65,7 +58,20 @@ SharedTorso = Annotated[
 Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
 LearningRate = Annotated[float, Setting("The learning rate at the start of the run.", above=0)]
 RateDecay = Annotated[
-    float, Setting("Anneal the learning rate linearly by this fraction over the run.", 0, at_most=1)
+    float,
+    Setting(
+        "Anneal the learning rate linearly by this fraction over the run.",
+        0,
+        at_most=1,
+        anneals=Annealing.decay("learning_rate"),
+    ),
+]
+Epochs = Annotated[int, Setting("The number of passes over each batch.", 1)]
+Minibatches = Annotated[
+    int,
+    Setting(
+        "The number of minibatches in a pass. Each is one gradient step and one all-reduce.", 1
+    ),
 ]
 Epsilon = Annotated[
     float, Setting("The epsilon that the optimiser adds to its root mean square.", above=0)
@@ -117,9 +123,19 @@ PriorityExponent = Annotated[
 ImportanceExponent = Annotated[
     float,
     Setting(
-        "In prioritised replay: the importance-sampling exponent (beta), which is annealed to 1.",
+        "In prioritised replay: the importance-sampling exponent (beta) at the start of the run.",
         0,
         at_most=1,
         implies=("prioritized", True),
+    ),
+]
+ImportanceRise = Annotated[
+    float,
+    Setting(
+        "Anneal importance_exponent linearly by this fraction of the way to 1 over the run.",
+        0,
+        at_most=1,
+        implies=("prioritized", True),
+        anneals=Annealing.decay("importance_exponent", to=1.0),
     ),
 ]

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from ...envs import InputError, Trajectory
-from ..agent import PRIORITY, AgentState, Diagnostics, Replay
+from ..agent import PRIORITY, AgentState, Replay
+from ..types import Diagnostics, Observation, Params, PyTree
 from .collectives import varying
 from .gradients.mean import mean_gradient
 from .gradients.noise import NOISE_SCALE
@@ -24,17 +25,17 @@ _LEAST_ERROR = 1e-6  # So that a step whose error was once 0 can be drawn again.
 class Transitions(NamedTuple):
     """Independent rows. The target of each is `reward + discount * value(next_observation)`."""
 
-    observation: Any
+    observation: Observation
     action: jax.Array
-    behaviour: Any
+    behaviour: PyTree
     reward: jax.Array
     """Discounted over the steps that the row spans, and scaled."""
     discount: jax.Array
     """Gamma to the power of those steps, or 0 if the episode terminated."""
-    next_observation: Any
+    next_observation: Observation
     weight: jax.Array
     """The importance weight, up to a factor that all rows share; 0 if the row is not valid."""
-    noise: Any = ()
+    noise: PyTree = ()
     """Any random numbers that the agent has drawn for the row."""
 
     @staticmethod
@@ -48,8 +49,7 @@ class Transitions(NamedTuple):
         if replayed and h.prioritized:
             # A row was drawn with the chance priority / total, where the total is only that of its
             # own environments. The first factor makes that as if it were drawn from the whole run.
-            exponent = h.importance_exponent + (1 - h.importance_exponent) * state.progress
-            weight = replayed.total_priority * replayed.priority**-exponent
+            weight = replayed.total_priority * replayed.priority**-h.importance_exponent
             valid &= replayed.priority > 0
         return Transitions(
             jax.tree.map(lambda leaf: leaf[:-1], trajectory.observation),
@@ -86,14 +86,14 @@ def describe_replay(h: Any, network: Network | None, observe: Callable[..., Any]
 
 def weighted_gradient(
     losses: Losses, state: AgentState, batch: Transitions, chunk_size: int, axis_name: str | None
-) -> tuple[Any, Diagnostics, jax.Array]:
+) -> tuple[Params, Diagnostics, jax.Array]:
     """The gradient of the weighted mean loss, the diagnostics' means, and this shard's errors.
 
     The weights are divided by their mean over all shards, which travels in the gradient's
     all-reduce. Schaul et al. divide by their maximum, which also shortens every step.
     """
 
-    def total(params: Any, rows: Transitions, weight: jax.Array) -> tuple[jax.Array, Any]:
+    def total(params: Params, rows: Transitions, weight: jax.Array) -> tuple[jax.Array, Any]:
         loss, diagnostics, errors = losses(params, rows)
         sums = {name: (weight * values).sum() for name, values in diagnostics.items()}
         return (weight * loss).sum(), (sums | {"weight": weight.sum()}, errors)

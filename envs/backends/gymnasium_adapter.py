@@ -133,6 +133,7 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         is_users = bool(config.wrappers) or not is_built_in(config.name)
         remembers = is_users and remembers_episodes(as_trial([0]), as_trial(None), one, converted)
         origins, normalizers = config.origins, one.get_wrapper_attr("normalizers")
+        attributes = _attributes(one)
         if origins == UNDECIDED:
             origins = find_origins(converted[0], trial.observations) if is_users else ()
         if origins:
@@ -152,7 +153,14 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         remembers=remembers,
         normalizers=normalizers,
         origins=origins,
+        attributes=attributes,
     )
+
+
+def _attributes(env: gymnasium.Env) -> frozenset[str]:
+    """Its own, and those of all that it wraps."""
+    inner = _attributes(env.env) if isinstance(env, gymnasium.Wrapper) else frozenset()
+    return inner.union(name for name in dir(env) if not name.startswith("__"))
 
 
 def _build(

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -16,14 +17,15 @@ from ..errors import InputError, UnknownKeyword
 from ..imports import as_json_holds, import_path
 from ..interface import DeviceEnv, EnvConfig, TimeStep
 from ..jax_env import strongly_typed, traced_info, traced_observation, traced_once
+from ..parameters import numbers_among
 from ..random_keys import as_typed_key
-from ..spaces import Actions, as_env_action, map_parts, parts
+from ..spaces import Actions, Observations, as_env_action, map_parts, parts
 from .adapting.objects import find_object, likely_arguments, same_state
 from .adapting.space_conversion import convert_spaces
 from .adapting.wrapping import wrapped
 from .deferred_import import deferring
 from .gymnax_frames import painter
-from .gymnax_keywords import require_effects, with_changes, without_derived
+from .gymnax_keywords import require_effects, with_changes, with_traced_changes, without_derived
 
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax
@@ -79,7 +81,25 @@ def _adapted(env: Any, config: EnvConfig, params: Any) -> DeviceEnv:
 
     if config.wrappers or hasattr(env, "_env"):
         _require_final_observation_is_wrapped(env, params, actions, config.name)
-    checker = Checker(config.name)
+    built = _functions(env, config.name, observations, actions, params)
+    if any(part.dtype.kind in "iu" for part in parts(observations)):
+        first_observation = jax.jit(lambda key: env.reset(as_typed_key(key), params)[0])
+        first = jax.device_get(first_observation(np.zeros(2, np.uint32)))
+        by_key = map_parts(lambda _, part: part, observations, first)
+        Checker(config.name).observation("reset_env", observations, by_key)
+
+    def rebuilt(values: Mapping[str, Any]) -> DeviceEnv:
+        changed = with_traced_changes(params, values)
+        return _functions(env, config.name, observations, actions, changed)
+
+    fields = numbers_among(getattr(params, "__dict__", {}))
+    return dataclasses.replace(built, parameters=without_derived(params, fields), rebuilt=rebuilt)
+
+
+def _functions(
+    env: Any, name: str, observations: Observations, actions: Actions, params: Any
+) -> DeviceEnv:
+    checker = Checker(name)
 
     def observe(observation: Any, call: str = "step_env") -> Any:
         return traced_observation(checker, call, observations, observation)
@@ -104,7 +124,7 @@ def _adapted(env: Any, config: EnvConfig, params: Any) -> DeviceEnv:
             (observe(info["final_observation"]), inner),
             (state.observation, state.inner),
         )
-        numbers = traced_info({k: v for k, v in info.items() if k not in _BOOKKEEPING}, config.name)
+        numbers = traced_info({k: v for k, v in info.items() if k not in _BOOKKEEPING}, name)
         return (
             _State(inner, observe(observation), done),
             TimeStep(seen, reward, terminated, truncated, valid, reward, done).with_info(numbers),
@@ -112,13 +132,7 @@ def _adapted(env: Any, config: EnvConfig, params: Any) -> DeviceEnv:
 
     paint = painter(env, params)
     render = paint and (lambda state: paint(state.inner, state.observation))
-    built = traced_once(DeviceEnv(config.name, observations, actions, reset, step, render))
-    if any(part.dtype.kind in "iu" for part in parts(observations)):
-        first_observation = jax.jit(lambda key: env.reset(as_typed_key(key), params)[0])
-        first = jax.device_get(first_observation(np.zeros(2, np.uint32)))
-        by_key = map_parts(lambda _, part: part, observations, first)
-        checker.observation("reset_env", observations, by_key)
-    return built
+    return traced_once(DeviceEnv(name, observations, actions, reset, step, render))
 
 
 def _require_final_observation_is_wrapped(

@@ -43,6 +43,15 @@ def with_changes(params: Any, changes: Mapping[str, Any]) -> Any:
     return changed.replace(**derived)
 
 
+def with_traced_changes(params: Any, changes: Mapping[str, Any]) -> Any:
+    """The same for values that cannot be compared. What followed from others goes on doing so."""
+    changed, independent = params.replace(**changes), without_derived(params, vars(params))
+    rules = _rules(params).items()
+    return changed.replace(
+        **{name: rule(changed) for name, rule in rules if name not in independent}
+    )
+
+
 def require_effects(
     env: DeviceEnv, params: Any, changes: Mapping[str, Any], build: Callable[[Any], DeviceEnv]
 ) -> None:

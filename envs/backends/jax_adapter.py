@@ -1,17 +1,32 @@
 """A user's own `JaxEnv`, or a function that returns one."""
 
 import dataclasses
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
 from ..interface import DeviceEnv, EnvConfig
 from ..jax_env import JaxEnv, with_episode_boundaries
+from ..parameters import numbers_among
 from ..spaces import require_usable_mask
 from .adapting.objects import call_with, find_object
 from .adapting.wrapping import wrapped
 
 
 def make(config: EnvConfig) -> DeviceEnv:
+    """Its parameters are the numbers that its function takes."""
+
+    def rebuilt(values: Mapping[str, Any]) -> DeviceEnv:
+        return _build(dataclasses.replace(config, kwargs={**config.kwargs, **values}))
+
+    built, function = _build(config), find_object(config.name)
+    arguments = inspect.signature(function).parameters if callable(function) else {}
+    values = {name: each.default for name, each in arguments.items()} | dict(config.kwargs)
+    return dataclasses.replace(built, parameters=numbers_among(values), rebuilt=rebuilt)
+
+
+def _build(config: EnvConfig) -> DeviceEnv:
     path, env = config.name, find_object(config.name)
     if callable(env):
         env = call_with(env, config.kwargs)

@@ -64,20 +64,24 @@ OWN_FLAGS: dict[str, dict[str, Field]] = {
 """Each command's flags, but for those that are settings of a run."""
 
 
+_LISTS = ("env.wrappers", "hooks")
+
+
 def _wants_help(given: dict[str, Any]) -> bool:
     return given.pop("help", False) | given.pop("helpfull", False)
 
 
 def _repeatable(fields: dict[str, Field]) -> dict[str, Field]:
-    """Of any other flag the last wins, which here would drop a wrapper without a word."""
-    return fields | {"env.wrappers": fields["env.wrappers"]._replace(type=list)}
+    """Of any other flag the last wins, which here would drop a wrapper or a hook in silence."""
+    return fields | {key: fields[key]._replace(type=list) for key in _LISTS if key in fields}
 
 
-def _with_one_list_of_wrappers(given: dict[str, Any]) -> dict[str, Any]:
-    if "env.wrappers" not in given:
-        return given
-    lists = (parse_wrappers("env.wrappers", text) for text in given["env.wrappers"])
-    return given | {"env.wrappers": [wrapper for each in lists for wrapper in each]}
+def _with_whole_lists(given: dict[str, Any]) -> dict[str, Any]:
+    return given | {
+        key: [entry for text in given[key] for entry in parse_wrappers(key, text)]
+        for key in _LISTS
+        if key in given
+    }
 
 
 def _settings_command(
@@ -94,7 +98,7 @@ def _settings_command(
     )
     of_others = settings.keys() - flag_table.fields_of(named[-1]).keys() if is_known else ()
     given, positional = parse_flags(command, _repeatable(fields) | _HELP, arguments, of_others)
-    given = _with_one_list_of_wrappers(given)
+    given = _with_whole_lists(given)
     if (full := given.pop("helpfull", False)) | given.pop("help", False):
         shown = settings_help(given, own, full)
         print(format_help(usage, f"{about} {shown.about}", shown.fields))
@@ -114,8 +118,7 @@ def train(arguments: Sequence[str]) -> int:
         return 0
     import jax
 
-    from ..distributed import supervisor
-    from ..training import command, request
+    from ..training import command, request, supervisor
     from . import final_messages
 
     if given.pop("dry_run", False):
@@ -136,7 +139,7 @@ def evaluate(arguments: Sequence[str]) -> int:
         key: field._replace(default=None) for key, field in of_a_run.items() if can_change(key)
     }
     given, positional = parse_flags("evaluate", _repeatable(fields | settings) | _HELP, arguments)
-    given = _with_one_list_of_wrappers(given)
+    given = _with_whole_lists(given)
     usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--env.kwargs.size=5] [--video=play.mp4]"
     if _wants_help(given):
         about = "Score a run's policy on fresh episodes. A setting that is not given is the run's."

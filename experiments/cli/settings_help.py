@@ -83,6 +83,7 @@ def _not_applying(values: dict[str, Any], kind: str | None) -> list[str]:
         ("actors.*",): has_actors or schedule == "pipelined",
         ("replay.*",): any(key.startswith("agent.replay") for key in values),
         ("cluster.*",): is_spread,
+        ("hook_every",): bool(values["hooks"]),
         ("adapt.*",): values["adapt.rule"] != "none",
         tuple(f"env.{name}" for name in ATARI_SETTINGS): kind == "atari",
         ("env.threads",): backend in ("auto", "envpool"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ...configs import RunConfig
 from ...envs import DEVICE_BACKENDS
 from ...launch.cluster import Demand
-from ...launch.schedules.hogwild import count_workers
+from ...launch.hogwild import count_workers
 
 # A usual GPU node has at least so many for each GPU, so a job leaves no GPU without cores.
 _MOST_CORES_FOR_A_DEVICE = 8

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 
-from ...launch.schedules.hogwild import Parent, serve
+from ...launch.hogwild import Parent, serve
 
 
 def work(parent: Parent) -> None:
@@ -11,9 +11,9 @@ def work(parent: Parent) -> None:
     gc.disable()
     from ...configs import from_settings
     from ...launch import Stopped, configure_cpu
+    from ...launch.hogwild import Assignment, Reporter, Worker, attach
     from ...launch.profiling import Trace
     from ...launch.rollouts import on_host
-    from ...launch.schedules.hogwild import Assignment, Reporter, Worker, attach
     from ..experiment import Experiment
 
     configure_cpu(1)

@@ -8,15 +8,23 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...agents import ALGORITHMS
-from ...configs import DEFAULT_AGENT, keywords, read_layer, schema, user_path, without_idle_defaults
+from ...configs import (
+    DEFAULT_AGENT,
+    keywords,
+    migrated,
+    older_values,
+    read_layer,
+    schema,
+    user_path,
+)
 from ...envs import InputError
 from ...launch.rollouts import RETURN
 from ..runs import checkpoints
 from ..runs.folder import PBT_ROUNDS, RunFolder
+from ..runs.lineage import LINEAGE, Stage
 from ..runs.metrics import PHASE_PREFIX, read_rows
 from ..runs.series import Series, read_series
 from ..runs.stored_config import as_trained
-from ..training.lineage import InheritedSettings, Stage
 
 _DEPTH = 3
 
@@ -130,7 +138,7 @@ def read_run(folder: RunFolder, metric: str, settings: dict[str, Any]) -> Run:
     outcome = folder.outcome()
     if "steps" not in outcome and (folder.path.parent / PBT_ROUNDS).exists():  # It was cut off.
         checkpoint = checkpoints.load_latest(folder.checkpoints)
-        lineage = checkpoint.record.hooks.get(InheritedSettings.name, {}) if checkpoint else {}
+        lineage = checkpoint.record.hooks.get(LINEAGE, {}) if checkpoint else {}
         summary = checkpoint.record.summary() if checkpoint else {}
         outcome |= summary | {"lineage": lineage.get("stages", [])}
     series = read_series(folder.metrics, [metric, RETURN])
@@ -139,17 +147,18 @@ def read_run(folder: RunFolder, metric: str, settings: dict[str, Any]) -> Run:
 
 def stored_settings(folder: RunFolder) -> dict[str, Any]:
     """With the values that it had for settings that are newer than the run."""
-    layer = without_idle_defaults(read_layer(as_trained(folder.config)))
+    layer = migrated(read_layer(as_trained(folder.config)))
     if "env.name" not in layer:
         raise InputError(f"{folder.config} names no environment. Restore the file from a copy.")
     agent = str(layer.get("agent.name", DEFAULT_AGENT))
     fields = schema(agent if agent in ALGORITHMS else DEFAULT_AGENT)
+    before = older_values(agent if agent in ALGORITHMS else DEFAULT_AGENT)
     own = () if agent in ALGORITHMS else ("agent.",)
     fields = {
         k: f for k, f in fields.items() if k not in keywords.SECTIONS and not k.startswith(own)
     }
     return (
-        {key: field.in_older_runs for key, field in fields.items()}
+        {key: before.get(key, field.default) for key, field in fields.items()}
         | {
             key: fields[key].parse(key, value)
             if key in fields

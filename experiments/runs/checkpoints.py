@@ -5,28 +5,28 @@ import hashlib
 import io
 import json
 import logging
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ...agents import AgentState
 from ...envs import InputError, describe
-from ...launch.schedules import Snapshot
-from . import format_1
+from ...launch import Count, RunState
+from . import migrations
 from .arrays import fill, named_arrays
-from .files import Write, json_text, writing
+from .files import json_text, sync, writing
 from .record import Record
 
 _KEPT = 2
 REPLAY, STAGED_REPLAY = "replay", ".replay-"
 _ARRAYS, _RECORD = "arrays.npz", "record.json"
-_ADDED_LATER = re.compile(r"\.hyperparameters\.|^actors\.cohorts\.|\.statistics\.largest_reward$")
+# These follow from the config and the record, as hyperparameters do. A buffer has its own files.
+_NOT_SAVED = ("steps", "total_steps", "updates", "key", "fault", "env_parameters", "replay")
 _log = logging.getLogger("shoal")
 
 
@@ -36,29 +36,38 @@ class Checkpoint(NamedTuple):
     path: Path
     arrays: dict[str, np.ndarray]
     record: Record
-    recent_returns: tuple[float, ...] = ()
-    recent_measures: Mapping[str, Any] = MappingProxyType({})
 
-    def restore(self, name: str, template: Any) -> Any:
-        """One field of the saved `Snapshot`, as a pytree like `template`."""
-        arrays = self.arrays
-        if name == "actors" and not any(key.startswith("actors.") for key in arrays):
-            return None  # They were stepped from the host.
-        if name == "running_lengths" and name not in arrays:  # Format 1 does not know these.
-            return np.full_like(template, np.nan)
-        # What has been added to a run's state since it was saved starts as in a new run.
-        present = named_arrays({name: _saved_part(template)})
-        arrays = {key: present[key] for key in present if _ADDED_LATER.search(key)} | arrays
+    def has_episodes_for(self, run: RunState) -> bool:
+        """Whether its episodes can go on in this run. Those of host environments cannot."""
+        return bool(run.actors) and any(name.startswith("actors.") for name in self.arrays)
+
+    def restore(self, new: RunState) -> RunState:
+        """The saved run, given a new one of the same config. Both are on the host."""
+        new = like = new._replace(recent=new.recent.including(self.record.measures))
+        if not (episodes_go_on := self.has_episodes_for(new)):
+            like = new.with_episodes_of(jax.tree.map(lambda _: None, new))
+        fields, h = self._filled(_saved_part(like)), new.agent.hyperparameters
+        agent, best = (fields.pop(name)._replace(hyperparameters=h) for name in ("state", "best"))
+        counts = {"steps": Count.of(self.record.steps), "updates": np.int32(self.record.updates)}
+        run = new._replace(agent=agent, **fields, **counts)
+        if not episodes_go_on:
+            run = run.with_episodes_of(new)
+            run = run.beginning_with(run.agent)
+        return run._replace(best=best)
+
+    def policy(self, name: str, like: AgentState) -> AgentState:
+        """Only the agent that is saved as `state` or `best`, with the settings of `like`."""
+        saved = self._filled({name: like._replace(hyperparameters=None)})[name]
+        return saved._replace(hyperparameters=like.hyperparameters)
+
+    def _filled(self, like: dict[str, Any]) -> dict[str, Any]:
         try:
-            tree = fill({name: _saved_part(template)}, arrays)[name]
+            return fill(like, migrations.completed(self.arrays, named_arrays(like)))
         except ValueError as error:
             raise InputError(
                 f"{self.path} does not fit the run's config.yaml: {error}. "
                 "Undo any change to the config or to the environment."
             ) from error
-        if isinstance(template, AgentState):
-            return tree._replace(hyperparameters=template.hyperparameters)
-        return tree
 
     def set_aside_newer(self, folder: Path) -> None:
         """Move the checkpoints that were passed over for this one out of a resumed run's way."""
@@ -71,13 +80,13 @@ def newest_step(folder: Path) -> int | None:
     return next((int(path.name) for path in _completed(folder)), None)
 
 
-def saving(
+def save(
     folder: Path,
-    snapshot: Snapshot,
+    run: RunState,
     record: Record,
     samples: Mapping[str, np.ndarray],
     replay: str | None = None,
-) -> Write:
+) -> None:
     """Add a checkpoint, which appears whole or not at all, and drop all but the newest two.
 
     It is read back before it takes its name, and so before any older one goes. `replay` names
@@ -92,11 +101,11 @@ def saving(
         partial.mkdir()
         if replay:
             (folder / replay).rename(partial / REPLAY)
-        yield [*_write_files(partial, snapshot, record, samples), partial]
+        sync(*_write_files(partial, run, record, samples), partial)
         if target.exists():  # An evaluation has been played since it was written.
             target.rename(unwanted)
         partial.rename(target)
-        yield [folder]
+        sync(folder)
     shutil.rmtree(unwanted, ignore_errors=True)
     for old in _completed(folder)[_KEPT:]:
         shutil.rmtree(old.rename(unwanted))
@@ -139,9 +148,11 @@ def load_latest(
     return None
 
 
-def _saved_part(tree: Any) -> Any:
-    # Hyperparameters are in config.yaml, and any that a hook has changed are in its state.
-    return tree._replace(hyperparameters=None) if isinstance(tree, AgentState) else tree
+def _saved_part(run: RunState) -> dict[str, Any]:
+    """Its fields by the names under which they are saved."""
+    fields = {name: tree for name, tree in run._asdict().items() if name not in _NOT_SAVED}
+    agents = {"state": fields.pop("agent"), "best": run.best}
+    return fields | {name: each._replace(hyperparameters=None) for name, each in agents.items()}
 
 
 def _completed(folder: Path) -> list[Path]:
@@ -151,15 +162,13 @@ def _completed(folder: Path) -> list[Path]:
 
 
 def _write_files(
-    path: Path, snapshot: Snapshot, record: Record, samples: Mapping[str, np.ndarray]
+    path: Path, run: RunState, record: Record, samples: Mapping[str, np.ndarray]
 ) -> list[Path]:
     """Write a checkpoint's two files, and read them back."""
-    fields = snapshot._replace(replay=None)._asdict()
-    recent = {name: fields.pop(name) for name in ("recent_returns", "recent_measures")}
-    arrays = named_arrays({name: _saved_part(tree) for name, tree in fields.items()})
+    arrays = named_arrays(_saved_part(run))
     archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.
     np.savez(archive, allow_pickle=False, **arrays, **samples)
-    described = vars(record) | recent
+    described = vars(record)
     checksum = _checksum(described, [archive.getvalue()])
     text = json_text({"record": described, "files": [_ARRAYS], "sha256": checksum})
     files = {path / _ARRAYS: archive.getvalue(), path / _RECORD: text.encode()}
@@ -181,11 +190,9 @@ def _read(path: Path) -> Checkpoint:
         with np.load(path / _ARRAYS, allow_pickle=False) as archive:
             arrays = dict(archive)
     else:
-        arrays, record = format_1.read_arrays(path), format_1.migrated_record(record)
-    record = {key: record[key] for key in record if key not in ("area", "area_steps")}  # Unused.
-    recent = tuple(record.pop("recent_returns")), record.pop("recent_measures", {})
-    before_cohorts = {"counted": record["episodes"], "counted_at": record["steps"]}
-    return Checkpoint(path, arrays, Record(**before_cohorts | record), *recent)
+        arrays = migrations.read_orbax_arrays(path)
+    record, arrays = migrations.migrated(record, arrays)
+    return Checkpoint(path, arrays, Record(**record))
 
 
 def _checksum(record: dict[str, Any], contents: Iterable[bytes]) -> str:

@@ -23,8 +23,8 @@ from .files import staged_path, write_json
 from .location import Location, inside
 from .stored_spaces import Spaces
 
-FORMAT = 3
-SWEEP_MANIFEST, PBT_ROUNDS = "sweep.json", "pbt.json"
+FORMAT = 4
+SWEEP_MANIFEST, PBT_ROUNDS, RANKING = "sweep.json", "pbt.json", "ranking.json"
 _PACKAGES = (
     "shoal-rl",
     "jax",

@@ -11,19 +11,19 @@ import numpy as np
 
 from ...envs import InputError, describe
 from .checkpoints import Checkpoint
-from .files import Write, replacing, writing
+from .files import write_atomically, writing
 from .record import Record
 
 _MOST_NAMED = 12
 
 
-def saving(folder: Path, multiple: int, step: int, arrays: Mapping[str, np.ndarray]) -> Write:
+def save(folder: Path, multiple: int, step: int, arrays: Mapping[str, np.ndarray]) -> None:
     """`step` is that of the update which reached the multiple. `arrays` are a checkpoint's."""
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, step=np.int64(step), **arrays)
     with writing(folder):
         folder.mkdir(exist_ok=True)
-    yield from replacing(folder / f"{multiple}.npz", archive.getvalue())
+    write_atomically(folder / f"{multiple}.npz", archive.getvalue())
 
 
 def read(folder: Path, multiple: int) -> Checkpoint:

@@ -12,7 +12,6 @@ import filelock
 
 from ...configs import user_path
 from ...envs import InputError
-from .files import Write
 
 T = TypeVar("T")
 
@@ -98,16 +97,6 @@ class Location:
             before = self.path
             try:
                 return write()
-            except OSError:
-                if self.path == before:
-                    raise
-
-    def following(self, write: Callable[[], Write]) -> Write:
-        """`despite_moves`, for a write that `write_together` is to carry out."""
-        while True:
-            before = self.path
-            try:
-                return (yield from write())
             except OSError:
                 if self.path == before:
                     raise

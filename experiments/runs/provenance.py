@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ...configs import RunConfig
-from ...envs import was_passed
+from ...envs import entries, was_passed
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _distributions = functools.cache(importlib.metadata.packages_distributions)
@@ -59,8 +59,8 @@ def code_of(config: RunConfig) -> dict[str, Any]:
 
 
 def _named(config: RunConfig) -> Iterator[str]:
-    wrappers = (each if isinstance(each, str) else next(iter(each)) for each in config.env.wrappers)
-    for name in (config.agent_name, config.network.module, config.env.name, *wrappers):
+    others = (name for name, _ in entries((*config.env.wrappers, *config.hooks)))
+    for name in (config.agent_name, config.network.module, config.env.name, *others):
         if isinstance(name, str) and ":" in name and not was_passed(name):
             yield name.replace(".py:", ":")
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...agents import RUNNING_RATIOS
+from ...configs import ENV_KEYWORD
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
-from ...launch.rollouts import SQUARE
-from ...launch.schedules import Update
+from ...launch.rollouts import RETURN, SQUARE
+from ...launch.runner import Changes, UpdateReport
 
 Row = dict[str, Any]
 """One line of metrics.jsonl."""
@@ -41,6 +42,8 @@ class Record:
     """The last update's row, if an evaluation is due after it and has not been played."""
     hooks: dict[str, Any] = field(default_factory=dict)
     """Each hook's state, by its name."""
+    changes: dict[str, Any] = field(default_factory=dict)
+    """The settings that hooks have changed, as they now stand, by their dotted keys."""
     seconds: float = 0.0
     compile_seconds: float = 0.0
     training_seconds: float = 0.0
@@ -51,11 +54,24 @@ class Record:
     def steps_per_second(self) -> float | None:
         return self.steps / self.training_seconds if self.training_seconds else None
 
+    def counts(self) -> Row:
+        """The entries with which a row begins."""
+        counts = {"step": self.steps, "update": self.updates, "seconds": self.seconds}
+        return counts | {"episodes": self.episodes, RETURN: self.episode_return, **self.measures}
+
+    def as_changes(self) -> Changes:
+        """`changes`, as a runner takes them."""
+        agent, env = (
+            {k.removeprefix(prefix): v for k, v in self.changes.items() if k.startswith(prefix)}
+            for prefix in ("agent.", ENV_KEYWORD)
+        )
+        return Changes(agent, env, agent.pop("rollout_length", None))
+
     def ratio(self, name: str) -> float | None:
         numerator, denominator = self.ratio_sums.get(name, (0, 0))
         return numerator / denominator if denominator > 0 else None
 
-    def count(self, update: Update) -> None:
+    def count(self, update: UpdateReport) -> None:
         self.steps += update.steps
         self.updates += update.updates
         self.episodes += update.episodes

@@ -10,20 +10,19 @@ import logging
 import shutil
 import uuid
 import zipfile
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from ...agents.parts import Categorical, epsilon_of
 from ...envs import InputError, describe
 from ...launch.cluster import Group
 from ...launch.replay import BufferPart, ReadParts
 from .checkpoints import REPLAY, STAGED_REPLAY, drop_older_buffers
-from .files import writing
+from .files import sync, writing
 from .folder import RunFolder
+from .migrations import migrated_replay
 
 _log = logging.getLogger("shoal")
 
@@ -44,8 +43,8 @@ class SavedReplay(NamedTuple):
                 "replay buffer. Use a shared folder for --out, or --replay.save=false."
             )
 
-    def staging(self, parts: Iterable[BufferPart]) -> Generator[Sequence[Path], None, str]:
-        """A `Write` of this rank's parts, which ends once every rank's are on the disk.
+    def stage(self, read: ReadParts) -> str:
+        """Write this rank's parts, and wait until every rank's are on the disk.
 
         Returns the name of their folder. It is a new name each time, as a network file system may
         go on taking an old name for the folder that last had it.
@@ -58,15 +57,15 @@ class SavedReplay(NamedTuple):
             for path in (folder, staged):
                 path.mkdir(exist_ok=True)
             on_failure.callback(shutil.rmtree, staged, ignore_errors=True)
-            for envs, arrays in parts:
+            for envs, arrays in read(range(self.num_envs)):
                 files.append(staged / f"{envs.start}-{envs.stop}.npz")
                 np.savez(files[-1], allow_pickle=False, **arrays)
-            yield [*files, staged]
+            sync(*files, staged)
             on_failure.pop_all()
         self.group.meet()
         return staged.name
 
-    def reader(self, checkpoint: Path) -> ReadParts | None:
+    def reader(self, checkpoint: Path, episodes_go_on: bool) -> ReadParts | None:
         """Reads a checkpoint's buffer. None, on every rank, unless all find their parts whole."""
         group, each, problem = self.group, self.num_envs // self.group.size, None
         try:
@@ -74,7 +73,7 @@ class SavedReplay(NamedTuple):
         except (OSError, ValueError, zipfile.BadZipFile) as error:
             problem = str(error) if type(error) is ValueError else describe(error)[:120]
         if not (problems := list(filter(None, group.exchange(problem)))):
-            return functools.partial(_read, checkpoint / REPLAY)
+            return functools.partial(_read, checkpoint / REPLAY, episodes_go_on)
         _log.warning(
             "the replay buffer of %s cannot be restored (%s), so it will be filled again",
             *(checkpoint, problems[0]),
@@ -115,11 +114,10 @@ def _verify(folder: Path, envs: range) -> None:
         raise ValueError(f"no file holds environment {min(missing)}")
 
 
-def _read(folder: Path, envs: range) -> Iterator[BufferPart]:
+def _read(folder: Path, episodes_go_on: bool, envs: range) -> Iterator[BufferPart]:
     for held, file in _files(folder, envs):
         with np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        if (logits := arrays.get("steps.behaviour.logits")) is not None:
-            # Format 2 has DQN's whole distributions, of which its buffer keeps the rate.
-            arrays["steps.behaviour"] = np.asarray(epsilon_of(Categorical(jnp.asarray(logits))))
+            arrays = migrated_replay(dict(archive))
+        if not episodes_go_on:
+            arrays["continues"] = np.zeros(len(held), bool)
         yield BufferPart(held, arrays)

@@ -75,7 +75,7 @@ class Sampler(NamedTuple):
         if _under(_key("state"), checkpoint.arrays):
             shapes = jax.eval_shape(self.agent.init, jax.random.key(0))
             like = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes.for_acting())
-            self.require_same(checkpoint, "state", checkpoint.restore("state", like))
+            self.require_same(checkpoint, "state", checkpoint.policy("state", like))
 
     def _act(self, state: AgentState, inputs: Any) -> Any:
         # With the config's hyperparameters, as a checkpoint has none.

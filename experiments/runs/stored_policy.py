@@ -1,5 +1,6 @@
 """Finding one of a run's policies: its best, its last, or one that it has kept."""
 
+import dataclasses
 import logging
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +10,12 @@ import numpy as np
 from ...agents import AgentState
 from ...configs import NO_PARENT, RunConfig, WhichPolicy
 from ...envs import InputError
+from ...launch.runner import Changes
 from . import checkpoints, kept_policies
 from .arrays import sha256
 from .checkpoints import Checkpoint
 from .folder import RunFolder
+from .lineage import LINEAGE
 from .samples import Sampler
 
 
@@ -62,9 +65,17 @@ class StoredPolicy(NamedTuple):
     def state(self, like: AgentState, sampler: Sampler) -> AgentState:
         """That of a kept policy has only what it acts with. It must act as it did when stored."""
         like = like.for_acting() if isinstance(self.which, int) else like
-        state = self.checkpoint.restore(self._field, like)
+        state = self.checkpoint.policy(self._field, like)
         sampler.require_same(self.checkpoint, self._field, state)
-        return state
+        floats, h = self.changes().floats, state.hyperparameters
+        floats = {name: np.asarray(floats[name], getattr(h, name).dtype) for name in floats}
+        return state._replace(hyperparameters=dataclasses.replace(h, **floats))
+
+    def changes(self) -> Changes:
+        """What the run's hooks have made of its settings by now."""
+        is_kept = isinstance(self.which, int)
+        latest = checkpoints.load_latest(self.folder.checkpoints) if is_kept else self.checkpoint
+        return latest.record.as_changes() if latest else Changes()
 
     def params_sha256(self) -> str:
         arrays = self.arrays().items()
@@ -85,7 +96,7 @@ class StoredPolicy(NamedTuple):
 def _keeper(folder: RunFolder, steps: int) -> RunFolder:
     """Under population-based training, the trial in which this one's policy was at those steps."""
     checkpoint = checkpoints.load_latest(folder.checkpoints) if steps else None
-    stages = checkpoint.record.hooks.get("pbt", {}).get("stages", []) if checkpoint else []
+    stages = checkpoint.record.hooks.get(LINEAGE, {}).get("stages", []) if checkpoint else []
     earlier = [stage for stage in stages if stage["step"] < steps]
     if not earlier or earlier[-1]["trial"] == stages[-1]["trial"]:
         return folder

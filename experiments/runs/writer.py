@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...envs import RunError
+from ...launch import RunState
 from ...launch.rollouts import RETURN
-from ...launch.schedules import Snapshot
 from . import checkpoints, kept_policies
 from .arrays import named_arrays
 from .curve import draw_curve
-from .files import Write, json_text, replacing, writing
+from .files import sync, write_atomically, write_json, writing
 from .folder import RunFolder
 from .location import Location
 from .metrics import read_rows
@@ -61,37 +61,34 @@ class RunWriter:
         if self._events:
             self._events.write(rows)
 
-    def saving(self, snapshot: Snapshot, record: Record, replay: str | None = None) -> Write:
-        def write() -> Write:
+    def save(self, run: RunState, record: Record, replay: str | None = None) -> None:
+        """`replay` is the name under which its buffer has been staged."""
+        samples = self._sampler.arrays("state", run.agent) | self._sampler.arrays("best", run.best)
+
+        def write() -> None:
             if self._metrics:  # No checkpoint may be ahead of its metrics.
                 with writing(self.folder.metrics):
-                    yield [self.folder.metrics]
-            samples = self._sampler.arrays("state", snapshot.state)
-            samples |= self._sampler.arrays("best", snapshot.best)
-            yield from checkpoints.saving(
-                self.folder.checkpoints, snapshot, record, samples, replay
-            )
+                    sync(self.folder.metrics)
+            checkpoints.save(self.folder.checkpoints, run, record, samples, replay)
 
-        return self.folder.following(write)
+        self.folder.despite_moves(write)
 
-    def keeping(self, snapshot: Snapshot, multiple: int, step: int) -> Write:
-        arrays = named_arrays({"state": snapshot.state.for_acting()._replace(hyperparameters=None)})
-        arrays |= self._sampler.arrays("state", snapshot.state)
-        return self.folder.following(
-            lambda: kept_policies.saving(self.folder.policies, multiple, step, arrays)
+    def keep_policy(self, run: RunState, multiple: int, step: int) -> None:
+        arrays = named_arrays({"state": run.agent.for_acting()._replace(hyperparameters=None)})
+        arrays |= self._sampler.arrays("state", run.agent)
+        self.folder.despite_moves(
+            lambda: kept_policies.save(self.folder.policies, multiple, step, arrays)
         )
 
-    def concluding(self, summary: dict[str, Any], failure: Exception | None) -> Write:
-        def write() -> Write:
+    def write_outcome(self, summary: dict[str, Any], failure: Exception | None) -> None:
+        def write() -> None:
             if failure:
-                yield from replacing(
-                    self.folder.error, "".join(traceback.format_exception(failure))
-                )
-            yield from replacing(self.folder.summary, json_text(summary))
+                write_atomically(self.folder.error, "".join(traceback.format_exception(failure)))
+            write_json(self.folder.summary, summary)
             self.folder.finish_request.unlink(missing_ok=True)
             checkpoints.drop_older_buffers(self.folder.checkpoints)
 
-        return self.folder.following(write)
+        self.folder.despite_moves(write)
 
     def average(self, steps: int) -> float | None:
         """The mean of the logged return over the first `steps`."""

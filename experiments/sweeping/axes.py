@@ -17,7 +17,7 @@ Point = dict[str, Any]
 _RANGE = re.compile(
     r"(log[-_]?)?(uniform|randint) *[(:] *([^:,]+?) *[:,] *([^:,]+?) *\)?", re.IGNORECASE
 )
-_LIST_SETTINGS = ("network.hidden", "env.wrappers", "env.sum_info")
+_LIST_SETTINGS = ("network.hidden", "env.wrappers", "env.sum_info", "hooks")
 _EXAMPLE = "--vary=agent.max_kl=0.01,0.03 or --vary=agent.max_kl=loguniform:1e-3:1e-1"
 
 

@@ -32,7 +32,7 @@ from .options import all_get_extras
 from .pbt import require_one_population
 from .plan import Plan
 from .results import SweepResult, rank, write_results
-from .running import Runner
+from .running import Dispatcher
 from .watching import Watch
 
 _ROUND = 4  # Configs that a search tries at once, unless `parallel` says.
@@ -106,7 +106,7 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     configure_cpu(plan.settings.get("devices", min(usable_threads(), len(left))))
     watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
     with folder.followed(), _explaining_failed_writes(folder):
-        Runner(folder, plan, Groups(), watch, stop).run_here(left)
+        Dispatcher(folder, plan, Groups(), watch, stop).run_here(left)
 
 
 def _explaining_failed_writes(folder: SweepFolder) -> AbstractContextManager[None]:
@@ -177,7 +177,7 @@ def _conduct(
     stop: Stop,
 ) -> SweepResult:
     """Run what is left of the `points` and, in a search, further rounds of them."""
-    runner, seen = Runner(folder, plan, groups, watch, stop), 0
+    dispatcher, seen = Dispatcher(folder, plan, groups, watch, stop), 0
     is_search = plan.options["search"] == "optuna"
     wanted = plan.configs if is_search else len(points)
     total = round(statistics.fmean(config.steps for config in configs) * wanted * len(plan.seeds))
@@ -188,7 +188,7 @@ def _conduct(
         new, seen = trials[seen:], len(trials)
         steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
         watch.expect(steps, total)
-        runner.run(*_made_ready(plan, groups, new, watch, earlier, stop))
+        dispatcher.run(*_made_ready(plan, groups, new, watch, earlier, stop))
         result = rank(folder, plan, trials)
         if trials:
             write_results(folder, result, trials)

@@ -6,10 +6,10 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from ...configs import PASSED, without_idle_defaults
+from ...configs import PASSED, migrated
 from ...envs import InputError
 from ..runs.files import write_atomically, write_json
-from ..runs.folder import PBT_ROUNDS, SWEEP_MANIFEST, RunFolder
+from ..runs.folder import PBT_ROUNDS, RANKING, SWEEP_MANIFEST, RunFolder
 from ..runs.location import Location, inside
 from ..runs.metrics import Row
 from .axes import Point, Range, read_axes
@@ -59,7 +59,7 @@ class Trial(NamedTuple):
 class SweepFolder(Location):
     manifest: Path = inside(SWEEP_MANIFEST)
     results: Path = inside("results.csv")
-    ranking: Path = inside("ranking.json")
+    ranking: Path = inside(RANKING)
     best: Path = inside("best.yaml")
     logs: Path = inside("logs")
     rounds: Path = inside(PBT_ROUNDS)
@@ -91,7 +91,7 @@ class SweepFolder(Location):
         try:
             saved = json.loads(self.manifest.read_bytes())
             if saved["format"] <= FORMAT:
-                settings = without_idle_defaults(dict(saved["settings"]))
+                settings = migrated(dict(saved["settings"]))
                 parts = settings, saved["preset"], read_axes(saved["vary"])
                 plan = Plan(*parts, parse_options(dict(saved["options"])), saved.get("older", True))
                 return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]

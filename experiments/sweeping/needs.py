@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from ...launch.hogwild import count_workers
 from ...launch.machine import Needs, batch_bytes, state_bytes, workers_bytes
 from ...launch.replay import replay_bytes
-from ...launch.schedules.hogwild import count_workers
 from ..experiment import Experiment
 
 _BYTES_PER_PROCESS = 1_100_000_000  # Python and its libraries, at their peak while XLA compiles.

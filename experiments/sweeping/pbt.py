@@ -3,6 +3,7 @@
 In each round, the worst members become copies of the best, and mutate the settings that they copy.
 """
 
+import copy
 import dataclasses
 import json
 import math
@@ -14,8 +15,8 @@ from ...configs import Field, RunConfig, schema
 from ...envs import InputError
 from ..experiment import Experiment
 from ..runs.files import write_json
+from ..runs.lineage import LINEAGE, Lineage, Stage
 from ..runs.record import Record
-from ..training.lineage import InheritedSettings, Lineage, Stage
 from .axes import Range
 from .closures import Closures
 from .folder import SweepFolder, Trial
@@ -39,13 +40,14 @@ class Rounds:
         self._rounds_done = self._rounds_saved = _read_saved_round(folder)
 
     def can_resume_from(self, record: Record) -> bool:
-        return record.hooks.get(InheritedSettings.name, {}).get("rounds", 0) <= self._rounds_saved
+        return record.hooks.get(LINEAGE, {}).get("rounds", 0) <= self._rounds_saved
 
     def admit(self, trial: Trial, record: Record) -> None:
         """Add a member, in the order of the loop's runs."""
         self._members.append(trial)
         first = Stage(step=0, trial=trial.name, settings=trial.point)
-        record.hooks.setdefault(InheritedSettings.name, Lineage(rounds=0, stages=[first]))
+        record.hooks.setdefault(LINEAGE, Lineage(rounds=0, stages=[first]))
+        record.changes = trial.point | record.changes
 
     def next_round_at(self) -> float:
         """The last round leaves a whole interval in which to judge its mutations."""
@@ -59,15 +61,19 @@ class Rounds:
         parents = choose_parents(scores, self._plan.options["pbt_share"], rng)
         for run, record in records.items():
             parent = records[parents.get(run, run)]
-            stages: list[Stage] = parent.hooks[InheritedSettings.name]["stages"]
+            stages: list[Stage] = parent.hooks[LINEAGE]["stages"]
             if run in parents:
                 settings = self._mutated(stages[-1]["settings"], rng)
                 name = self._members[run].name
                 stages = [*stages, Stage(step=record.steps, trial=name, settings=settings)]
+                record.hooks, record.changes = (
+                    copy.deepcopy(parent.hooks),
+                    parent.changes | settings,
+                )
                 record.episode_return, record.measures = parent.episode_return, parent.measures
                 record.squared_return = parent.squared_return
                 record.best_return, record.best_step = parent.best_return, parent.best_step
-            record.hooks[InheritedSettings.name] = Lineage(rounds=self._rounds_done, stages=stages)
+            record.hooks[LINEAGE] = Lineage(rounds=self._rounds_done, stages=stages)
         return parents
 
     def saved(self) -> None:

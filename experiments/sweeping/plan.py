@@ -36,7 +36,7 @@ from .options import FIELDS, MAX_TRIALS, parse_options
 
 _CHOOSE_PRESET = ("agent.name", "env.name", "env.backend", "preset", "start_from", "start_policy")
 _LAUNCHER = ("cluster.name", *ONLY_FOR)
-_MAY_HOLD_OBJECTS = ("env.name", "env.wrappers")
+_MAY_HOLD_OBJECTS = ("env.name", "env.wrappers", "hooks")
 CHANGEABLE_ON_RESUME = (
     "parallel",
     "width",
@@ -108,8 +108,9 @@ class Plan(NamedTuple):
             key: axes.typed(key, axis, lambda v, key=key: parse_settings(agent | {key: v})[key])
             for key, axis in vary.items()
         }
-        if any(_holds_object(value) for value in vary.get("env.wrappers", ())):
-            raise InputError("env.wrappers is varied by import path, as in my_file:Name.")
+        for key in ("env.wrappers", "hooks"):
+            if any(_holds_object(value) for value in vary.get(key, ())):
+                raise InputError(f"{key} is varied by import path, as in my_file:Name.")
         settings = parse_settings({**settings, **agent})
         settings = {key: value for key, value in settings.items() if key not in vary}
         plan = Plan(settings, preset, vary, parse_options(options))

@@ -1,7 +1,6 @@
 """Running a group of trials as one vmapped program. Each keeps an ordinary run folder."""
 
 import contextlib
-import functools
 import resource
 import time
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from ...configs import RunConfig
 from ...envs import InputError
 from ...launch import Stop
 from ...launch.cluster import Group
-from ...launch.schedules import PopulationSchedule, for_population
+from ...launch.runner import MeshRunner, for_population
 from ..training.loop import Loop
 from ..training.parent import launch_facts
 from ..training.request import last_checkpoint
@@ -32,7 +31,7 @@ class Population:
     def __init__(self, groups: Groups, mesh: Mesh, watch: Watch, stop: Stop, extras: bool) -> None:
         """`extras` is as for `RunWriter`."""
         self._groups, self._mesh, self._watch, self._stop = groups, mesh, watch, stop
-        self._schedule: PopulationSchedule | None = None
+        self._runner: MeshRunner | None = None
         self._width = self._max_width = 0
         self._extras = extras
 
@@ -47,12 +46,11 @@ class Population:
         ):  # All fit in one wave, with spare places to even out the devices.
             max_width += -max_width % self._mesh.size
         # A wider program is reused, as its unused slots cost less than compiling a narrower one.
-        if self._schedule is None or self._max_width < max_width:
+        if self._runner is None or self._max_width < max_width:
             experiment = self._groups.experiment(work[0][1])
-            setup = experiment.setup(Group(), self._stop, self._watch.note)
-            make = functools.partial(experiment.synchronous_schedule, setup)
-            self._schedule = for_population(make, self._mesh, len(work), max_width)
-            self._width, self._max_width = self._schedule.layout.population or 1, max_width
+            setup = experiment.setup(self._mesh, Group(), self._stop, self._watch.note)
+            self._runner = for_population(setup, self._mesh, len(work), max_width)
+            self._width, self._max_width = self._runner.layout.population or 1, max_width
         if rounds and self._width < len(work):
             raise InputError(
                 f"PBT needs its {len(work):,} members in one program, and there is room for "
@@ -62,12 +60,12 @@ class Population:
         for first in range(0, len(work), self._width):
             if not self._stop():
                 wave = work[first : first + self._width]
-                self._train_wave(self._schedule, wave, rounds, compile_seconds)
+                self._train_wave(self._runner, wave, rounds, compile_seconds)
                 compile_seconds = 0.0
 
     def _train_wave(
         self,
-        schedule: PopulationSchedule,
+        runner: MeshRunner,
         work: Work,
         rounds: Rounds | None,
         compile_seconds: float,
@@ -88,7 +86,7 @@ class Population:
                 members.append((trial, run))
             if members:
                 loop = Loop([run for _, run in members], Group(), self._stop, began, rounds)
-                loop.start(lambda: schedule, opened)
+                loop.start(lambda: runner, opened)
                 loop.train(after_end=lambda index: self._watch.ended(members[index][0]))
 
     def _open(
@@ -108,7 +106,15 @@ class Population:
         experiment = self._groups.experiment(config)
         writer = experiment.writer(folder, self._extras)
         replay = experiment.saved_replay(folder, Group())
-        run = TrackedRun(experiment, writer, checkpoint, self._watch.rows(trial), parent, replay)
+        run = TrackedRun(
+            experiment,
+            writer,
+            checkpoint,
+            self._watch.rows(trial),
+            parent,
+            replay,
+            population=self._width,
+        )
         folder.record_launch(
             config,
             run.record.steps,

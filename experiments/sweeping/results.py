@@ -15,7 +15,6 @@ from ...configs import (
     to_settings,
     to_yaml,
 )
-from ...envs import InputError
 from ..reporting.across_tasks import overall, ranges_of
 from ..reporting.runs import Run
 from ..reporting.standings import Standing, budget_of, standings
@@ -163,22 +162,6 @@ def _shared_config(trials: list[Trial]) -> str:
     first, *others = (read_settings(as_trained(trial.folder.config)) for trial in trials)
     shared = {k: v for k, v in first.items() if all(k in o and o[k] == v for o in others)}
     return _WITHOUT_TASK + settings_to_yaml(shared)
-
-
-def run_or_best(path: str | Path) -> Path:
-    """A run folder as it is, or a sweep's best trial."""
-    if not (folder := SweepFolder(path)).manifest.is_file():
-        return folder.path
-    plan, points = folder.read()
-    if best := (result := rank(folder, plan, folder.trials(plan, points))).best:
-        return best
-    if named := [f"{trial} for {task}" for task, trial in result.best_by_task.items()]:
-        raise InputError(
-            f"{folder.path} has {len(named):,} tasks, each with its own best trial. Name one, such "
-            f"as {'; '.join(named[:5])}. If the tasks' scores can be compared, say what names a "
-            f"task, as in: shoal sweep --resume={folder.quoted} --task=env"
-        )
-    raise InputError(f"no trial of {folder.path} has a score yet. Name a trial's folder.")
 
 
 def as_text(value: Any) -> str:

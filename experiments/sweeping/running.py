@@ -35,7 +35,7 @@ _SIMULATED_RUNS_FOR_A_CORE = 2  # More would only hold more simulators in memory
 _log = logging.getLogger("shoal")
 
 
-class Runner:
+class Dispatcher:
     """Keeps the last group's programs, as a search comes back to them."""
 
     def __init__(

@@ -1,18 +1,19 @@
 """The hook that changes a run's batch, and its trust region, as it learns."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...agents import NOISE_SCALE
 from ...configs import AdaptConfig, RunConfig
-from ...launch.schedules import Update
+from ...launch.runner import UpdateReport
 from ..runs.record import Record
-from .hooks import Changes
+from .hooks import Decision, Hook
 
 # The noise rule's estimate swings, so one decision changes the batch by at most this factor.
 _MAX_BATCH_FACTOR = 1.25
+_STATE = "adapt"
 
 
 class Choice(NamedTuple):
@@ -56,10 +57,8 @@ def decide(
     return Choice(batch, trust_region, last_mean=mean)
 
 
-class AdaptiveBatch:
-    """A `Hook` whose state is the fields of a `Choice`."""
-
-    name = "adapt"
+class AdaptiveBatch(Hook):
+    """Its state is the fields of a `Choice`."""
 
     def __init__(self, config: RunConfig) -> None:
         self._config, self._num_envs = config.adapt, config.env.num_envs
@@ -70,20 +69,21 @@ class AdaptiveBatch:
     def updates_until_due(self, record: Record) -> int:
         return self._config.every - record.updates % self._config.every
 
-    def after_span(self, state: Any, updates: Sequence[Update], record: Record) -> Any:
-        choice = self._choice(state)
+    def before_span(self, record: Record) -> Decision:
+        choice = self._choice(record)
+        length = choice.length(self._num_envs)
+        changes = {f"agent.{self._setting}": choice.trust_region, "agent.rollout_length": length}
+        return Decision(changes, notes={"batch": self._num_envs * length})
+
+    def after_span(self, record: Record, updates: Sequence[UpdateReport]) -> Decision:
+        choice = self._choice(record)
         for update in updates:
             choice = choice.seeing(update.return_sum, update.counted)
-        if updates and record.updates % self._config.every == 0:
+        if record.updates % self._config.every == 0:
             noise_scale = record.ratio(NOISE_SCALE.name)
             choice = decide(self._config, choice, self._first.trust_region, noise_scale)
-        return list(choice)
+        record.hooks[_STATE] = list(choice)
+        return Decision()
 
-    def changes(self, state: Any) -> Changes:
-        choice = self._choice(state)
-        length = choice.length(self._num_envs)
-        notes = {"batch": self._num_envs * length}
-        return Changes({self._setting: choice.trust_region}, length, notes)
-
-    def _choice(self, state: Any) -> Choice:
-        return Choice(*state) if state else self._first
+    def _choice(self, record: Record) -> Choice:
+        return Choice(*state) if (state := record.hooks.get(_STATE)) else self._first

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ...agents import describe_network
 from ...configs import NO_PARENT, RunConfig
 from ...envs import HostEnv
+from ...launch.hogwild import count_workers
 from ...launch.machine import cores
 from ...launch.rollouts import ActorPlace
-from ...launch.schedules.hogwild import count_workers
 from ..experiment import Experiment
 
 

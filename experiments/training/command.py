@@ -14,8 +14,6 @@ from ...envs import SUCCESS, InputError, RunError, describe
 from ...launch import Stop, make_mesh
 from ...launch.cluster import Group
 from ..disagreement import report_disagreement
-from ..distributed.membership import RankLog, as_rank
-from ..distributed.supervisor import supervise
 from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
@@ -27,9 +25,11 @@ from ..runs.writer import explaining_failed_run_writes
 from .announcement import announcement
 from .interruption import CallbackGuard, StopRequest
 from .loop import Loop
+from .membership import RankLog, as_rank
 from .parent import Parent, launch_facts
 from .progress import ProgressDisplay
 from .request import Request, resumed_from, summary_if_finished
+from .supervisor import supervise
 from .tracked_run import TrackedRun
 
 
@@ -134,14 +134,14 @@ def _run(
         display.note(announcement(experiment, kind, places))
         opened.enter_context(display)
         writer = None if group.rank else experiment.writer(folder)
-        run = TrackedRun(experiment, writer, checkpoint, callback, parent, replay)
+        run = TrackedRun(experiment, writer, checkpoint, callback, parent, replay, group)
         opened.callback(run.close)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
-        setup = experiment.setup(group, stop, display.note)
+        setup = experiment.setup(mesh, group, stop, display.note)
 
         def start() -> None:
-            loop.start(lambda: experiment.schedule(setup, mesh, trace), opened)
+            loop.start(lambda: experiment.runner(setup, mesh, trace), opened)
 
         def show() -> None:
             record, success = run.record, run.record.measures.get(SUCCESS)

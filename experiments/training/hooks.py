@@ -1,37 +1,56 @@
 """Hooks, which are the only way to steer a run. The loop calls them between spans of updates."""
 
+import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
-from ...launch.schedules import Update
+from ...launch.runner import UpdateReport
 from ..runs.record import Record
 
+REASONS = (None, "score", "time", "request")
+"""For finishing early. Ranks send each other a reason as its index here."""
 
-class Changes(NamedTuple):
-    """What a hook wants of the next updates."""
 
-    floats: Mapping[str, float] = MappingProxyType({})
-    """New values for the agent's float settings, by their names."""
-    rollout_length: int | None = None
+class Decision(NamedTuple):
+    """What a hook wants of the run. By default, nothing."""
+
+    changes: Mapping[str, Any] = MappingProxyType({})
+    """New values of settings, by their dotted keys. They hold until they are changed again."""
     notes: Mapping[str, Any] = MappingProxyType({})
-    """Entries for the rows of those updates."""
+    """Entries for the next rows."""
+    finish: str | None = None
+    """One of the `REASONS`. The run then finishes as soon as its last row is known."""
 
 
-class Hook(Protocol):
-    """Its state is what JSON can hold, and is checkpointed. It is None before the first span."""
+class Hook:
+    """It overrides what it needs. Any state that it has is JSON in `Record.hooks`, and so is saved.
 
-    name: str
+    Every rank makes the same calls. What follows from the record must not depend on a span's
+    length, so a hook says where spans are to end.
+    """
 
     def updates_until_due(self, record: Record) -> float:
-        """A span is no longer than this, so that its length cannot change the result."""
-        ...
+        return math.inf
 
-    def after_span(self, state: Any, updates: Sequence[Update], record: Record) -> Any:
-        """The new state, given a span's updates and the record that counts them."""
-        ...
+    def due_at(self, record: Record) -> float:
+        """The same as a count of steps."""
+        return math.inf
 
-    def changes(self, state: Any) -> Changes: ...
+    def poll(self, record: Record) -> Decision:
+        """For what depends on the clock or on the world. The first rank's `finish` holds."""
+        return Decision()
+
+    def before_span(self, record: Record) -> Decision:
+        """The run is about to take steps, and has had any evaluation that was due."""
+        return Decision()
+
+    def after_span(self, record: Record, updates: Sequence[UpdateReport]) -> Decision:
+        """The record has counted these updates, of which there is at least one."""
+        return Decision()
+
+    def after_evaluation(self, record: Record) -> Decision:
+        return Decision()
 
 
 class Selection(Protocol):

@@ -4,25 +4,26 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...envs import RunError
-from ...launch import Stop, Stopped
+from ...launch import RunState, Stop, Stopped
 from ...launch.cluster import Group
 from ...launch.profiling import Profile, Stopwatch, Trace
-from ...launch.schedules import PopulationSchedule, Schedule, Snapshot, SpanRequest
+from ...launch.runner import Changes, Runner, SpanRequest
 from ..runs.arrays import named_arrays, sha256
-from ..runs.files import Write, write_together
-from .finishing import REASONS
-from .hooks import Changes, Selection
+from .hooks import REASONS, Selection
 from .pacing import Pacing, Plan
 from .tracked_run import TrackedRun
 
+_WRITING_THREADS = 8
+
 
 class Loop:
-    """One launch of some runs, which share a schedule, a clock, and all but their float settings.
+    """One launch of some runs, which share a runner, a clock, and all but their float settings.
 
     A span is several updates that run without returning to this loop. Between two spans, every run
     can be saved and resumed exactly.
@@ -39,20 +40,23 @@ class Loop:
         """`began` is the `time.monotonic()` from which the runs' clocks count."""
         self._runs, self._group, self._stop = runs, group, stop
         self._live, self._selection = list(range(len(runs))), selection
-        self._changes: dict[int, list[Changes]] = {}
+        self._changes: dict[int, Changes] = {}
         self._watch, self._recorded_until = Stopwatch(), time.monotonic()
         for run in runs:
             run.spend(self._recorded_until - began, {"setup": self._recorded_until - began})
 
-    def start(self, make_schedule: Callable[[], Schedule], opened: contextlib.ExitStack) -> None:
+    def start(self, make_runner: Callable[[], Runner], opened: contextlib.ExitStack) -> None:
         """Compile, and open the environments, which `opened` is to close. Nothing is written."""
         self._watch.switch("compile")
-        self._schedule = opened.enter_context(contextlib.closing(make_schedule()))
-        self._schedule.start([run.start for run in self._runs], meanwhile=self._import_writers)
+        self._runner = runner = opened.enter_context(contextlib.closing(make_runner()))
+        changes = [run.record.as_changes() for run in self._runs]
+        new = runner.new_states([run.config.seed for run in self._runs], changes)
+        states = [run.first_state(state) for run, state in zip(self._runs, new, strict=True)]
+        runner.start(states, changes, while_waiting=self._import_writers)
+        self._changes = dict(enumerate(changes))
         # After a Cholesky factorisation, OpenBLAS's threads would spin on every core. Only now has
         # JAX loaded it.
         opened.enter_context(threadpool_limits(1, "blas"))
-        self._apply_hooks()
         self._record_elapsed_time()
 
     def train(
@@ -82,22 +86,21 @@ class Loop:
                     trace.step()
                 self._advance(plan._replace(updates=1) if trace.running else plan)
                 after_span()
-        self._schedule.close()  # Or Hogwild's workers would go on with work that is lost.
+        self._runner.close()  # Or Hogwild's workers would go on with work that is lost.
         self._conclude(self._live)
 
     def _agree(self) -> Plan:
         """Any rank can ask for a stop. The rest is for the first rank to decide."""
         self._watch.switch("communication" if self._group.size > 1 else "logging")
         own = self._pacing.plan(self._runs[self._live[0]].record, self._stop())
-        for run in (self._runs[index] for index in self._live):
-            if run.writer:
-                run.early_finish.check_clock_and_requests(run.writer.folder, len(self._runs))
+        for index in self._live:
+            self._runs[index].poll_hooks()
         if self._group.size == 1:
             return own
-        early_finish = self._runs[0].early_finish
-        plans = self._group.gather(np.array([*own, REASONS.index(early_finish.wanted)], float))
+        (run,) = self._runs
+        plans = self._group.gather(np.array([*own, REASONS.index(run.reason_to_finish)], float))
         _, save, updates, time_phases, reason = plans[0]
-        early_finish.wanted = REASONS[int(reason)]
+        run.reason_to_finish = REASONS[int(reason)]
         return Plan(bool(plans[:, 0].any()), bool(save), int(updates), bool(time_phases))
 
     def _pauses(self) -> list[int]:
@@ -109,19 +112,19 @@ class Loop:
         ]
 
     def _hold_round(self) -> None:
-        assert self._selection and isinstance(self._schedule, PopulationSchedule)
+        assert self._selection
         with self._watch.phase("checkpoints"):
             records = {index: self._runs[index].record for index in self._live}
-            self._schedule.copy_runs(self._selection.select(records))
+            self._runner.copy_runs(self._selection.select(records))
         self._changes.clear()  # A copy has brought its parent's settings with it.
 
     def _advance(self, plan: Plan) -> None:
         self._apply_hooks()
-        if all(self._runs[index].early_finish.wanted for index in self._live):
-            plan = plan._replace(updates=1)  # For a last row, which gets the last evaluation.
-        until_hook = min(self._runs[index].updates_until_a_hook() for index in self._live)
-        request = SpanRequest(int(min(plan.updates, until_hook)), self._pauses(), plan.time_phases)
-        spans = self._schedule.advance(request, self._watch, meanwhile=self._write_rows)
+        pauses = self._pauses()
+        moving = (run for run, pause in zip(self._runs, pauses, strict=True) if pause)
+        until_hook = min((run.updates_until_due() for run in moving), default=1)
+        request = SpanRequest(int(min(plan.updates, until_hook)), pauses, plan.time_phases)
+        spans = self._runner.advance(request, self._watch, while_waiting=self._write_rows)
         seconds, profile = self._lap()
         self._pacing.spanned(plan, max(len(span.updates) for span in spans), seconds, profile)
         for index in self._live:
@@ -130,10 +133,10 @@ class Loop:
                 span._replace(failure=self._failure_to_record(span.failure)), seconds, profile
             )
             if improved := run.take_evaluations(span.evaluations):
-                self._schedule.keep_as_best(improved)
+                self._runner.keep_as_best(improved)
         if due := [index for index in self._live if self._runs[index].policy_is_due]:
             with self._watch.phase("checkpoints"):
-                self._write_each(TrackedRun.keeping, due)
+                self._write_each(TrackedRun.keep_policy, due)
 
     def _evaluate(self, indices: list[int]) -> None:
         """After a stop the evaluation stays pending, and a resumed run begins with it."""
@@ -141,7 +144,7 @@ class Loop:
         wanted = self._runs[0].config.eval.every > 0  # A resumed run may have turned them off.
         last = all(self._runs[index].trained for index in indices)
         try:
-            evaluations = self._schedule.evaluate(indices, self._watch, last) if wanted else []
+            evaluations = self._runner.evaluate(indices, self._watch, last) if wanted else []
         except Stopped:
             return
         except Exception as error:
@@ -156,18 +159,23 @@ class Loop:
         for evaluation in evaluations:
             improved += self._runs[evaluation.run].take_evaluations([evaluation])
         if improved:
-            self._schedule.keep_as_best(improved)
+            self._runner.keep_as_best(improved)
         for index in indices:
             self._runs[index].end_evaluation()
 
     def _apply_hooks(self) -> None:
-        for index in self._live:
-            if (changes := self._runs[index].changes()) != self._changes.get(index, []):
-                self._changes[index] = changes
-                for floats, rollout_length, _ in changes:
+        """For the runs that are about to take steps."""
+        for index in (index for index, pause in enumerate(self._pauses()) if pause):
+            run = self._runs[index]
+            try:
+                run.before_span()
+                if (changes := run.record.as_changes()) != self._changes.get(index):
+                    self._changes[index] = changes
                     # Another length may need another program.
-                    with self._watch.phase("compile" if rollout_length else "logging"):
-                        self._schedule.change(index, floats, rollout_length)
+                    with self._watch.phase("compile" if changes.rollout_length else "logging"):
+                        self._runner.change(index, changes)
+            except RunError as error:
+                run.failure = self._failure_to_record(error)
 
     def _failure_to_record(self, failure: Exception | None) -> Exception | None:
         """The failure to save with the run, if any. With several ranks it is raised instead."""
@@ -184,7 +192,7 @@ class Loop:
         began = time.monotonic()
         with self._watch.phase("checkpoints"):
             self._write_rows()
-            self._write_each(TrackedRun.saving, [i for i in self._live if self._runs[i].unsaved])
+            self._write_each(TrackedRun.save, [i for i in self._live if self._runs[i].unsaved])
             if self._selection:
                 self._selection.saved()
         self._pacing.saved(time.monotonic() - began if self._runs[0].saves_replay else 0.0)
@@ -203,7 +211,7 @@ class Loop:
                 self._runs[index].write_last_rows()
             if self._selection:  # Save everyone, so that no resume repeats a round without these.
                 self._save()
-            self._write_each(TrackedRun.concluding, indices)
+            self._write_each(TrackedRun.conclude, indices)
             for index in indices:
                 stopping_many = len(self._runs) > 1 and self._stop()
                 if (writer := self._runs[index].writer) and not stopping_many:
@@ -212,22 +220,28 @@ class Loop:
         self._live = sorted(set(self._live) - set(indices))
 
     def _write_each(
-        self, write: Callable[[TrackedRun, Snapshot], Write], indices: list[int]
+        self, write: Callable[[TrackedRun, RunState], None], indices: list[int]
     ) -> None:
-        """One download brings these runs to the host, and they share each wait for the disk."""
-        runs = (self._runs[index] for index in indices)
-        write_together(map(write, runs, self._snapshots(indices)))
+        """One download brings these runs to the host, and they wait for the disk together."""
+        pairs = zip((self._runs[i] for i in indices), self._fetch(indices), strict=True)
+        if len(indices) == 1:
+            return write(*next(pairs))
+        # A replay buffer passes through memory as it is written, so those take turns.
+        with ThreadPoolExecutor(1 if self._runs[0].saves_replay else _WRITING_THREADS) as threads:
+            writes = [threads.submit(write, *pair) for pair in pairs]
+        for done in writes:
+            done.result()
 
     def _import_writers(self) -> None:
         if writer := self._runs[0].writer:
             writer.import_libraries()
 
-    def _snapshots(self, indices: list[int]) -> list[Snapshot]:
-        snapshots = self._schedule.snapshots(indices) if indices else []
-        if snapshots and self._group.size > 1:
-            digest = sha256(named_arrays(snapshots[0].state))
+    def _fetch(self, indices: list[int]) -> list[RunState]:
+        states = self._runner.fetch(indices) if indices else []
+        if states and self._group.size > 1:
+            digest = sha256(named_arrays(states[0].policy))
             self._group.require_same_replicas(digest, self._runs[0].record.updates)
-        return snapshots
+        return states
 
     def _record_elapsed_time(self) -> None:
         seconds, profile = self._lap()

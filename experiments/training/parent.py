@@ -27,12 +27,13 @@ from ...envs import HostEnv, InputError
 from ..experiment import Experiment
 from ..runs import kept_policies
 from ..runs.arrays import fill, named_shapes
-from ..runs.files import write_together
+from ..runs.best_trial import run_or_best
 from ..runs.folder import RunFolder
 from ..runs.stored_policy import StoredPolicy
 from ..runs.stored_spaces import Spaces
 
 _MOST_NAMED = 4
+_INHERITED = ("params", "statistics", "own")
 # These change what a policy does, though its weights and spaces still fit.
 _UNSEEN_IN_SHAPES = ("network.activation", "env.crop_frames")
 _STATISTICS_OF = {
@@ -72,8 +73,6 @@ def own_start(settings: Mapping[str, Any], config: str | Path | None) -> dict[st
 
 def parent_folder(settings: Mapping[str, Any], config: str | Path | None) -> RunFolder | None:
     """A sweep stands for its best trial."""
-    from ..sweeping.results import run_or_best  # Sweeps are planned with this module.
-
     given = ({} if config is None else read_layer(config)) | flatten(settings)
     named = parse_settings({"start_from": given.get("start_from", NO_PARENT)})["start_from"]
     return None if named == NO_PARENT else RunFolder(run_or_best(named))
@@ -134,9 +133,8 @@ class Parent:
 
     def keep_in(self, folder: RunFolder) -> None:
         """Copy what was inherited to the new run's folder, so that its config can repeat it."""
-        kept = ("params", "statistics")
-        arrays = {f"state.{k}": v for k, v in self._arrays.items() if k.startswith(kept)}
-        write_together([kept_policies.saving(folder.policies, 0, 0, arrays)])
+        arrays = {f"state.{k}": v for k, v in self._arrays.items() if k.startswith(_INHERITED)}
+        kept_policies.save(folder.policies, 0, 0, arrays)
 
     def inherit(self, state: AgentState) -> AgentState:
         """A new run's first state, with the parent's weights and normalisers."""
@@ -224,7 +222,7 @@ def _unwanted_statistics(
 def _parts(state: AgentState) -> dict[tuple[str, ...], Any]:
     """What is taken over whole or not at all, such as ("params", "policy"), by its path."""
     found = {}
-    for field in ("params", "statistics"):
+    for field in _INHERITED:
         tree = getattr(state, field)
         found |= (
             {(field, k): v for k, v in tree.items()} if isinstance(tree, dict) else {(field,): tree}
@@ -235,8 +233,8 @@ def _parts(state: AgentState) -> dict[tuple[str, ...], Any]:
 def _is_needed(part: tuple[str, ...]) -> bool:
     """Whether actions depend on it."""
     if part[0] == "params":
-        return part != ("params", "critic")
-    return part in (("statistics",), ("statistics", "observation"))
+        return part[1:] not in (("critic",), ("variant",))
+    return part in (("statistics",), ("statistics", "observation"), ("statistics", "batch"))
 
 
 def _listed(texts: list[str]) -> str:

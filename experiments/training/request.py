@@ -12,8 +12,8 @@ from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.record import Record
-from .finishing import already_finished_early
 from .parent import own_start, parent_folder, parent_settings, resolve_run
+from .stop_rules import already_finished_early
 
 
 class Request(NamedTuple):

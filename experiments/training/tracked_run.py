@@ -4,26 +4,37 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import numpy as np
+
 from ...agents import RUNNING_RATIOS
-from ...configs import in_evaluation
+from ...configs import ENV_KEYWORD, in_evaluation
 from ...envs import RunError
+from ...launch import Count, RunState
+from ...launch.cluster import Group
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
-from ...launch.schedules import Evaluation, Progress, RunStart, Snapshot, Update
+from ...launch.runner import Evaluation, Span, UpdateReport
 from ..callbacks import STOP
 from ..disagreement import disagreement
 from ..experiment import Experiment
 from ..runs.arrays import named_arrays, sha256
 from ..runs.checkpoints import Checkpoint
-from ..runs.files import Write
+from ..runs.lineage import LINEAGE
 from ..runs.metrics import PHASE_PREFIX, Callback
 from ..runs.record import Record, Row, training_seconds
 from ..runs.replay_files import SavedReplay
 from ..runs.writer import RunWriter
 from .adaptive import AdaptiveBatch
-from .finishing import EarlyFinish
-from .hooks import Changes, Hook
-from .lineage import InheritedSettings
+from .hooks import Decision, Hook
 from .parent import Parent
+from .stop_rules import (
+    StopAfterTime,
+    StopAtScore,
+    StopOnRequest,
+    already_finished_early,
+    stop_settings,
+)
+from .users_hooks import UsersHooks
 
 
 class TrackedRun:
@@ -37,30 +48,31 @@ class TrackedRun:
         callback: Callback,
         parent: Parent | None = None,
         replay: SavedReplay | None = None,
+        group: Group | None = None,
+        population: int = 1,
     ) -> None:
         """Without a writer, as on every rank but the first, only a replay buffer is written."""
         self.config = config = experiment.config
-        self.writer, self._replay = writer, replay if replay and replay.saving else None
         self.record = record = checkpoint.record if checkpoint else Record()
-        self._experiment, counts = experiment, (config.steps, record.steps, record.updates)
-        self.start = RunStart(
-            config.seed, config.agent, *counts, earlier_totals=config.earlier_totals
-        )
+        self.writer, self._experiment, self._window = writer, experiment, experiment.window
+        self._checkpoint, self._parent, self._replay = checkpoint, parent, replay
         if checkpoint:
             experiment.sampler.require_resumable(checkpoint)
-            self.start = self.start._replace(
-                recent_returns=checkpoint.recent_returns,
-                recent_measures=checkpoint.recent_measures,
-                restore=checkpoint.restore,
-                replay=replay.reader(checkpoint.path) if replay and record.steps else None,
-            )
-        elif parent:
-            self.start = self.start._replace(inherit=parent.inherit)
-        self._kept_until = record.steps
-        self._adaptive = [AdaptiveBatch(config)] if config.adaptive else []
         self._callback, self._saved = callback, self._position() if checkpoint else None
-        self._window = experiment.window
-        self.early_finish = EarlyFinish(config, record, self._window)
+        self._kept_until = record.steps
+        if not already_finished_early(record, config):
+            record.early_finish = None
+        self._request = StopOnRequest(writer.folder, population) if writer else None
+        hooks = [
+            config.stop.goal and StopAtScore(config.stop.goal, self._window),
+            config.stop.after and StopAfterTime(config.stop.after),
+            self._request,
+            config.adaptive and AdaptiveBatch(config),
+            config.hooks and UsersHooks(experiment, group or Group()),
+        ]
+        self._hooks = [hook for hook in hooks if isinstance(hook, Hook)]
+        self.reason_to_finish: str | None = None
+        """A hook's. The run finishes as soon as its last row is known."""
         self._rows: list[Row] = []
         self._notes: Row = {}
         self._unlogged: Profile = {}
@@ -87,18 +99,28 @@ class TrackedRun:
 
     @property
     def saves_replay(self) -> bool:
-        return self._replay is not None
+        return self._replay is not None and self._replay.saving
 
-    @property
-    def _hooks(self) -> list[Hook]:
-        is_member = InheritedSettings.name in self.record.hooks
-        return [*self._adaptive, *[InheritedSettings()] * is_member]
+    def first_state(self, new: RunState) -> RunState:
+        """The state that its seed gave, with its settings, and its checkpoint or its parent."""
+        floats = new.agent.hyperparameters, self.config.agent
+        own = jax.tree.map(lambda like, value: np.asarray(value, like.dtype), *floats)
+        agent, checkpoint = new.agent._replace(hyperparameters=own), self._checkpoint
+        run = new._replace(total_steps=Count.of(self.config.steps))
+        if checkpoint is None:
+            return run.beginning_with(self._parent.inherit(agent) if self._parent else agent)
+        run, self._checkpoint = checkpoint.restore(run.beginning_with(agent)), None
+        if self._replay and self.record.steps:
+            read = self._replay.reader(checkpoint.path, checkpoint.has_episodes_for(run))
+            return run._replace(replay=read)
+        return run
 
     def pause_at(self) -> int:
         """The count of steps at which it next has to wait for the host."""
         if self.ended or self.record.awaiting_evaluation:
             return 0
-        return min(map(self._next_multiple, (self.config.eval.every, self.config.keep_every)))
+        due = map(self._next_multiple, (self.config.eval.every, self.config.keep_every))
+        return int(min(*due, *(hook.due_at(self.record) for hook in self._hooks)))
 
     @property
     def policy_is_due(self) -> bool:
@@ -106,25 +128,30 @@ class TrackedRun:
         every = self.config.keep_every
         return every > 0 and self.record.steps // every > self._kept_until // every
 
-    def updates_until_a_hook(self) -> float:
+    def updates_until_due(self) -> float:
+        """One that is to finish takes a last update, whose row gets the last evaluation."""
+        if self.reason_to_finish:
+            return 1
         return min((hook.updates_until_due(self.record) for hook in self._hooks), default=math.inf)
 
-    def changes(self) -> list[Changes]:
-        """What its hooks want of the next span."""
-        changes = [hook.changes(self.record.hooks.get(hook.name)) for hook in self._hooks]
-        self._notes = {key: value for each in changes for key, value in each.notes.items()}
-        return changes
+    def poll_hooks(self) -> None:
+        for hook in self._hooks:
+            self._follow(hook.poll(self.record))
+
+    def before_span(self) -> None:
+        for hook in () if self.reason_to_finish else self._hooks:
+            self._follow(hook.before_span(self.record))
 
     def spend(self, seconds: float, profile: Profile) -> None:
         """Take in time that belongs to no update. The next row reports it."""
         self.record.spend(seconds, profile)
         self._add_unlogged(profile)
 
-    def take_span(self, progress: Progress, seconds: float, profile: Profile) -> None:
+    def take_span(self, span: Span, seconds: float, profile: Profile) -> None:
         """Count a span's updates, among which its time is divided evenly."""
-        record, updates, last_row = self.record, progress.updates, False
+        record, updates, last_row = self.record, span.updates, False
         evaluate_at = self._next_multiple(self.config.eval.every)
-        self.failure = self.failure or progress.failure
+        self.failure = self.failure or span.failure
         each = training_seconds(seconds, profile) / max(len(updates), 1)
         record.spend(seconds, profile)
         shared = {name: spent for name, spent in profile.items() if name not in OUTSIDE_TRAINING}
@@ -134,13 +161,12 @@ class TrackedRun:
             record.count(update)
             self._add_unlogged(shared, 1 / len(updates))
             if not left:
-                self.early_finish.check_training()
-                last_row = self.early_finish.finish_if_wanted() or record.steps >= evaluate_at
-            has_evaluation = not left and progress.evaluations
+                for hook in self._hooks:
+                    self._follow(hook.after_span(record, updates))
+                last_row = self._finish_if_wanted() or record.steps >= evaluate_at
+            has_evaluation = not left and span.evaluations
             if last_row or has_evaluation or record.updates // self.config.log_every > logged:
                 self._rows.append(self._row(update, record.seconds - left * each, each))
-        for hook in self._hooks:
-            record.hooks[hook.name] = hook.after_span(record.hooks.get(hook.name), updates, record)
         if last_row and self.config.eval.every:
             record.awaiting_evaluation = self._rows.pop()
 
@@ -156,9 +182,10 @@ class TrackedRun:
             row = record.awaiting_evaluation or self._rows[-1]
             record.last_evaluation = {in_evaluation(k): v for k, v in evaluation.means.items()}
             row |= record.last_evaluation | {"eval_step": evaluation.step}
-            self.early_finish.check_evaluation(record.last_evaluation)
-            if self.early_finish.wanted == "score" and record.awaiting_evaluation:
-                self.early_finish.finish_if_wanted()
+            for hook in self._hooks:
+                self._follow(hook.after_evaluation(record))
+            if self.reason_to_finish == "score" and record.awaiting_evaluation:
+                self._finish_if_wanted()
             if score is not None and (record.best_return is None or score >= record.best_return):
                 record.best_return, record.best_step = score, evaluation.step
                 improved.append(evaluation)
@@ -182,22 +209,22 @@ class TrackedRun:
         if self.writer and rows:
             self.writer.write(rows)
             for row in rows:
-                if self._callback(dict(row)) is STOP:
-                    self.early_finish.requested = True
+                if self._callback(dict(row)) is STOP and self._request:
+                    self._request.requested = True
 
-    def keeping(self, snapshot: Snapshot) -> Write:
-        """Keep the policy that is due."""
+    def keep_policy(self, run: RunState) -> None:
+        """The one that is due."""
         self._kept_until = steps = self.record.steps
         if self.writer:
-            yield from self.writer.keeping(snapshot, steps - steps % self.config.keep_every, steps)
+            self.writer.keep_policy(run, steps - steps % self.config.keep_every, steps)
 
-    def saving(self, snapshot: Snapshot) -> Write:
+    def save(self, run: RunState) -> None:
         """Its rows must have been written."""
         replay = None
-        if self._replay and snapshot.replay and self.unsaved:
-            replay = yield from self._replay.staging(snapshot.replay())
+        if self._replay and self._replay.saving and run.replay and self.unsaved:
+            replay = self._replay.stage(run.replay)
         if self.writer and self.unsaved:
-            yield from self.writer.saving(snapshot, self.record, replay)
+            self.writer.save(run, self.record, replay)
         self._saved = self._position()
 
     def write_last_rows(self) -> None:
@@ -206,11 +233,11 @@ class TrackedRun:
             self._rows.append(row)
         self.write_rows()
 
-    def concluding(self, snapshot: Snapshot) -> Write:
+    def conclude(self, run: RunState) -> None:
         """Save, and write the summary."""
-        yield from self.saving(snapshot)
+        self.save(run)
         status = "finished" if self.finished else "failed" if self.failure else "stopped"
-        digest = sha256(named_arrays(snapshot.state.params))
+        digest = sha256(named_arrays(run.agent.params))
         reason = (self.record.early_finish or {}).get("reason", "steps") if self.finished else None
         self.summary = {"status": status, "finished_by": reason, **self.record.summary()}
         self.summary["average_return"] = self.writer and self.writer.average(self.config.steps)
@@ -219,14 +246,29 @@ class TrackedRun:
             played = self.record.last_evaluation, rules.episodes, rules.greedy
             if text := disagreement(self.record, self._window, *played, self._experiment.env):
                 self.summary["disagreement"] = text
-        if lineage := self.record.hooks.get(InheritedSettings.name):
+        if lineage := self.record.hooks.get(LINEAGE):
             self.summary["lineage"] = lineage["stages"]
         if self.writer:
-            yield from self.writer.concluding(self.summary, self.failure)
+            self.writer.write_outcome(self.summary, self.failure)
 
     def close(self) -> None:
         if self.writer:
             self.writer.close()
+
+    def _follow(self, decision: Decision) -> None:
+        record = self.record
+        if decision.finish == "score" or not self.reason_to_finish:
+            self.reason_to_finish = decision.finish
+        for key, value in decision.changes.items():
+            if key.startswith(ENV_KEYWORD) and value != record.changes.get(key):
+                record.best_return = None  # Scores on another task are no match.
+            record.changes[key] = value
+        self._notes |= decision.notes
+
+    def _finish_if_wanted(self) -> bool:
+        if (reason := self.reason_to_finish) and not self.record.early_finish:
+            self.record.early_finish = {"reason": reason, "settings": stop_settings(self.config)}
+        return bool(reason)
 
     def _next_multiple(self, every: int) -> int:
         """Or the run's last step, if that comes first or `every` is 0."""
@@ -238,23 +280,20 @@ class TrackedRun:
     def _position(self) -> tuple[Any, ...]:
         """A value that changes whenever there is something new to save."""
         record = self.record
-        rounds = record.hooks.get(InheritedSettings.name, {}).get("rounds", 0)
+        rounds = record.hooks.get(LINEAGE, {}).get("rounds", 0)
         awaiting = bool(record.awaiting_evaluation)
         return record.steps, record.updates, record.best_step, awaiting, rounds, record.early_finish
 
-    def _row(self, update: Update, seconds: float, duration: float) -> Row:
+    def _row(self, update: UpdateReport, seconds: float, duration: float) -> Row:
         record, diagnostics = self.record, update.diagnostics
         ratios = (ratio.name for ratio in RUNNING_RATIOS if ratio.numerator in diagnostics)
         return {
-            "step": record.steps,
-            "update": record.updates,
+            **record.counts(),
             "seconds": seconds,
-            "episodes": record.episodes,
-            "episode_return": record.episode_return,
-            **record.measures,
             "steps_per_second": update.steps / duration,
             **diagnostics,
             **{name: record.ratio(name) for name in ratios},
+            **{key: v for key, v in record.changes.items() if isinstance(v, int | float)},
             **self._notes,
             **self._take_unlogged(),
         }

@@ -1,6 +1,5 @@
 """Playing whole episodes of a device environment, in a compiled loop."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 import optax
 
 from ...agents import Agent, AgentState
-from ...envs import DeviceEnv
+from ...envs import DeviceEnv, with_parameters
 from ..compilation import Compilation
 from ..layout import Layout
 from ..rollouts import device
@@ -39,34 +38,40 @@ class DevicePlayer:
     def __init__(
         self, agent: Agent, env: DeviceEnv, greedy: bool, max_steps: int, layout: Layout
     ) -> None:
-        self._layout, self._max_steps = layout, max_steps
-        self._begin = functools.partial(_begin, agent, env)
-        self._play = functools.partial(_play, agent, env, greedy, max_steps)
+        self._agent, self._env, self._layout = agent, env, layout
+        self._greedy, self._max_steps = greedy, max_steps
         self._programs: dict[int, tuple[Compilation, Any]] = {}
 
-    def prepare(self, state: AgentState, episodes: int) -> Compilation:
-        """Begin to compile for states of these shapes and shardings."""
+    def prepare(self, state: AgentState, parameters: Any, episodes: int) -> Compilation:
+        """Begin to compile for arguments of these shapes and shardings."""
+        agent, max_steps = self._agent, self._max_steps
 
-        def go_on(state: AgentState, seeds: jax.Array, games: _Games) -> _Games:
-            games = optax.tree.where(games.tally.steps == 0, self._begin(seeds), games)
-            until = games.tally.steps + STRETCH * _STRETCHES_IN_A_CALL
-            return self._play(state, seeds, games, jnp.minimum(until, self._max_steps))
+        def go_on(state: AgentState, parameters: Any, seeds: jax.Array, games: _Games) -> _Games:
+            env = with_parameters(self._env, parameters)
+            games = optax.tree.where(games.tally.steps == 0, _begin(agent, env, seeds), games)
+            until = jnp.minimum(games.tally.steps + STRETCH * _STRETCHES_IN_A_CALL, max_steps)
+            return _play(agent, env, self._greedy, max_steps, state, seeds, games, until)
+
+        def begin(parameters: Any, seeds: jax.Array) -> _Games:
+            return _begin(agent, with_parameters(self._env, parameters), seeds)
 
         if episodes not in self._programs:
             seeds = np.zeros(episodes, np.int32)
-            shapes = jax.eval_shape(self._begin, seeds)
+            shapes = jax.eval_shape(begin, self._layout.shapes_of_one(parameters), seeds)
             program = self._layout.program(go_on, None, None)
-            compilation = Compilation(program, state, *self._layout.like((seeds, shapes)))
-            self._programs[episodes] = compilation, shapes
+            arguments = state, parameters, *self._layout.like((seeds, shapes))
+            self._programs[episodes] = Compilation(program, *arguments), shapes
         return self._programs[episodes][0]
 
-    def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
+    def play(
+        self, state: AgentState, parameters: Any, seeds: Sequence[np.ndarray]
+    ) -> Iterator[list[Tally]]:
         """Each run's tally, again and again as its episodes go on. It has [episode] `seeds`."""
-        program = self.prepare(state, len(seeds[0])).result()
+        program = self.prepare(state, parameters, len(seeds[0])).result()
         unbegun = jax.tree.map(_zeros, self._programs[len(seeds[0])][1])
         placed, games = self._layout.place(seeds), self._layout.place([unbegun])
         while True:
-            games = program(state, placed, games)
+            games = program(state, parameters, placed, games)
             yield self._layout.fetch(games.tally, range(len(seeds)))
 
 

@@ -61,19 +61,22 @@ class Evaluator:
         )
         self._warned = False
 
-    def prepare(self, state: AgentState, episodes: int) -> list[Compilation]:
+    def prepare(self, state: AgentState, episodes: int, parameters: Any = ()) -> list[Compilation]:
         """Begin to compile what `episodes` will need, for runs with the shapes of one `state`."""
         if not (episodes and isinstance(player := self._player, DevicePlayer)):
             return []
-        like = self._layout.like(state.for_acting())
-        return [player.prepare(like, len(wave)) for wave in self._waves(np.arange(episodes))]
+        state, parameters = self._layout.like((state.for_acting(), parameters))
+        return [
+            player.prepare(state, parameters, len(wave))
+            for wave in self._waves(np.arange(episodes))
+        ]
 
     def require_room(self) -> None:
         """Check that an instance of the environment can be opened beside those that are open."""
         if isinstance(self._env, HostEnv) and self._env.may_be_exclusive:
             assert isinstance(self._player, HostPlayer)
             try:
-                with self._player.opened(np.zeros(1, np.int32)):
+                with self._player.opened({}, np.zeros(1, np.int32)):
                     pass
             except CannotOpen as error:
                 raise InputError(
@@ -82,20 +85,25 @@ class Evaluator:
                     "the policy afterwards with `shoal evaluate`."
                 ) from error
 
-    def episodes(self, state: AgentState, seeds: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    def episodes(
+        self, state: AgentState, seeds: Sequence[np.ndarray], parameters: Any = ()
+    ) -> dict[str, np.ndarray]:
         """Play a new environment's first episode, for each of each run's seeds.
 
         If the environment remembers its earlier episodes, one instance plays them all in turn, or
-        only the first if that is cut off.
+        only the first if that is cut off. `parameters` are the environment's, by name, where they
+        differ from its own. On the device they are placed as the state is.
 
         Returns [run, episode] arrays: `episode_return`, `episode_length`, `cut_off`, and `info/KEY`
         for each key of `info`, which is NaN for an episode that lacks it or is cut off.
         """
         state, waves = self._on_own_devices(state.for_acting()), []
+        if isinstance(self._env, DeviceEnv):
+            parameters = self._on_own_devices(parameters)
         self._note_at, done = time.monotonic() + _FIRST_NOTE_SECONDS, 0
         try:
             for wave in self._waves(np.array(seeds)):
-                waves.append(self._play(state, wave, done, np.size(seeds)))
+                waves.append(self._play(state, parameters, wave, done, np.size(seeds)))
                 done += wave.size
                 if self._most_envs == 1 and waves[0][CUT_OFF].all():
                     break  # There is no score, and the rest may well take as long.
@@ -103,7 +111,7 @@ class Evaluator:
             if min(self._most_envs, len(seeds[0])) == 1:
                 raise
             self._most_envs = 1
-            return self.episodes(state, seeds)
+            return self.episodes(state, seeds, parameters)
         finally:
             if isinstance(self._player, HostPlayer):
                 self._player.close()
@@ -128,19 +136,19 @@ class Evaluator:
     def _waves(self, seeds: np.ndarray) -> list[np.ndarray]:
         return np.array_split(seeds, math.ceil(seeds.shape[-1] / self._most_envs), axis=-1)
 
-    def _on_own_devices(self, state: AgentState) -> AgentState:
+    def _on_own_devices(self, tree: Any) -> Any:
         if self._layout.population is not None:
-            return state
+            return tree
 
         def own_copy(leaf: Any) -> Any:
             return leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
 
-        return self._layout.place([jax.tree.map(own_copy, state)])
+        return self._layout.place([jax.tree.map(own_copy, tree)])
 
     def _play(
-        self, state: AgentState, seeds: np.ndarray, done: int, total: int
+        self, state: AgentState, parameters: Any, seeds: np.ndarray, done: int, total: int
     ) -> dict[str, np.ndarray]:
-        playing: Any = self._player.play(state, list(seeds))
+        playing: Any = self._player.play(state, parameters, list(seeds))
         with contextlib.closing(playing):
             while True:
                 if self._stop():

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import HostEnv
+from ...envs import HostEnv, with_parameters
 from ..machine.cores import usable_threads
 from ..rollouts.host import HostActor
 from ..rollouts.host_policy import StepPolicy
@@ -30,7 +31,9 @@ class HostPlayer:
         self._open = contextlib.ExitStack()
         self._kept: tuple[ActorThreads, HostActor] | None = None
 
-    def play(self, state: AgentState, seeds: Sequence[np.ndarray]) -> Iterator[list[Tally]]:
+    def play(
+        self, state: AgentState, attributes: Mapping[str, Any], seeds: Sequence[np.ndarray]
+    ) -> Iterator[list[Tally]]:
         """The tally of each run's [episode] `seeds`, again and again as its episodes go on.
 
         The runs share one batch of environments. If there is one run, `state` needs no axis for it.
@@ -44,7 +47,7 @@ class HostPlayer:
             thread.run(lambda *_: actor.restart(), self._stop)
         else:
             self.close()
-            thread, actor = self._kept = self._open.enter_context(self.opened(own))
+            thread, actor = self._kept = self._open.enter_context(self.opened(attributes, own))
         tally = Tally.first(len(own))
         for stretch in itertools.count():
             key = np.array([[each[0], stretch] for each in seeds], np.uint32)
@@ -61,11 +64,14 @@ class HostPlayer:
         self._open.close()
 
     @contextlib.contextmanager
-    def opened(self, seeds: np.ndarray) -> Iterator[tuple[ActorThreads, HostActor]]:
+    def opened(
+        self, attributes: Mapping[str, Any], seeds: np.ndarray
+    ) -> Iterator[tuple[ActorThreads, HostActor]]:
+        env = with_parameters(self._env, attributes)
         thread, actors = ActorThreads(1, self._env.hangs), []
 
         def open_actor(*_: object) -> None:
-            actors.append(HostActor(self._agent, self._env, self._policy, seeds, usable_threads()))
+            actors.append(HostActor(self._agent, env, self._policy, seeds, usable_threads()))
 
         try:
             thread.run(open_actor, self._stop)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...agents import AgentState
 from ..cluster.group import Group
@@ -22,23 +22,23 @@ class Validation(NamedTuple):
         self,
         evaluator: Evaluator,
         state: AgentState,
-        seeds: Sequence[int],
-        updates: Sequence[int],
+        runs: Sequence[tuple[int, int]],
         group: Group,
+        parameters: Any = (),
     ) -> list[dict[str, float]]:
         """For each run, on episodes that follow from its seed and its count of updates.
 
-        Rank 0 plays them, and every rank gets the result, or `Stopped`.
+        Rank 0 plays them, and every rank gets the result, or `Stopped`. `parameters` are as for
+        `Evaluator.episodes`.
         """
         episodes = [
-            env_seeds(seed, Stream.VALIDATION, count, self.episodes)
-            for seed, count in zip(seeds, updates, strict=True)
+            env_seeds(seed, Stream.VALIDATION, count, self.episodes) for seed, count in runs
         ]
         means = None
         if group.rank == 0:
             with contextlib.suppress(Stopped):
-                played = evaluator.episodes(state, episodes)
-                means = [means_of(played, run) for run in range(len(seeds))]
+                played = evaluator.episodes(state, episodes, parameters)
+                means = [means_of(played, run) for run in range(len(runs))]
         if (means := group.exchange(means)[0]) is None:
             raise Stopped
         return means

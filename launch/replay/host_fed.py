@@ -61,25 +61,27 @@ class HostFedReplay:
         for program in self.programs.values():
             program.result()
 
-    def add_and_sample(self, trajectory: Trajectory, key: np.ndarray) -> Sample:
+    def add_and_sample(
+        self, buffer: BufferState, trajectory: Trajectory, key: np.ndarray
+    ) -> tuple[BufferState, Sample]:
         """Both the trajectory and the sample are on the learner's devices."""
         if self._in_host_memory:
             trajectory = map_with_axes(_own_columns, Trajectory.env_axes(), trajectory)
         program = self.programs["store and sample"].result()
-        self.placed.state, self._sample = program(self.placed.state, trajectory, key)
+        buffer, self._sample = program(buffer, trajectory, key)
         if not self._in_host_memory:
-            return self._sample
+            return buffer, self._sample
         shardings = jax.tree.map(lambda like: like.sharding, self.sample_shapes)
         own = jax.device_get(self._sample)
-        return jax.tree.map(jax.make_array_from_process_local_data, shardings, own)
+        return buffer, jax.tree.map(jax.make_array_from_process_local_data, shardings, own)
 
-    def reprioritize(self, priority: Any) -> None:
+    def reprioritize(self, buffer: BufferState, priority: Any) -> BufferState:
         """Set the priorities of the last sample, if the buffer has priorities."""
         if not self._buffer.replay.prioritized:
-            return
+            return buffer
         priority = _own_columns(1, priority) if self._in_host_memory else priority
         program = self.programs["reprioritize"].result()
-        self.placed.state = program(self.placed.state, self._sample, priority)
+        return program(buffer, self._sample, priority)
 
     def _add_and_sample(
         self, state: BufferState, trajectory: Trajectory, key: jax.Array

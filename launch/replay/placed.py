@@ -28,26 +28,19 @@ class BufferPart(NamedTuple):
 
 
 ReadParts = Callable[[range], Iterable[BufferPart]]
-"""Gives the saved parts that have any of these environments."""
+"""Gives the parts that have any of these environments."""
 
 
 class PlacedBuffers:
-    """The buffer of each run of a layout. A schedule donates `state`, and replaces it."""
-
-    state: Any
-    """A `BufferState`, once it has been started."""
+    """Makes and reads the `BufferState` of a layout's runs."""
 
     def __init__(self, shapes: BufferState, layout: Layout, first_env: int = 0) -> None:
         """`shapes` are those of one run's environments on this layout, from `first_env` on."""
         self._layout, self._first_env = layout, first_env
         self.like: BufferState = layout.like(shapes, 0)
 
-    def start(self, saved: Sequence[ReadParts | None], continues: Sequence[bool]) -> None:
-        """Make each run's buffer, from its saved parts if it has any.
-
-        `continues` says for each whether its environments go on from where those were saved.
-        """
-        self.state = ()  # An earlier wave's buffers make room first.
+    def start(self, saved: Sequence[ReadParts | None]) -> BufferState:
+        """Make each run's buffer, from its saved parts if it has any."""
         likes, form = _by_name(self.like), jax.tree.structure(self.like)
         shards: dict[str, list[jax.Array]] = {name: [] for name in likes}
         for device, runs, envs in self._shards():
@@ -61,22 +54,20 @@ class PlacedBuffers:
                 }
             for place, read in enumerate(saved[runs.start : runs.stop]):
                 for part in read(envs) if read else ():
-                    if not continues[runs[place]]:
-                        part.arrays["continues"] = np.zeros(len(part.envs), bool)
                     self._copy_in(own, part, place, envs)
             for name, shard in own.items():
                 shards[name].append(shard)
-        self.state = form.unflatten(
+        return form.unflatten(
             jax.make_array_from_single_device_arrays(like.shape, like.sharding, shards[name])
             for name, like in likes.items()
         )
 
-    def parts(self, run: int) -> Iterator[BufferPart]:
+    def parts(self, buffers: BufferState, run: int, wanted: range) -> Iterator[BufferPart]:
         """This process's parts of a run's buffer. Each comes to the host when it is asked for."""
         for device, runs, envs in self._shards():
-            if run not in runs:
+            if run not in runs or envs.stop <= wanted.start or wanted.stop <= envs.start:
                 continue
-            place, shard = self._place(run - runs.start), _shard_on(device, self.state)
+            place, shard = self._place(run - runs.start), _shard_on(device, buffers)
             used = int(np.asarray(shard["written"])[place].max())
             # Each length that is downloaded is a program to compile, so it is rounded up.
             slots = min(1 << used.bit_length(), shard[_WHOLE_RING].shape[-1])

@@ -1,12 +1,13 @@
 from .actor_config import ActorConfig
 from .actor_placement import ActorPlace, place_actors
-from .episodes import RETURN, SQUARE
+from .episodes import LENGTH, RETURN, SQUARE
 from .host import HostActor
 from .host_policy import StepPolicy
 from .records import first_carry
 from .stepped_from_host import on_host
 
 __all__ = [
+    "LENGTH",
     "RETURN",
     "SQUARE",
     "ActorConfig",

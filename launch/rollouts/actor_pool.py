@@ -103,6 +103,16 @@ class ActorPool:
         own = [place.run in runs for place in self._places]
         self._threads.run(lambda index, _: own[index] and self._actors[index].restart(), never)
 
+    def change(self, values: Mapping[str, Any]) -> None:
+        """Set attributes of every environment, after any rollouts on order."""
+
+        def change(index: int, _: Stop) -> None:
+            actor = self._actors[index]
+            assert isinstance(actor, HostActor), "a simulator that a program calls has none"
+            actor.change(values)
+
+        self._threads.run(change, never)
+
     def order(self, state: AgentState, keys: Mapping[int, np.ndarray], stop: Stop) -> Order:
         """Have a rollout made of each run that has a key, after those that are still to be made."""
         self._newest = policies = self._policies(state)

@@ -10,19 +10,17 @@ They go by the names under which they are logged, and are NaN for an episode tha
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...envs import INFO_PREFIX
+from ...envs import INFO_PREFIX, SUCCESS
 from .records import Scores
 
 RETURN, LENGTH, SQUARE = "episode_return", "episode_length", "squared_return"
-Columns = Mapping[str, Sequence[float | None]]
-"""The measures of the latest episodes as they are saved: oldest first, and with None for NaN."""
 
 
 class Finished(NamedTuple):
@@ -58,68 +56,75 @@ class Finished(NamedTuple):
         return running, Finished(dict(zip(values, sums, strict=True)), awaited)
 
 
-class RecentReturns(NamedTuple):
-    """A slot for each of the latest episodes that count, oldest first, with its cohort's mean.
+class RecentEpisodes(NamedTuple):
+    """The latest episodes that count. Its arrays are JAX's, or on the host NumPy's."""
 
-    Only the last `filled` are real.
-    """
-
-    returns: Any
-    filled: Any
-    measures: dict[str, Any]
+    means: dict[str, Any]
+    """For the return and each measure: a slot for each episode, oldest first, that holds its
+    cohort's mean. A slot is NaN if it is empty, or stands for an episode without that measure."""
     pending: dict[str, Any]
     """As `Finished.totals`, of the episodes that have ended and do not count yet."""
 
     @staticmethod
-    def of(
-        returns: tuple[float, ...], window: int, names: Iterable[str], saved: Columns
-    ) -> "RecentReturns":
-        """`names` are those of the measures that it keeps."""
-        dtype = jnp.result_type(float)
+    def none(window: int) -> "RecentEpisodes":
+        names, dtype = (RETURN, LENGTH, SQUARE), jnp.result_type(float)
+        means = {name: np.full(window, np.nan, dtype) for name in names}
+        return RecentEpisodes(means, {name: np.zeros((2, 2), dtype) for name in names})
 
-        def padded(values: Sequence[float | None], blank: float) -> np.ndarray:
-            return np.array([blank] * (window - len(values)) + [*values], dtype)
+    def including(self, names: Iterable[str]) -> "RecentEpisodes":
+        """On the host: with these measures too, which no earlier episode has had."""
+        new, returns = [name for name in names if name not in self.means], self.means[RETURN]
+        means = {name: returns * (0 if name == SUCCESS else np.nan) + 0 for name in new}
+        pending = {name: np.zeros((2, 2), returns.dtype) for name in new}
+        return RecentEpisodes(self.means | means, self.pending | pending)
 
-        measures = {name: padded(saved.get(name, ()), np.nan) for name in names}
-        pending = {name: np.zeros((2, 2), dtype) for name in (RETURN, *measures)}
-        return RecentReturns(padded(returns, 0), np.int32(len(returns)), measures, pending)
+    def only(self, names: Collection[str]) -> "RecentEpisodes":
+        return RecentEpisodes(
+            *({name: part[name] for name in part if name in names} for part in self)
+        )
 
-    def adding(self, finished: Finished) -> tuple["RecentReturns", jax.Array]:
+    @property
+    def full(self) -> jax.Array:
+        return jnp.isfinite(self.means[RETURN][0])
+
+    def adding(self, finished: Finished) -> tuple["RecentEpisodes", jax.Array]:
         """Also gives the sum of the returns that count from now on, and their number."""
-        names, window = [RETURN, *self.measures], len(self.returns)
-        totals = jnp.stack([self.pending[name] + finished.totals[name] for name in names])
+        totals = jnp.stack([self.pending[name] + finished.totals[name] for name in self.means])
         complete = finished.awaited == 0
         counted = jnp.where(complete, totals[:, 0], 0)
         pending = jnp.where(complete, jnp.stack([totals[:, 1], 0 * counted], axis=1), totals)
-        sums, having = counted[:, :1], counted[:, 1:]
-        new = jnp.minimum(having[0, 0], window)
-        # A measure fills as large a share of the new slots as the episodes that have it.
-        age = jnp.arange(window)[None, ::-1]
-        means = jnp.where(age * having[0, 0] < having * new, sums / having, jnp.nan)
-        old = jnp.stack([self.returns, *self.measures.values()])
-        new = new.astype(jnp.int32)
-        returns, *measures = jnp.where(age < new, means, jnp.roll(old, -new, axis=1))
-        return RecentReturns(
-            returns,
-            jnp.minimum(self.filled + new, window),
-            dict(zip(self.measures, measures, strict=True)),
-            dict(zip(names, pending, strict=True)),
-        ), counted[0]
+        recent = RecentEpisodes(
+            self._counting(counted), dict(zip(self.means, pending, strict=True))
+        )
+        return recent, counted[list(self.means).index(RETURN)]
 
-    def mean(self) -> jax.Array:
-        """NaN until a cohort has been counted."""
-        return self.returns.sum() / self.filled
+    def with_cohort(self, *parts: Mapping[str, Sequence[float]]) -> "RecentEpisodes":
+        """On the host: count a cohort. Each part has some names' sums and counts of episodes."""
+        recent = self.including(name for part in parts for name in part)
+        totals = [np.sum([part.get(name, (0, 0)) for part in parts], 0) for name in recent.means]
+        return recent._replace(means=recent._counting(np.array(totals, self.means[RETURN].dtype)))
 
-    def mean_measures(self) -> dict[str, jax.Array]:
+    def mean(self) -> dict[str, jax.Array]:
         """Each over the episodes that have it; NaN if none has."""
-        return {name: jnp.mean(v, where=jnp.isfinite(v)) for name, v in self.measures.items()}
+        return {name: jnp.mean(v, where=jnp.isfinite(v)) for name, v in self.means.items()}
 
-    def columns(self) -> Columns:
-        first = len(self.returns) - self.filled
-        return {name: [*map(finite, v[first:].tolist())] for name, v in self.measures.items()}
+    def known(self) -> dict[str, float | None]:
+        """On the host: `mean`, without the names that no episode has."""
+        slots = {name: v[np.isfinite(v)] for name, v in self.means.items()}
+        return {name: finite(float(v.mean(dtype=float))) for name, v in slots.items() if len(v)}
 
-    def as_tuple(self) -> tuple[float, ...]:
-        return tuple(self.returns[len(self.returns) - self.filled :].tolist())
+    def _counting(self, totals: Any) -> dict[str, Any]:
+        """The `means` after a cohort with these [name, 2] sums and counts, which may be empty."""
+        xp, names, window = totals.__array_namespace__(), list(self.means), len(self.means[RETURN])
+        episodes = totals[names.index(RETURN), 1]
+        # An episode that does not say that it has succeeded, has not.
+        of_all = np.array([name == SUCCESS for name in names])
+        sums, having = totals[:, :1], xp.where(of_all, episodes, totals[:, 1])[:, None]
+        new, age = xp.minimum(episodes, window), np.arange(window, dtype=np.int32)[None, ::-1]
+        # A measure fills as large a share of the new slots as the episodes that have it.
+        means = xp.where(age * episodes < having * new, sums / xp.maximum(having, 1), np.nan)
+        old = xp.roll(xp.stack([*self.means.values()]), -new.astype(np.int32), axis=1)
+        return dict(zip(names, xp.where(age < new, means, old), strict=True))
 
 
 def finite(value: float) -> float | None:

@@ -1,7 +1,7 @@
 """Rollouts from a host loop, for environments that run outside JAX."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -136,6 +136,9 @@ class HostActor:
     def restart(self) -> None:
         """Begin every environment's next episode, whether or not its last has ended."""
         self._observation, self._valid = self._send(self._batch.reset()), np.zeros_like(self._valid)
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        self._batch.change(values)
 
     def render(self) -> Any:
         return self._batch.render()

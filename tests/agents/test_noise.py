@@ -8,7 +8,7 @@ from shoal.agents.parts.gradients.mean import mean_gradient
 from shoal.agents.parts.gradients.noise import NOISE, SIGNAL
 from shoal.envs import Trajectory
 from shoal.experiments.runs.record import Record
-from shoal.launch.schedules import Update
+from shoal.launch.runner import UpdateReport
 
 TRUE_GRADIENT, DEVIATIONS = np.array([0.3, -0.4, 0, 0]), np.array([1.0, 2, 3, 6])
 TRUE_SCALE = (1 + 4 + 9 + 36) / 0.25
@@ -43,7 +43,7 @@ def test_a_runs_running_estimate_settles_on_it():
     record = Record()
     assert record.ratio("noise_scale") is None
     for signal, noise in zip(figures[SIGNAL].tolist(), figures[NOISE].tolist(), strict=True):
-        record.count(Update(1, 1, 0, 0.0, None, {SIGNAL: signal, NOISE: noise}))
+        record.count(UpdateReport(1, 1, 0, 0.0, None, {SIGNAL: signal, NOISE: noise}))
     assert record.ratio("noise_scale") == pytest.approx(TRUE_SCALE, rel=0.25)
 
 

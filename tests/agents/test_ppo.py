@@ -19,8 +19,7 @@ from batches import (
 )
 
 from shoal.agents import ppo
-from shoal.agents.parts import generalized_advantages
-from shoal.agents.parts.batch import estimate_advantages
+from shoal.agents.parts import batch_gradient, estimate_advantages, generalized_advantages
 from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box
 
@@ -61,7 +60,9 @@ def test_the_gradient_is_that_of_the_decoupled_objective(x64, objective, value_c
     @jax.jit
     def actual(start, now):
         net = ActorCritic.build(Box((3,)), ACTIONS["categorical"], NETWORK, True).bind(start)
-        gradient, means = ppo.gradient(net, now, *estimate_advantages(net, start, rows)[:2])
+        gradient, means = batch_gradient(
+            ppo.losses, net, now.annealed(), *estimate_advantages(net, start, rows)[:2]
+        )
         return gradient, (means["kl"], means["clip_fraction"])
 
     expected = jax.jit(jax.grad(loss, has_aux=True))(now.params)

@@ -64,7 +64,7 @@ def test_steps_are_clipped_annealed_and_the_optimisers_own(x64, optimizer, max_n
     mean = square = np.zeros(len(params))
     for step in (1, 2, 3):
         gradient = np.random.default_rng(step).normal(size=len(params))
-        state, norm = jax.jit(descent.apply)(state, unravel(gradient))
+        state, norm = jax.jit(descent.gradient_step)(state, unravel(gradient))
         assert norm == pytest.approx(np.linalg.norm(gradient))
         gradient *= max_norm / np.linalg.norm(gradient) if max_norm else 1
         first, second = (0.9, 0.999) if optimizer == "adam" else (0.0, 0.99)

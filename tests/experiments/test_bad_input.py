@@ -87,7 +87,7 @@ SWEEP = "sweep --env=CartPole-v1"
         (f"{CARTPOLE} --network=nowhere:Net", "cannot import the network"),
         (f"{CARTPOLE} --network=os:getpid", "not a flax.linen.Module"),
         (f"{CARTPOLE} --network=flax.linen:Dense", "Check network.kwargs"),
-        (f"{CARTPOLE} --network=flax.linen:BatchNorm", "no batch statistics"),
+        (f"{CARTPOLE} --network=flax.linen:BatchNorm", "use_running_average"),
         (f"{CARTPOLE} --network.kwargs.width=1", "needs --network"),
         (f"{CARTPOLE} --agent=probes:Aim", "Name an Algorithm"),
         (f"{SWEEP} --vary=agent.max_kl", "a setting and its values"),

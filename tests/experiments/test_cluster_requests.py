@@ -12,10 +12,10 @@ from shoal.envs import InputError
 from shoal.experiments import sweep, train
 from shoal.experiments.distributed.delegation import cluster_share
 from shoal.experiments.distributed.demand import process_demand, sweep_demand
-from shoal.experiments.distributed.supervisor import dry_run
 from shoal.experiments.reporting import runs
 from shoal.experiments.runs.folder import RunFolder
 from shoal.experiments.training.request import Request
+from shoal.experiments.training.supervisor import dry_run
 from shoal.launch.cluster import slurm_nodes
 from shoal.launch.cluster.variables import variables_of_run
 

@@ -6,7 +6,7 @@ from running import SMALL, rows_of, untimed
 
 from shoal.experiments import train
 from shoal.experiments.training.pacing import Pacing
-from shoal.launch.schedules import DeviceSchedule
+from shoal.launch.runner import MeshRunner
 
 A2C = {key: SMALL[key] for key in SMALL if "critic" not in key} | {"agent": "a2c", "log_every": 1}
 A2C |= {"env": "CartPole-v1", "quiet": True}
@@ -16,7 +16,7 @@ ADAPTIVE |= {"adapt.smallest": 40, "adapt.largest": 64, "adapt.step": 8}
 
 def in_spans_of(monkeypatch, updates):
     """Returns a list, which gets the length of each span."""
-    plan, advance, lengths = Pacing.plan, DeviceSchedule.advance, []
+    plan, advance, lengths = Pacing.plan, MeshRunner.advance, []
 
     def counted(*arguments, **options):
         spans = advance(*arguments, **options)
@@ -24,7 +24,7 @@ def in_spans_of(monkeypatch, updates):
         return spans
 
     monkeypatch.setattr(Pacing, "plan", lambda *given: plan(*given)._replace(updates=updates))
-    monkeypatch.setattr(DeviceSchedule, "advance", counted)
+    monkeypatch.setattr(MeshRunner, "advance", counted)
     return lengths
 
 
@@ -78,14 +78,14 @@ def test_transfers_and_compilations_do_not_grow_with_the_updates_in_a_span(tmp_p
 
 
 def test_a_spans_program_is_given_its_state_to_reuse(tmp_path, monkeypatch):
-    advance, deleted = DeviceSchedule.advance, []
+    advance, deleted = MeshRunner.advance, []
 
     def watched(self, *arguments, **options):
-        before = jax.tree.leaves((self._runs.state.agent.params, self._runs.state.actors))
+        before = jax.tree.leaves((self.state.agent.params, self.state.actors))
         spans = advance(self, *arguments, **options)
         deleted.extend(leaf.is_deleted() for leaf in before)
         return spans
 
-    monkeypatch.setattr(DeviceSchedule, "advance", watched)
+    monkeypatch.setattr(MeshRunner, "advance", watched)
     train(out=tmp_path, steps=200, **A2C)
     assert deleted and all(deleted)

@@ -18,18 +18,19 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from running import SMALL, rows_of, shoal, untimed
 
+from shoal.agents import AgentState
 from shoal.configs import resolve
 from shoal.envs import InputError, RunError
 from shoal.experiments import evaluate, read_metrics, report, sweep, train
 from shoal.experiments.cli import run
 from shoal.experiments.runs import checkpoints
-from shoal.experiments.runs.files import replacing, write_together
+from shoal.experiments.runs.files import write_atomically
 from shoal.experiments.runs.folder import RunFolder
 from shoal.experiments.runs.record import Record
 from shoal.experiments.runs.samples import Sampler
 from shoal.experiments.runs.writer import RunWriter
+from shoal.launch import RunState
 from shoal.launch.evaluation import evaluator
-from shoal.launch.schedules import Snapshot
 
 A2C = {key: SMALL[key] for key in SMALL if "critic" not in key} | {"agent": "a2c", "log_every": 1}
 CARTPOLE = A2C | {"env": "CartPole-v1", "steps": 600, "checkpoint_seconds": 0, "quiet": True}
@@ -74,10 +75,10 @@ def test_a_folder_of_any_name_holds_checkpoints_that_open_and_is_quoted_for_a_sh
             writer.begin(Record())
             for steps in (4000, 5000):
                 writer.write([{"step": steps, "update": 1}])
-                snapshot = Snapshot(np.float32([steps]), *[()] * 6, {})
-                write_together([writer.saving(snapshot, Record(steps=steps))])
+                agent = AgentState(np.float32([steps]), *[()] * 5)
+                writer.save(RunState(agent, *[()] * 11, best=agent), Record(steps=steps))
             writer.close()
-        assert checkpoints.load_latest(folder.checkpoints).arrays["state"] == 5000
+        assert checkpoints.load_latest(folder.checkpoints).arrays["state.params"] == 5000
         assert sorted(path.name for path in folder.checkpoints.iterdir()) == ["4000", "5000"]
         assert shlex.split(folder.quoted) == [str(folder.path)]
 
@@ -94,18 +95,15 @@ def test_runs_sweeps_and_reports_work_under_an_awkward_name(tmp_path, finished):
     assert sorted(len(config["folders"]) for config in configs) == [1, 2]  # One was extended.
 
 
-def test_files_take_their_names_only_once_synced_and_one_failure_stops_no_other(
-    tmp_path, monkeypatch
-):
+def test_a_file_takes_its_name_only_once_it_is_synced(tmp_path, monkeypatch):
     def fsync(descriptor):
-        assert not list(tmp_path.glob("[abc]"))
-        if Path(f"/proc/self/fd/{descriptor}").readlink().name == ".b.partial":
-            raise OSError(errno.ENOSPC, "full")
+        raise OSError(errno.ENOSPC, "full")
 
+    write_atomically(tmp_path / "a", "old")
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(OSError, match=r"full: '.*/b'"):
-        write_together(replacing(tmp_path / name, name) for name in "abc")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "a", "c": "c"}
+    with pytest.raises(OSError, match=r"full: '.*/a'"):
+        write_atomically(tmp_path / "a", "new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
 
 
 def test_no_checkpoint_goes_until_the_new_one_has_been_read_back(copy, monkeypatch):

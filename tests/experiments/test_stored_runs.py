@@ -68,7 +68,6 @@ def test_a_released_run_acts_as_before_is_scored_and_goes_on(release, name):
     assert summary["best_eval_return"] >= (saved["best_eval_return"] or 0)
     if "a3c" not in name:  # Its first report may hold a hundred new episodes.
         assert rows[len(before)]["episode_return"] == pytest.approx(saved["final_return"], rel=0.3)
-    assert "carry_returns: false" in (folder / "config.yaml").read_text()
     assert evaluate(folder, episodes=2, policy="last")["step"] == summary["steps"]
 
 
@@ -96,7 +95,7 @@ def test_checkpoints_that_were_written_under_brackets_open(release):
 def test_a_released_run_keeps_its_reading_of_the_spaces_and_so_does_its_config(release, name):
     assert_acts_as_before(release / name)
     repeated = resolve({}, config=release / name / "config.yaml")
-    assert (repeated.env.space_rules, repeated.agent.carry_returns) == (1, False)
+    assert repeated.env.space_rules == 1
 
 
 @pytest.mark.parametrize("preset", [n[5:] for n in list_names("presets") if n.startswith("trpo/")])

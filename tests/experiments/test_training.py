@@ -119,7 +119,11 @@ def test_a_failure_names_its_cause_and_keeps_the_last_good_state(tmp_path, env, 
         train(env=env, steps=1000, out=tmp_path, **SMALL, **here)
     checkpoint = checkpoints.load_latest(tmp_path / "checkpoints")
     assert checkpoint.record.steps == rows_of(tmp_path)[-1]["step"] > 0
-    assert all(jax.numpy.isfinite(array).all() for array in checkpoint.arrays.values())
+    assert all(
+        jax.numpy.isfinite(array).all()
+        for name, array in checkpoint.arrays.items()
+        if "recent" not in name
+    )
     assert json.loads((tmp_path / "summary.json").read_text())["status"] == "failed"
 
 

@@ -9,7 +9,7 @@ from shoal.envs import EnvConfig, make_env
 from shoal.experiments import train
 from shoal.experiments.training.adaptive import Choice, decide
 from shoal.launch import make_mesh
-from shoal.launch.schedules import padded_length
+from shoal.launch.runner import Changes, padded_length
 
 
 def paces(means, start=(2000, 0.005), **settings):
@@ -56,11 +56,11 @@ def test_a_padded_rollout_learns_as_a_short_one_and_few_lengths_compile(backend)
     def run(first, length):
         h = trpo.Hyperparameters(first, fisher_stride=1, critic_minibatches=1, cg_steps=2)
         agent = trpo.make(env.observation_space, env.action_space, h, NETWORK)
-        with started(agent, env, h, num_envs=4, mesh=mesh) as (schedule, iterate):
+        with started(agent, env, h, num_envs=4, mesh=mesh) as (runner, iterate):
             for _ in range(2):
-                schedule.change(0, {}, length)
+                runner.change(0, Changes(rollout_length=length))
                 last = iterate()
-        return (last.state.params, last.state.statistics, last.counts), len(schedule._programs)
+        return (last.state.params, last.state.statistics, last.counts), len(runner.source._programs)
 
     padded, programs = run(8, 12)
     assert_close(padded, run(12, None)[0], 1e-3)

@@ -12,6 +12,7 @@ from running import learn, started, untimed
 from shoal.agents import Agent, AgentState, a2c
 from shoal.agents.parts import Categorical
 from shoal.envs import EnvConfig, RunError, make_env
+from shoal.launch.profiling import Stopwatch
 from shoal.launch.rollouts import host as host_rollout
 from shoal.launch.rollouts import threads
 from shoal.launch.rollouts.actor_config import ActorConfig
@@ -40,8 +41,8 @@ def pipeline(env, update=update, **config):
         return AgentState((), (), (), jax.tree.map(jnp.float32, h), jnp.zeros(()), jnp.int32(0))
 
     agent, actors = Agent(init, act, update), ActorConfig(**config)
-    with started(agent, env, h, num_envs=4, actors=actors) as (schedule, iterate):
-        iterate.settle = lambda: schedule._pool.wait(schedule._orders[-1], lambda: False)
+    with started(agent, env, h, num_envs=4, actors=actors) as (runner, iterate):
+        iterate.settle = lambda: runner.source.settle(Stopwatch())
         yield iterate
 
 

@@ -10,9 +10,9 @@ from shoal.agents import trpo
 from shoal.agents.parts.networks.actor_critic import reward_scale
 from shoal.envs import EnvConfig, InputError, make_env
 from shoal.launch.mesh import make_mesh
-from shoal.launch.rollouts.episodes import LENGTH, SQUARE, Finished, RecentReturns, finish_episodes
+from shoal.launch.rollouts.cohorts import Cohorts
+from shoal.launch.rollouts.episodes import RETURN, Finished, RecentEpisodes, finish_episodes
 from shoal.launch.rollouts.host import HostActor
-from shoal.launch.rollouts.host_measures import Cohorts, RecentMeasures
 from shoal.launch.rollouts.host_policy import StepPolicy
 from shoal.launch.rollouts.packing import Packed
 from shoal.launch.rollouts.records import Scores
@@ -79,9 +79,9 @@ def test_episode_returns_match_a_plain_loop():
 @pytest.mark.parametrize("chance", [0.01, 0.1, 0.9])
 def test_episodes_count_by_whole_cohorts_on_the_device_and_on_the_host(shards, chance):
     """The oracle lists every episode with the cohort that was open when it began."""
-    rng, recent = np.random.default_rng(0), RecentReturns.of((), 20, [LENGTH, SQUARE], {})
+    rng, recent = np.random.default_rng(0), RecentEpisodes.none(20)
     running, later = np.zeros((shards, 2, 8 // shards), np.float32), np.zeros(8, bool)
-    cohorts, on_host = Cohorts(), RecentMeasures(20, {})
+    cohorts, on_host = Cohorts(), RecentEpisodes.none(20)
     under_way, ended, earliest, expected = [[0, 0.0] for _ in range(8)], [], 0, []
 
     @jax.jit
@@ -98,19 +98,19 @@ def test_episodes_count_by_whole_cohorts_on_the_device_and_on_the_host(shards, c
             under_way[env][1] += scores.score[time, env]
             if scores.finished[time, env]:
                 ended.append(under_way[env])
-                cohorts.add([(env, {"return": under_way[env][1]})])
+                cohorts.add([(env, {RETURN: under_way[env][1]})])
                 under_way[env] = [earliest + 1, 0.0]
         returns = []
         if all(cohort > earliest for cohort, _ in under_way):
             returns = [score for cohort, score in ended if cohort == earliest]
             expected, earliest = expected + [np.mean(returns)] * len(returns), earliest + 1
-            on_host.add(len(returns), [cohorts.take_earlier()])
+            on_host = on_host.with_cohort(cohorts.take_earlier())
         recent, counted, running, awaited = jax.device_get(count(recent, running, later, scores))
         later = (later | scores.finished.any(axis=0)) & (awaited > 0)
         assert counted.tolist() == [sum(returns), len(returns)]
-        np.testing.assert_allclose(recent.as_tuple(), expected[-20:], 1e-6)
-        np.testing.assert_allclose(on_host.columns().get("return", []), expected[-20:])
-    assert recent.mean() == pytest.approx(np.mean(expected[-20:]))
+        for each in (recent, on_host):
+            np.testing.assert_allclose(each.means[RETURN], ([np.nan] * 20 + expected)[-20:], 1e-6)
+    assert recent.mean()[RETURN] == pytest.approx(np.mean(expected[-20:]))
 
 
 @pytest.mark.parametrize("length", [5, 70])

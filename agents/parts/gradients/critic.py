@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ...agent import AgentState, Diagnostics
+from ...agent import AgentState
+from ...types import Diagnostics, OptState, Params, PRNGKey
 from .. import sampling
 from ..batch import Batch
 from ..collectives import all_mean, varying
@@ -18,31 +19,30 @@ _ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
 
 
 class Fit(NamedTuple):
-    params: Any
-    optimizer: Any
+    params: Params
+    optimizer: OptState
     diagnostics: Diagnostics
 
 
-def init_optimizer(params: Any) -> Any:
+def init_optimizer(params: Params) -> Any:
     return _ADAM.init(params["critic"])
 
 
-def squared_error(net: Model, params: Any, rows: Batch, weight: jax.Array) -> jax.Array:
+def squared_error(net: Model, params: Params, rows: Batch, weight: jax.Array) -> jax.Array:
     """Half the squared difference between values and targets, as a weighted sum over rows."""
     return 0.5 * jnp.vdot(weight, (net.value(params, rows.observation) - rows.target) ** 2)
 
 
-def error_and_gradient(net: Model, params: Any, batch: Batch) -> tuple[jax.Array, Any]:
+def error_and_gradient(net: Model, params: Params, batch: Batch) -> tuple[jax.Array, Any]:
     """This shard's sums of `squared_error` and of its gradient."""
     local = varying(params, net.axis_name)
     chunk = functools.partial(jax.value_and_grad(squared_error, argnums=1), net, local)
     return net.over_chunks(lambda *rows: (chunk(*rows), None), batch, batch.weight)[0]
 
 
-def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: jax.Array) -> Fit:
+def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: PRNGKey) -> Fit:
     """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
     h = state.hyperparameters
-    rate = h.critic_rate * (1 - h.critic_decay * state.progress)
 
     def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         params, optimizer = carry
@@ -50,10 +50,10 @@ def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: jax.Arr
         sums = error_and_gradient(net, params, minibatch)
         error, gradient = all_mean(sums, minibatch.weight.sum(), net.axis_name)
         direction, optimizer = _ADAM.update(gradient, optimizer)
-        return (optax.tree.add_scale(params, -rate, direction), optimizer), error
+        return (optax.tree.add_scale(params, -h.critic_rate, direction), optimizer), error
 
     shape = batch.shape(num_envs)
     rows = sampling.minibatch_rows(key, shape, h.critic_epochs, h.critic_minibatches, net.axis_name)
     start = (state.params["critic"], state.optimizer)
     (params, optimizer), errors = jax.lax.scan(step, start, rows)
-    return Fit(params, optimizer, {"critic_loss": errors.mean(), "critic_rate": rate})
+    return Fit(params, optimizer, {"critic_loss": errors.mean(), "critic_rate": h.critic_rate})

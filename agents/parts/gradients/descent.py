@@ -1,6 +1,5 @@
 """Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -11,17 +10,19 @@ import jax.numpy as jnp
 import optax
 
 from ....envs import Actions, Observations, Trajectory
-from ...agent import Agent, AgentState, Diagnostics, OptimizerRule, Phases, hyperparameters
+from ...agent import Agent, AgentState, OptimizerRule, Phases, hyperparameters
+from ...types import Diagnostics, Params, PRNGKey
+from ...variant import Variant
 from .. import settings
-from ..networks.actor_critic import ActorCritic, Model, return_carrier
+from ..networks.actor_critic import ActorCritic, Model
 from ..networks.torsos import Network
 
 ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
-Gradient = Callable[[Model, AgentState, Trajectory], tuple[Any, Diagnostics]]
+Gradient = Callable[[Model, AgentState, Trajectory], tuple[Params, Diagnostics]]
 
 
 @hyperparameters
-class Hyperparameters:
+class DescentSettings:
     """The settings of every agent that descends one loss. Each may change their defaults."""
 
     rollout_length: settings.RolloutLength = 5
@@ -36,10 +37,9 @@ class Hyperparameters:
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
     measure_noise: settings.MeasureNoise = False
-    carry_returns: settings.CarryReturns = dataclasses.field(default=True, kw_only=True)
 
 
-def _direction(h: Hyperparameters) -> optax.GradientTransformation:
+def _direction(h: DescentSettings) -> optax.GradientTransformation:
     if h.optimizer == "adam":
         return optax.flatten(optax.scale_by_adam(*ADAM_DECAYS, h.epsilon))
     inside = h.epsilon_in_root
@@ -50,7 +50,7 @@ def _direction(h: Hyperparameters) -> optax.GradientTransformation:
 
 
 def optimizer_rule(state: AgentState) -> OptimizerRule:
-    """What `apply` does, for a schedule that takes the same steps in place."""
+    """What `gradient_step` does, for a schedule that takes the same steps in place."""
     h = state.hyperparameters
     epsilon, max_norm = float(h.epsilon), float(h.max_gradient_norm) or math.inf
     if h.optimizer == "adam":
@@ -58,17 +58,25 @@ def optimizer_rule(state: AgentState) -> OptimizerRule:
     return OptimizerRule(None, RMSPROP_DECAY, epsilon, h.epsilon_in_root, max_norm)
 
 
-def init(model: ActorCritic, h: Hyperparameters, key: jax.Array) -> AgentState:
+def initial_state(model: ActorCritic, h: DescentSettings, key: PRNGKey) -> AgentState:
+    """An agent's `init` once `model` and `h` are bound, with the optimiser of `gradient_step`."""
     return model.init(h, _direction(h).init, key)
 
 
 def learning_rate(state: AgentState) -> jax.Array:
-    h = state.hyperparameters
-    return h.learning_rate * (1 - h.rate_decay * state.progress)
+    return state.hyperparameters.learning_rate
 
 
-def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
-    """The state after one step down a loss's gradient, and the gradient's norm before clipping."""
+def gradient_step(state: AgentState, gradient: Params) -> tuple[AgentState, jax.Array]:
+    """Clip a loss's gradient, and take one step of Adam or RMSProp down it.
+
+    Args:
+        state: From `initial_state`, with settings that derive from `DescentSettings`.
+        gradient: In all of its `params`, and the same on every shard.
+
+    Returns:
+        The new state, and the gradient's norm before clipping.
+    """
     h, norm = state.hyperparameters, jnp.asarray(optax.tree.norm(gradient))
     too_long = (h.max_gradient_norm > 0) & (norm > h.max_gradient_norm)
     gradient = optax.tree.scale(jnp.where(too_long, h.max_gradient_norm / norm, 1), gradient)
@@ -77,9 +85,9 @@ def apply(state: AgentState, gradient: Any) -> tuple[AgentState, jax.Array]:
     return state._replace(params=params, optimizer=optimizer), norm
 
 
-def next_version(state: AgentState, gradient: Any) -> tuple[AgentState, Diagnostics]:
+def next_version(state: AgentState, gradient: Params) -> tuple[AgentState, Diagnostics]:
     """Apply a gradient, count that as a new version of the policy, and describe the step."""
-    state, norm = apply(state, gradient)
+    state, norm = gradient_step(state, gradient)
     diagnostics = {"gradient_norm": norm, "learning_rate": learning_rate(state)}
     return state._replace(version=state.version + 1), diagnostics
 
@@ -89,7 +97,7 @@ def single_step_update(
     gradient: Gradient,
     state: AgentState,
     trajectory: Trajectory,
-    key: jax.Array,
+    key: PRNGKey,
     axis_name: str | None = None,
 ) -> tuple[AgentState, Diagnostics]:
     """An `Agent.update` of one step on the whole batch, once `model` and `gradient` are bound."""
@@ -121,19 +129,12 @@ def single_step_agent(
     actions: Actions,
     h: Any,
     network: Network | None,
+    variant: Variant,
     gradient: Gradient,
     corrects_lag: bool = False,
 ) -> Agent:
     """An actor-critic that takes one step down `gradient` for each batch."""
-    model = ActorCritic.build(observations, actions, network, h.shared_torso)
+    model = ActorCritic.build(observations, actions, network, h.shared_torso, variant)
     update = functools.partial(single_step_update, model, gradient)
     phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
-    return Agent(
-        functools.partial(init, model, h),
-        model.act,
-        update,
-        model.initial_carry,
-        phases,
-        last_return=return_carrier(h),
-        policy_observations=model.policy_space,
-    )
+    return model.agent(h, functools.partial(initial_state, model, h), update, phases=phases)

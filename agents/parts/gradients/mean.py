@@ -6,19 +6,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ...agent import Diagnostics
+from ...types import Diagnostics, Params, PyTree
 from ..chunks import over_chunks, scale_rows
 from ..collectives import all_mean, all_sum
 from ..sampling import first_env_of_shard
 from .noise import signal_and_noise
 
-Chunk = Callable[[Any, jax.Array], tuple[tuple[Any, Diagnostics], Any]]
+Chunk = Callable[[Any, jax.Array], tuple[tuple[Params, Diagnostics], Any]]
 """(rows, weight) -> ((the gradient's and the diagnostics' weighted sums), [row] values)"""
 
 
 def mean_gradient(
     chunk: Chunk,
-    rows: Any,
+    rows: PyTree,
     weight: jax.Array,
     steps: jax.Array,
     num_envs: int | None,
@@ -44,7 +44,7 @@ def mean_gradient(
     parity = (first_env_of_shard(num_envs, axis_name) + jnp.arange(len(weight)) % num_envs) % 2
     member = parity[None] == jnp.arange(2)[:, None]
 
-    def over(rows: Any, weight: jax.Array) -> Any:
+    def over(rows: PyTree, weight: jax.Array) -> Any:
         return over_chunks(chunk, rows, weight, chunk_size, axis_name)
 
     def half(index: jax.Array) -> Any:

@@ -15,6 +15,7 @@ import optax
 from jax.typing import ArrayLike
 
 from ...agent import AgentState
+from ...types import Observation, Params, PyTree
 from ..batch import Batch
 from ..conjugate_gradient import Solution, conjugate_gradients
 from ..distributions import Gaussian
@@ -36,7 +37,7 @@ class _Predictions(NamedTuple):
 def natural_gradients(
     net: Model,
     state: AgentState,
-    gradients: dict[str, Any],
+    gradients: dict[str, Params],
     subsample: Batch,
     dampings: Mapping[str, ArrayLike],
 ) -> dict[str, Solution]:
@@ -51,7 +52,7 @@ def natural_gradients(
         axis_name=net.axis_name,
     )
 
-    def product(vectors: dict[str, Any]) -> dict[str, Any]:
+    def product(vectors: dict[str, Params]) -> dict[str, Any]:
         undamped = fisher(vectors)
         return {n: optax.tree.add_scale(undamped[n], dampings[n], vectors[n]) for n in vectors}
 
@@ -60,7 +61,7 @@ def natural_gradients(
         for name, factors in dict(state.curvature).items()
     }
 
-    def precondition(vectors: dict[str, Any]) -> dict[str, Any]:
+    def precondition(vectors: dict[str, Params]) -> dict[str, Any]:
         return {name: inverses[name](vector) for name, vector in vectors.items()}
 
     return conjugate_gradients(
@@ -91,7 +92,7 @@ def curvature_sums(net: Model, state: AgentState, subsample: Batch) -> Any:
     return jax.lax.cond(due, measure, lambda: zeros), due * subsample.weight.sum()
 
 
-def with_curvature(state: AgentState, sums: Any) -> AgentState:
+def with_curvature(state: AgentState, sums: PyTree) -> AgentState:
     """Move the stored factors towards newly measured ones.
 
     `sums` is `curvature_sums`, added over the shards. Only the ratio of its two parts is used, so
@@ -108,7 +109,9 @@ def with_curvature(state: AgentState, sums: Any) -> AgentState:
     return state._replace(curvature=jax.tree.map(average, state.curvature, totals))
 
 
-def first_curvature(net: Model, state: AgentState, names: list[str], observation: Any) -> Any:
+def first_curvature(
+    net: Model, state: AgentState, names: list[str], observation: Observation
+) -> Any:
     """Factors of zero for the named networks. `observation` is any input that they take."""
 
     def sums() -> Any:
@@ -119,13 +122,15 @@ def first_curvature(net: Model, state: AgentState, names: list[str], observation
     return optax.tree.zeros_like(jax.eval_shape(sums))
 
 
-def _factor_sums(net: Model, params: Any, names: list[str], rows: Any, weight: jax.Array) -> Any:
+def _factor_sums(
+    net: Model, params: Params, names: list[str], rows: PyTree, weight: jax.Array
+) -> Any:
     """`rows` are (observation, action). The batch's own actions serve as the policy's samples."""
 
-    def log_prob(params: Any, rows: Any) -> jax.Array:
+    def log_prob(params: Params, rows: PyTree) -> jax.Array:
         return net.policy(params, rows[0]).log_prob(rows[1])
 
-    def value(params: Any, rows: Any) -> jax.Array:
+    def value(params: Params, rows: PyTree) -> jax.Array:
         # The gradient of a unit Gaussian's log-probability is the value's gradient times a noise
         # of mean square 1, so the value itself gives the same factors without the noise.
         return net.value(params, rows[0])
@@ -136,7 +141,7 @@ def _factor_sums(net: Model, params: Any, names: list[str], rows: Any, weight: j
     }
 
 
-def _predictions(net: Model, params: dict[str, Any], observation: Any) -> Any:
+def _predictions(net: Model, params: dict[str, Params], observation: Observation) -> Any:
     predictions: dict[str, Any] = {"policy": net.policy(params["policy"], observation)}
     if "critic" in params:
         value = net.value(params["critic"], observation)[..., None]

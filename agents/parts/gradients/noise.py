@@ -4,13 +4,13 @@ A mean gradient over B steps has the expected square |G|^2 + S / B. The batch S 
 noise as signal: past it, more steps for each update save few updates.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from ...agent import Diagnostics
+from ...types import Diagnostics, PyTree
 
 SIGNAL, NOISE = "gradient_signal", "gradient_noise"
 
@@ -28,7 +28,7 @@ class RunningRatio(NamedTuple):
 NOISE_SCALE = RunningRatio("noise_scale", NOISE, SIGNAL, 0.98)
 
 
-def signal_and_noise(halves: Any, counts: jax.Array) -> Diagnostics:
+def signal_and_noise(halves: PyTree, counts: jax.Array) -> Diagnostics:
     """Unbiased estimates of |G|^2 and S, from the [2, ...] gradient sums of independent halves.
 
     Either is very noisy, so average each over many updates before dividing. Both are 0 if a half

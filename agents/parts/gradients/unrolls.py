@@ -8,55 +8,63 @@ import jax
 import jax.numpy as jnp
 
 from ....envs import Trajectory
-from ...agent import AgentState, Diagnostics
+from ...agent import AgentState
+from ...types import Diagnostics, Params, PyTree
+from ...variant import Steps
 from ..collectives import varying
 from ..networks.actor_critic import Model, reward_scale
 from ..networks.recurrence import swap_axes
 from ..returns import explained_variance
 from .mean import mean_gradient
 
-Losses = Callable[[Any, Trajectory], tuple[jax.Array, Diagnostics]]
-"""(parameters, some columns with rewards scaled) -> each row's loss and diagnostics"""
+Losses = Callable[[Any, jax.Array, Trajectory], tuple[jax.Array, Diagnostics]]
+"""(the [time + 1, env] policy and value, their columns with rewards scaled) -> each row's loss and
+diagnostics"""
 Estimator = Callable[[Trajectory, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 """(trajectory, [time + 1, env] values, log policy / behaviour) -> (targets, advantages)"""
 
 
 def unroll_gradient(
     net: Model, state: AgentState, trajectory: Trajectory, losses: Losses
-) -> tuple[Any, Diagnostics]:
+) -> tuple[Params, Diagnostics]:
     """The gradient of the mean loss over every shard's valid rows, with one all-reduce."""
     length, num_envs = trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
 
-    def total(params: Any, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
-        return jax.tree.map(lambda rows: (weight * rows).sum(), losses(params, part))
+    def total(params: Params, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
+        policy, value, _, features = net.along(params, part)
+        each = losses(policy, value, part._replace(reward=part.reward / reward_scale(state)))
+        now = state._replace(params=params)
+        each = net.variant.with_loss(now, features[:-1], Steps.of(part), each)
+        return jax.tree.map(lambda rows: (weight * rows).sum(), each)
 
-    def chunk(columns: Trajectory, counted: jax.Array) -> tuple[Any, None]:
+    def chunk(columns: Trajectory, counted: jax.Array) -> tuple[PyTree, None]:
         part = _transposed(columns)
         return jax.grad(total, has_aux=True)(local, part, part.valid * counted[None]), None
 
     # Returns run along time, so a chunk is a number of whole columns.
-    reward = trajectory.reward / reward_scale(state)
-    columns = _transposed(trajectory._replace(reward=reward, version=None, first_return=()))
-    local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, reward.dtype)
+    columns = _transposed(trajectory._replace(version=None, first_return=()))
+    dtype = jnp.result_type(trajectory.reward, reward_scale(state))
+    local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, dtype)
     size = max(net.chunk_size // (length + 1), 1)
-    steps = trajectory.valid.sum(axis=0, dtype=reward.dtype)
+    steps = trajectory.valid.sum(axis=0, dtype=dtype)
     halved = num_envs if state.hyperparameters.measure_noise else None
     return mean_gradient(chunk, columns, counted, steps, halved, size, net.axis_name)[:2]
 
 
 def actor_critic_gradient(
     net: Model, state: AgentState, trajectory: Trajectory, estimate: Estimator
-) -> tuple[Any, Diagnostics]:
+) -> tuple[Params, Diagnostics]:
     """The gradient of the policy's, the critic's and the entropy's losses together."""
     h = state.hyperparameters
 
-    def losses(params: Any, part: Trajectory) -> tuple[jax.Array, Diagnostics]:
-        policy, value = net.unroll(params, part)
+    def losses(policy: Any, value: jax.Array, part: Trajectory) -> tuple[jax.Array, Diagnostics]:
         policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
         log_prob, entropy = policy.log_prob(part.action), policy.entropy()
         log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
         target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
+        if change := net.variant.advantages:
+            advantage = change(state, part, advantage)
         error = target - value[:-1]
         policy_loss, critic_loss = -log_prob * advantage, 0.5 * error**2
         return policy_loss + h.value_weight * critic_loss - h.entropy_bonus * entropy, {

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
 from ....envs import Actions, Box, InputError, Observations, Space, Trajectory, action_mask_in
-from ...agent import AgentState
+from ...agent import Agent, AgentState, Update
+from ...types import Carry, Observation, Params, PRNGKey, PyTree
+from ...variant import Steps, Variant
 from .. import chunks
 from ..distributions import Distribution
 from ..normalize import (
@@ -21,12 +23,24 @@ from ..normalize import (
 )
 from ..returns import returns_so_far
 from ..sampling import flatten
+from . import batch_norm
 from .heads import Critic, Policy
 from .privileged import part_for, policy_space
 from .recurrence import Recurrent, Windows, swap_axes
 from .torsos import Network, as_config, make_torso
 
 _LARGEST_SCALED_REWARD = 10.0
+_BATCH = "batch_stats"
+
+
+class Outputs(NamedTuple):
+    policy: Any
+    """A `Distribution`."""
+    value: jax.Array
+    carry: Carry
+    """After each step."""
+    features: jax.Array
+    """Those of the policy's torso."""
 
 
 class Model(NamedTuple):
@@ -35,36 +49,44 @@ class Model(NamedTuple):
     Observations are [row, ...] or, if `recurrent`, `Windows`, which give [row, step, ...] results.
     """
 
-    forward: Callable[[Any, Any], tuple[Distribution, jax.Array, Any]]
-    """The policy, the value and the carry after each step, from all the parameters."""
-    policy: Callable[[Any, Any], Distribution]
+    forward: Callable[[Params, Observation], Outputs]
+    """From all the parameters."""
+    policy: Callable[[Params, Observation], Distribution]
     """From `params["policy"]`."""
-    value: Callable[[Any, Any], jax.Array]
+    value: Callable[[Params, Observation], jax.Array]
     """From `params["critic"]`, where the critic has a torso of its own."""
     chunk_size: int
     axis_name: str | None
     recurrent: bool
+    variant: Variant
 
-    def heads(self, params: Any, observation: Any) -> tuple[Distribution, jax.Array]:
+    def heads(self, params: Params, observation: Observation) -> tuple[Distribution, jax.Array]:
         return self.forward(params, observation)[:2]
 
     def step(
-        self, params: Any, carry: Any, observation: Any
+        self, params: Params, carry: Carry, observation: Observation
     ) -> tuple[Distribution, jax.Array, Any]:
         """`forward` for one step of [env, ...] observations."""
         if not self.recurrent:
             return *self.heads(params, observation), carry
         outputs = self.forward(params, Windows.of_one_step(observation, carry))
-        return jax.tree.map(lambda leaf: leaf[:, 0], outputs)
+        return jax.tree.map(lambda leaf: leaf[:, 0], outputs[:3])
 
-    def unroll(self, params: Any, trajectory: Trajectory) -> tuple[Distribution, jax.Array]:
+    def unroll(self, params: Params, trajectory: Trajectory) -> tuple[Distribution, jax.Array]:
         """`heads` at each of a trajectory's observations, as [time + 1, env, ...]."""
+        return self.along(params, trajectory)[:2]
+
+    def along(self, params: Params, trajectory: Trajectory) -> Outputs:
+        """The same of `forward`."""
         if self.recurrent:
-            return swap_axes(self.heads(params, Windows.whole(trajectory)))
-        outputs, length = self.heads(params, flatten(trajectory.observation)), len(trajectory.valid)
+            return swap_axes(self.forward(params, Windows.whole(trajectory)))
+        outputs, length = (
+            self.forward(params, flatten(trajectory.observation)),
+            len(trajectory.valid),
+        )
         return jax.tree.map(lambda leaf: leaf.reshape(length + 1, -1, *leaf.shape[1:]), outputs)
 
-    def over_chunks(self, function: Callable[..., Any], rows: Any, weight: jax.Array) -> Any:
+    def over_chunks(self, function: Callable[..., Any], rows: PyTree, weight: jax.Array) -> Any:
         return chunks.over_chunks(function, rows, weight, self.chunk_size, self.axis_name)
 
 
@@ -78,11 +100,17 @@ class ActorCritic(NamedTuple):
     policy_space: Observations
     """The part of the observation that the policy's torso reads."""
     least_deviation: float
+    variant: Variant
 
     @staticmethod
     def build(
-        observations: Observations, actions: Actions, network: Network | None, shared: bool = False
+        observations: Observations,
+        actions: Actions,
+        network: Network | None,
+        shared: bool = False,
+        variant: Variant = Variant(),
     ) -> "ActorCritic":
+        """The networks for an environment's spaces. `network` is as an agent's `make` gets it."""
         config = as_config(network)
         if config.critic_width != 1 and (shared or isinstance(config.module, nn.Module)):
             cause = "shares the policy's torso" if shared else "has your own module as its torso"
@@ -99,7 +127,21 @@ class ActorCritic(NamedTuple):
         visible = policy_space(observations, config)
         policy = Policy(torso(visible, 1.0), actions, config.log_std)
         critic = Critic(None if shared else torso(observations, config.critic_width))
-        return ActorCritic(policy, critic, observations, shared, visible, config.least_deviation)
+        return ActorCritic(
+            policy, critic, observations, shared, visible, config.least_deviation, variant
+        )
+
+    def agent(
+        self, h: Any, init: Callable[[PRNGKey], AgentState], update: Update, **fields: Any
+    ) -> Agent:
+        """An agent with these networks, changed by their variant. It takes any other `fields`."""
+        own: dict[str, Any] = {
+            "act": self.act,
+            "initial_carry": self.initial_carry,
+            "last_return": return_carrier(h),
+            "policy_observations": self.policy_space,
+        }
+        return self.variant.around(Agent(init=init, update=update, **own | fields))
 
     @property
     def recurrent(self) -> bool:
@@ -115,14 +157,12 @@ class ActorCritic(NamedTuple):
 
     def blank_row(self) -> Any:
         """An input for the networks, with one row of zeros."""
-        rows = blank_rows(self.observation_space)
-        if self.recurrent:
-            return Windows.of_one_step(rows, jax.tree.map(jnp.atleast_2d, self.initial_carry))
-        return rows
+        return self._as_first_steps(blank_rows(self.observation_space))
 
     def init(
-        self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: jax.Array
+        self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: PRNGKey
     ) -> AgentState:
+        """A new state. `init_optimizer` maps its parameters to their optimiser's state."""
         space = self.observation_space
         statistics = initial_statistics(space)
         encode = observation_encoder(space, statistics["observation"], clip=False)
@@ -130,20 +170,30 @@ class ActorCritic(NamedTuple):
 
         # On a CPU, the batched QRs of orthogonal weights can deadlock XLA's threads (jax 0.10).
         @sequential_vmap
-        def draw(key: jax.Array) -> Any:
+        def draw(key: PRNGKey) -> Any:
             policy_key, critic_key = jax.random.split(key)
             outputs, policy = self.policy.init_with_output(policy_key, self._inputs(encode, rows))
             inputs = outputs[1] if self.shared else self._inputs(encode, rows, "critic")
             critic = self.critic.init(critic_key, inputs)
-            return {"policy": policy["params"], "critic": critic["params"]}
+            variables = {"policy": policy, "critic": critic}
+            params = {name: each["params"] for name, each in variables.items()}
+            batch = {name: each[_BATCH] for name, each in variables.items() if _BATCH in each}
+            *_, params_key, own_key = jax.random.split(key, 4)
+            if variant.params:
+                params["variant"] = variant.params(params_key, outputs[1].reshape(1, -1))
+            return params, batch, variant.own(own_key) if variant.own else ()
 
-        params, hyperparameters = jax.tree.map(
+        variant = self.variant
+        params, batch, own = draw(key)
+        params, batch, hyperparameters = jax.tree.map(
             lambda leaf: jnp.asarray(leaf, statistics["return"].mean.dtype),
-            (draw(key), hyperparameters),
+            (params, batch, hyperparameters),
         )
-        optimizer, progress = init_optimizer(params), jnp.zeros(())
-        version = jnp.zeros((), jnp.int32)
-        return AgentState(params, optimizer, statistics, hyperparameters, progress, version)
+        statistics |= {"batch": batch} if batch else {}
+        counts = jnp.zeros(()), jnp.zeros((), jnp.int32)
+        return AgentState(
+            params, init_optimizer(params), statistics, hyperparameters, *counts, own=own
+        )
 
     def bind(self, state: AgentState, axis_name: str | None = None) -> Model:
         """The networks behind the state's observation normaliser."""
@@ -152,19 +202,23 @@ class ActorCritic(NamedTuple):
             space, state.statistics["observation"], h.normalize_observations, self.least_deviation
         )
 
-        def policy(params: Any, rows: Any) -> Any:
+        def variables(network: str, params: Params) -> dict[str, PyTree]:
+            return {"params": params, _BATCH: state.statistics.get("batch", {}).get(network, {})}
+
+        def policy(params: Params, rows: PyTree) -> Any:
             raw = rows.observation if self.recurrent else rows
             mask = action_mask_in(space, self.policy.action_space, raw)
-            return self.policy.apply({"params": params}, self._inputs(encode, rows), mask)
+            return self.policy.apply(variables("policy", params), self._inputs(encode, rows), mask)
 
-        def critic(params: Any, rows: Any, features: Any = None) -> Any:
+        def critic(params: Params, rows: PyTree, features: Any = None) -> Any:
             inputs = features if self.shared else self._inputs(encode, rows, "critic")
-            return self.critic.apply({"params": params}, inputs)
+            return self.critic.apply(variables("critic", params), inputs)
 
-        def forward(params: Any, rows: Any) -> tuple[Distribution, jax.Array, Any]:
+        def forward(params: Params, rows: PyTree) -> Outputs:
             distribution, features, policy_carries = policy(params["policy"], rows)
             value, critic_carries = critic(params["critic"], rows, features)
-            return distribution, value, {"policy": policy_carries, "critic": critic_carries}
+            carries = {"policy": policy_carries, "critic": critic_carries}
+            return Outputs(distribution, value, carries, features)
 
         return Model(
             forward,
@@ -173,11 +227,18 @@ class ActorCritic(NamedTuple):
             chunk_size_for(space, h),
             axis_name,
             self.recurrent,
+            self.variant,
         )
 
     def act(
-        self, state: AgentState, carry: Any, observation: Any, keys: Any, greedy: bool = False
+        self,
+        state: AgentState,
+        carry: Carry,
+        observation: Observation,
+        keys: PRNGKey,
+        greedy: bool = False,
     ) -> tuple[jax.Array, Distribution, Any]:
+        """An `Agent.act` that samples the policy, or with `greedy` takes its mode."""
         net = self.bind(state)
         if self.recurrent:  # The critic has to remember too.
             policy, _, carry = net.step(state.params, carry, observation)
@@ -190,9 +251,30 @@ class ActorCritic(NamedTuple):
         self, state: AgentState, trajectory: Trajectory, axis_name: str | None
     ) -> AgentState:
         """Add a trajectory's valid rows to the running statistics."""
-        return observe(self.observation_space, state, trajectory, axis_name)
+        state = observe(self.observation_space, state, trajectory, axis_name)
+        if not (batch := state.statistics.get("batch")):
+            return state
+        net, weight = self.bind(state), trajectory.valid.ravel().astype(state.progress.dtype)
+        batch = batch_norm.with_batch(
+            batch,
+            lambda rows: net.forward(state.params, self._as_first_steps(rows)),
+            flatten(Steps.of(trajectory).observation),
+            weight,
+            jnp.where(state.version == 0, jnp.inf, len(trajectory.valid)).astype(weight.dtype),
+            net.chunk_size,
+            axis_name,
+        )
+        return state._replace(statistics=state.statistics | {"batch": batch})
 
-    def _inputs(self, encode: Callable[[Any], Any], rows: Any, network: str = "policy") -> Any:
+    def _as_first_steps(self, rows: Observation) -> Any:
+        """The networks' input, if each of these [row, ...] observations begins an episode."""
+        if not self.recurrent:
+            return rows
+        count = len(jax.tree.leaves(rows)[0])
+        carry = jax.tree.map(lambda leaf: jnp.tile(leaf, (count, 1)), self.initial_carry)
+        return Windows.of_one_step(rows, carry)
+
+    def _inputs(self, encode: Callable[[Any], Any], rows: PyTree, network: str = "policy") -> Any:
         """What the policy's or the critic's torso is given."""
         space = self.policy_space if network == "policy" else self.observation_space
         if not isinstance(rows, Windows):
@@ -253,9 +335,15 @@ def observe(
     return state._replace(statistics=state.statistics | merged | largest)
 
 
+def normalize_observations(space: Observations, state: AgentState, rows: Observation) -> PyTree:
+    """[row, ...] observations as a torso gets them: normalised, and with integers one-hot."""
+    clip = state.hyperparameters.normalize_observations
+    return observation_encoder(space, state.statistics["observation"], clip)(rows)
+
+
 def return_carrier(h: Any) -> Callable[[AgentState, Trajectory], jax.Array] | None:
     """The `Agent.last_return` of an agent with these hyperparameters."""
-    if not (h.scale_rewards and h.carry_returns):
+    if not h.scale_rewards:
         return None
     return lambda state, trajectory: returns_so_far(trajectory, state.hyperparameters.gamma)[1]
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ....envs import Actions, Box, Composite, Discrete, MultiDiscrete, Space
+from ...types import PyTree
 from ..distributions import (
     MASKED,
     Categorical,
@@ -34,7 +35,7 @@ class Policy(nn.Module):
     first_log_std: float = NetworkConfig.log_std
 
     @nn.compact
-    def __call__(self, inputs: Any, mask: Any = None) -> tuple[Distribution, jax.Array, Any]:
+    def __call__(self, inputs: PyTree, mask: Any = None) -> tuple[Distribution, jax.Array, Any]:
         """The distribution, the features for a critic that shares them, and the carries."""
         (features, carries), space = _features(self.torso, inputs), self.action_space
         allowed = None if mask is None else mask.reshape(*features.shape[:-1], -1) != 0
@@ -62,7 +63,7 @@ class Critic(nn.Module):
     torso: nn.Module | None
 
     @nn.compact
-    def __call__(self, inputs: Any) -> tuple[jax.Array, Any]:
+    def __call__(self, inputs: PyTree) -> tuple[jax.Array, Any]:
         features, carries = (inputs, ()) if self.torso is None else _features(self.torso, inputs)
         return _head(1, 1.0)(features)[..., 0], carries
 
@@ -75,7 +76,7 @@ class SquashedPolicy(nn.Module):
     first_log_std: float = NetworkConfig.log_std
 
     @nn.compact
-    def __call__(self, inputs: Any) -> SquashedGaussian:
+    def __call__(self, inputs: PyTree) -> SquashedGaussian:
         outputs = _head(2 * self.size, 0.01)(features_of(self.torso, inputs))
         mean, log_std = jnp.split(outputs, 2, axis=-1)
         return SquashedGaussian(mean, jnp.clip(self.first_log_std + log_std, *_LOG_STD_RANGE))
@@ -88,7 +89,7 @@ class ActionCritic(nn.Module):
     torso: nn.Module
 
     @nn.compact
-    def __call__(self, inputs: Any, action: jax.Array) -> jax.Array:
+    def __call__(self, inputs: PyTree, action: jax.Array) -> jax.Array:
         state = inputs if self.encoder is None else features_of(self.encoder, inputs)
         return _head(1, 1.0)(self.torso((state, action)))[..., 0]
 
@@ -103,7 +104,7 @@ def _narrow_product(features: jax.Array, kernel: jax.Array, *_: Any, **options: 
     return jnp.inner(features, transposed, **options)
 
 
-def _features(torso: nn.Module, inputs: Any) -> tuple[jax.Array, Any]:
+def _features(torso: nn.Module, inputs: PyTree) -> tuple[jax.Array, Any]:
     return torso(inputs) if isinstance(torso, Recurrent) else (features_of(torso, inputs), ())
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
+from ...types import Params
 from .torsos import Torso
 
 _PATCHES_PER_SIDE = 4  # Neighbouring patches are much alike, and all of them would cost too much.
@@ -43,7 +44,7 @@ class _Call(NamedTuple):
     strides: Any = None
 
 
-def layer_signals(function: Callable[[Any], jax.Array], params: Any) -> dict[Layer, Signals]:
+def layer_signals(function: Callable[[Any], jax.Array], params: Params) -> dict[Layer, Signals]:
     """The signals of each layer that the scalar `function(params)` calls.
 
     These are `nn.Dense`, two-dimensional `nn.Conv`, and the convolutions of the built-in torsos.

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from ....envs import InputError, Observations
+from ...types import Observation
 from .torsos import NetworkConfig
 
 
@@ -13,7 +14,7 @@ def policy_space(space: Observations, network: NetworkConfig) -> Observations:
     """The space without the keys, at any depth, that `network.critic_only` names."""
     unused = set(network.critic_only) - set(NetworkConfig.critic_only)
 
-    def is_hidden(key: Any) -> bool:
+    def is_hidden(key: object) -> bool:
         matching = {name for name in network.critic_only if fnmatchcase(str(key), name)}
         unused.difference_update(matching)
         return bool(matching)
@@ -35,7 +36,7 @@ def policy_space(space: Observations, network: NetworkConfig) -> Observations:
     return seen
 
 
-def part_for(space: Observations, observation: Any) -> Any:
+def part_for(space: Observations, observation: Observation) -> Any:
     """What a space from `policy_space` has of a whole observation."""
     if isinstance(space, dict):
         return {key: part_for(part, observation[key]) for key, part in space.items()}

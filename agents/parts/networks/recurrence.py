@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from ....envs import Trajectory
+from ...types import Carry, Observation, PyTree
 from .torsos import features_of
 
 
 class Windows(NamedTuple):
     """Consecutive steps of one environment in each row. It stands where observations would."""
 
-    observation: Any
+    observation: Observation
     """[row, step, ...]"""
     continues: jax.Array
     """[row, step]: false at the first observation of an episode, where memory is cleared."""
-    carry: Any
+    carry: Carry
     """[row, ...]: the memory before the first step."""
 
     @staticmethod
@@ -28,7 +29,7 @@ class Windows(NamedTuple):
         return Windows(swap_axes(trajectory.observation), continues.T, trajectory.first_carry)
 
     @staticmethod
-    def of_one_step(observation: Any, carry: Any) -> "Windows":
+    def of_one_step(observation: Observation, carry: Carry) -> "Windows":
         observation = jax.tree.map(lambda leaf: leaf[:, None], observation)
         return Windows(observation, jnp.ones((len(jax.tree.leaves(carry)[0]), 1), bool), carry)
 
@@ -48,7 +49,7 @@ class Recurrent(nn.Module):
     def __call__(self, windows: Windows) -> tuple[jax.Array, Any]:
         """From [row * step, ...] inputs to [row, step, ...] features, and the carry after each."""
 
-        def step(cell: Any, carry: Any, inputs: tuple[jax.Array, jax.Array]) -> Any:
+        def step(cell: Any, carry: Carry, inputs: tuple[jax.Array, jax.Array]) -> Any:
             carry = jax.tree.map(lambda leaf: jnp.where(inputs[1][:, None], leaf, 0), carry)
             carry, output = cell(carry, inputs[0])
             return carry, (output, carry)
@@ -64,12 +65,12 @@ class Recurrent(nn.Module):
         return jnp.concatenate([features, outputs], axis=-1), carries
 
 
-def swap_axes(tree: Any) -> Any:
+def swap_axes(tree: PyTree) -> Any:
     """[time, env, ...] leaves as [env, time, ...] ones, or the reverse."""
     return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), tree)
 
 
-def cut(tree: Any, count: int) -> Any:
+def cut(tree: PyTree, count: int) -> Any:
     """[time, env, ...] leaves as `count` windows of each column: [window * env, step, ...]."""
 
     def windows(leaf: jax.Array) -> jax.Array:
@@ -79,7 +80,7 @@ def cut(tree: Any, count: int) -> Any:
     return jax.tree.map(windows, tree)
 
 
-def join(tree: Any, num_envs: int) -> Any:
+def join(tree: PyTree, num_envs: int) -> Any:
     """What `cut` gave, as one window of each column."""
 
     def column(leaf: jax.Array) -> jax.Array:

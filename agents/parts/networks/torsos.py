@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ....envs import Box, Condition, InputError, Observations, Setting, Space, is_image
+from ...types import PyTree
 from ..convolution import convolve, max_pool, padded
 
 # (features, size, stride) of each layer. Mnih et al. have nature_cnn (2015) and a3c_cnn (2016).
@@ -87,14 +88,12 @@ class NetworkConfig:
             "a built-in torso of its own.",
             above=0,
             at_most=16,
-            in_older_runs=1.0,
         ),
     ] = 1.0
     critic_only: Annotated[
         tuple[str, ...],
         Setting(
             "The keys of a dict observation that the policy must not read, with * for any letters.",
-            in_older_runs=(),
         ),
     ] = ("privileged*",)
     least_deviation: Annotated[
@@ -102,9 +101,11 @@ class NetworkConfig:
         Setting(
             "The normaliser takes an element of a vector to vary by at least this much.",
             1e-18,
-            in_older_runs=1e-4,
         ),
     ] = 1e-12
+    layer_norm: Annotated[
+        bool, Setting("Apply LayerNorm before each activation of the built-in torso.")
+    ] = False
 
 
 Network = NetworkConfig | nn.Module
@@ -132,9 +133,10 @@ class Torso(nn.Module):
     """Of its sums and activations, if less than that of its parameters and its features."""
     width: float = 1.0
     """The factor by which every layer's number of features is scaled."""
+    layer_norm: bool = False
 
     @nn.compact
-    def __call__(self, inputs: Any) -> jax.Array:
+    def __call__(self, inputs: PyTree) -> jax.Array:
         leaves, layers = jax.tree.leaves(inputs), itertools.count()
         features = []
         for leaf, kind, first in zip(leaves, self.kinds, self.channels_first, strict=True):
@@ -146,12 +148,16 @@ class Torso(nn.Module):
             dense = nn.Dense(
                 units, dtype=self.dtype, kernel_init=nn.initializers.orthogonal(2**0.5)
             )
-            x = getattr(nn, self.activation)(dense(x))
+            x = self._activate(dense(x), self.activation)
         return x.astype(leaves[0].dtype)
 
     def convolution(self, x: jax.Array, kernel: jax.Array, bias: jax.Array, stride: int) -> Any:
         """A method of its own, so that `layer_signals` can intercept it."""
         return convolve(x, kernel.astype(x.dtype), stride) + bias.astype(x.dtype)[None, None, None]
+
+    @nn.nowrap
+    def _activate(self, x: jax.Array, activation: str = "relu") -> jax.Array:
+        return getattr(nn, activation)(nn.LayerNorm(dtype=self.dtype)(x) if self.layer_norm else x)
 
     @nn.nowrap
     def _scaled(self, features: int) -> int:
@@ -175,15 +181,16 @@ class Torso(nn.Module):
             for features in _RESNET_STAGES:
                 x = max_pool(same_size(x, features))
                 for _ in range(2):
-                    x += same_size(nn.relu(same_size(nn.relu(x), features)), features)
-            x = nn.relu(x)
+                    inner = same_size(self._activate(x), features)
+                    x += same_size(self._activate(inner), features)
+            x = self._activate(x)
         else:
             for sizes in CONVOLUTIONS[kind]:
-                x = nn.relu(layer(x, *sizes))
+                x = self._activate(layer(x, *sizes))
         return x.reshape(len(x), -1)
 
 
-def features_of(torso: nn.Module, inputs: Any) -> jax.Array:
+def features_of(torso: nn.Module, inputs: PyTree) -> jax.Array:
     features, rows = torso(inputs), len(jax.tree.leaves(inputs)[0])
     if getattr(features, "ndim", 0) != 2 or len(features) != rows:
         raise InputError(
@@ -215,7 +222,9 @@ def make_torso(network: NetworkConfig, space: Observations, width: float = 1.0) 
     dtype = jnp.bfloat16 if network.dtype == "bfloat16" else None
     channels_first = tuple(isinstance(part, Box) and part.channels_first for part in parts)
     hidden = tuple(network.hidden)
-    return Torso(tuple(kinds), channels_first, hidden, network.activation, dtype, width)
+    return Torso(
+        tuple(kinds), channels_first, hidden, network.activation, dtype, width, network.layer_norm
+    )
 
 
 def describe_network(network: NetworkConfig, space: Observations) -> str:
@@ -229,6 +238,7 @@ def describe_network(network: NetworkConfig, space: Observations) -> str:
         kinds = [kind for kind in dict.fromkeys(torso.kinds) if kind != "mlp"] or ["mlp"]
         widths = " x ".join(map(str, network.hidden)) or "no"
         text = f"{' and '.join(kinds)} with {widths} {network.activation} units"
+        text += " and LayerNorm" * network.layer_norm
     memory = f", then {network.memory} of {network.memory_size}"
     return text + memory * (network.memory != "none")
 

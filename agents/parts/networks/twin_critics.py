@@ -12,6 +12,7 @@ from jax.custom_batching import sequential_vmap
 
 from ....envs import Actions, Box, Composite, InputError, Observations
 from ...agent import AgentState
+from ...types import Params, PRNGKey, PyTree
 from ..distributions import SquashedGaussian
 from ..normalize import initial_observation_moments, observation_encoder
 from .actor_critic import blank_rows, chunk_size_for
@@ -70,12 +71,12 @@ class TwinCritics(NamedTuple):
             config.least_deviation,
         )
 
-    def init(self, key: jax.Array) -> dict[str, Any]:
+    def init(self, key: PRNGKey) -> dict[str, Any]:
         space = self.observation_space
         encode = observation_encoder(space, initial_observation_moments(space), clip=False)
 
         @sequential_vmap  # For the reason that `ActorCritic.init` gives.
-        def draw(key: jax.Array) -> Any:
+        def draw(key: PRNGKey) -> Any:
             inputs, action = encode(blank_rows(space)), jnp.zeros(self.centre.shape)
             policy_key, *critic_keys = jax.random.split(key, 3)
             critics = (self.critic.init(each, inputs, action)["params"] for each in critic_keys)
@@ -90,10 +91,10 @@ class TwinCritics(NamedTuple):
             space, state.statistics["observation"], h.normalize_observations, self.least_deviation
         )
 
-        def policy(params: Any, rows: Any) -> Any:
+        def policy(params: Params, rows: PyTree) -> Any:
             return self.policy.apply({"params": params}, part_for(self.policy_space, encode(rows)))
 
-        def q(params: Any, rows: Any, action: jax.Array) -> jax.Array:
+        def q(params: Params, rows: PyTree, action: jax.Array) -> jax.Array:
             # An action whose bounds are equal is always the same, whatever the policy gives.
             inputs, action = encode(rows), jnp.where(self.radius > 0, action, 0)
             values: Any = [

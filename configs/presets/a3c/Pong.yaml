@@ -9,7 +9,7 @@ agent:
   trace_lambda: 0.95
   shared_torso: true
   epsilon: 1e-8
-  carry_returns: false  # The other values were tuned on the reward scale that this gives.
+  scale_rewards: false
 network:
   torso: small_cnn
   hidden: [256]

@@ -8,7 +8,7 @@ agent:
   rollout_length: 8
   trace_lambda: 0.95
   learning_rate: 7e-4
-  carry_returns: false  # The other values were tuned on the reward scale that this gives.
+  scale_rewards: false
 network:
   torso: small_cnn
   hidden: [256]

@@ -1,6 +1,7 @@
 """Gymnasium's vector interface, which envpool also has, as a batch of Shoal's."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -49,6 +50,11 @@ class VectorBatch:
         self._require_finite(step.observation)
         info = self._numbers.after_step(result[-1], step.valid, step.finished)
         return step.with_info(info) if info else step
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            each = [copy.deepcopy(value) for _ in range(self._vector.num_envs)]
+            self._call(f"setting {name}", self._vector.set_attr, name, each)
 
     def render(self) -> Any:
         return self._call("render()", self._vector.render)[0]

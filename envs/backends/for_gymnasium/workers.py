@@ -24,7 +24,7 @@ Spaces = tuple[gymnasium.Space, gymnasium.Space]
 
 
 class _InWorker(gymnasium.Env):
-    """Builds the environment at its first reset, where an error can be sent to the parent.
+    """Builds the environment when it is first used, where an error can be sent to the parent.
 
     Gymnasium also makes one of these in the parent, to see its spaces. That one builds nothing.
     """
@@ -39,8 +39,15 @@ class _InWorker(gymnasium.Env):
 
     def reset(self, **options: Any) -> Any:
         with _plain_errors():
-            self._env = self._build() if self._env is None else self._env
-            return self._env.reset(**options)
+            return self._built().reset(**options)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        with _plain_errors():
+            return self._built().set_wrapper_attr(name, value)
+
+    def _built(self) -> gymnasium.Env:
+        self._env = self._build() if self._env is None else self._env
+        return self._env
 
     def step(self, action: Any) -> Any:
         with _plain_errors():

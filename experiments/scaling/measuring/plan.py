@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from ....configs import RunConfig, to_settings
 from ....envs import DeviceEnv
-from ....launch.schedules.hogwild import count_workers
+from ....launch.hogwild import count_workers
 from ...experiment import Experiment
 from .machine import Machine
 

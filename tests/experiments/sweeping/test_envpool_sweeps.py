@@ -11,7 +11,7 @@ from shoal.experiments import sweep, train
 from shoal.launch.evaluation import Validation
 from shoal.launch.machine import memory
 from shoal.launch.rollouts.compiled import CompiledActor
-from shoal.launch.schedules import HostSchedule
+from shoal.launch.runner import MeshRunner
 
 SHORT = QUICK | {"env": "CartPole-v1", "env.backend": "envpool"}
 
@@ -67,18 +67,18 @@ def test_no_more_runs_open_at_once_than_memory_holds(monkeypatch):
 def test_a_copy_in_a_population_has_its_parents_weights_and_begins_new_episodes(
     tmp_path, monkeypatch
 ):
-    copy, checked = HostSchedule.copy_runs, []
+    copy, checked = MeshRunner.copy_runs, []
 
     def checking(self, parents):
         copy(self, parents)
         for child, parent in parents.items():
-            own, theirs = self.snapshots([child, parent])
-            np.testing.assert_equal(own.state.params, theirs.state.params)
+            own, theirs = self.fetch([child, parent])
+            np.testing.assert_equal(own.agent.params, theirs.agent.params)
             assert not own.running_lengths.any() and theirs.running_lengths.any()
-            assert np.abs(self._pool._actors[child]._actors.observation).max() <= 0.05
+            assert np.abs(self.source._pool._actors[child]._actors.observation).max() <= 0.05
             checked.append(child)
 
-    monkeypatch.setattr(HostSchedule, "copy_runs", checking)
+    monkeypatch.setattr(MeshRunner, "copy_runs", checking)
     search = {
         "search": "pbt",
         "samples": 4,

@@ -12,10 +12,11 @@ from shoal.configs import read_settings, resolve, settings_to_yaml
 from shoal.envs import Box, Discrete, InputError, JaxEnv
 from shoal.experiments import load, report, sweep
 from shoal.experiments.reporting import command, plots
+from shoal.experiments.runs.best_trial import run_or_best
 from shoal.experiments.sweeping import axes, search, tables
 from shoal.experiments.sweeping.folder import SweepFolder
 from shoal.experiments.sweeping.plan import Plan
-from shoal.experiments.sweeping.results import rank, run_or_best, write_results
+from shoal.experiments.sweeping.results import rank, write_results
 from shoal.experiments.training.progress import ProgressDisplay
 
 NAME, KL = "env.kwargs.name", "agent.max_kl"

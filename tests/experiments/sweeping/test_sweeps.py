@@ -14,17 +14,17 @@ from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
 from shoal.experiments.sweeping import options
 from shoal.launch.machine import memory
-from shoal.launch.schedules import device, populations
+from shoal.launch.runner import MeshRunner, device_source, populations
 
 
 def count_compilations(monkeypatch):
-    widths, build = [], device.DeviceSchedule.__init__
+    widths, build = [], MeshRunner.__init__
 
-    def counted(self, setup, layout, lag):
+    def counted(self, setup, layout):
         widths.extend(filter(None, [layout.population]))
-        build(self, setup, layout, lag)
+        build(self, setup, layout)
 
-    monkeypatch.setattr(device.DeviceSchedule, "__init__", counted)
+    monkeypatch.setattr(MeshRunner, "__init__", counted)
     return widths
 
 
@@ -45,7 +45,9 @@ def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
     shared |= {"env": "CartPole-v1", "steps": 250, "quiet": True} | settings
     key = "agent.clip" if "agent" in settings else "agent.max_kl"
     value, widths, seen = shared.pop(key), count_compilations(monkeypatch), []
-    monkeypatch.setattr(device, "_ROWS_IN_A_CPU_BLOCK", 64)  # So each device loops over its runs.
+    monkeypatch.setattr(
+        device_source, "_ROWS_IN_A_CPU_BLOCK", 64
+    )  # So each device loops over its runs.
     result = sweep(
         **shared,
         out=tmp_path / "s",

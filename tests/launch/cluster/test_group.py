@@ -24,7 +24,7 @@ from shoal.launch.cluster.group import Group
 from shoal.launch.cluster.jobs import RankExit, exit_of
 from shoal.launch.cluster.joining import rank_and_size
 from shoal.launch.rollouts.threads import ActorThreads
-from shoal.launch.schedules import Setup
+from shoal.launch.runner import Setup
 
 REST = ["trpo/gymnax/1", "ppo/envpool/0", "ppo/gymnax/1", "a2c/gymnax/0", "impala/gymnax/0"]
 

@@ -9,9 +9,9 @@ from jax.flatten_util import ravel_pytree
 
 from shoal.agents import AgentState, a3c
 from shoal.agents.parts.gradients.descent import optimizer_rule
-from shoal.launch.schedules.hogwild import optimizer
-from shoal.launch.schedules.hogwild.optimizer import InPlaceOptimizer, norm_of
-from shoal.launch.schedules.hogwild.shared_memory import attach, nameless_file, write
+from shoal.launch.hogwild import optimizer
+from shoal.launch.hogwild.optimizer import InPlaceOptimizer, norm_of
+from shoal.launch.hogwild.shared_memory import attach, nameless_file, write
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,17 @@
+# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+steps: 500k
+env:
+  num_envs: 32
+agent:
+  rollout_length: 32
+  trace_lambda: 0.9
+  epochs: 4
+  minibatches: 4
+  learning_rate: 1e-3
+  explore_share: 0.2
+network:
+  hidden: [128, 128]
+  activation: relu
+  layer_norm: true
+eval:
+  every: 100k

@@ -1,0 +1,93 @@
+"""Joining the process group, checking that all ranks have one config, and this rank's log."""
+
+import contextlib
+import datetime
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from ...configs import RunConfig, parse_value, to_settings
+from ...envs import InputError, Setting
+from ...launch import Stop
+from ...launch.cluster import (
+    Address,
+    ClusterConfig,
+    Group,
+    Membership,
+    joined,
+    log_path,
+    rank_and_size,
+)
+from ...launch.machine import available_cores
+from ..runs.folder import RunFolder, versions
+from .request import Request
+
+# Settings that may differ between ranks, as they do not change what is learnt.
+_OWN = (
+    "cluster.",
+    "env.threads",
+    "env.subprocesses",
+    "env.timeout",
+    "actors.count",
+    "actors.device",
+)
+
+
+@contextlib.contextmanager
+def as_rank(
+    request: Request, coordinator: str | None, rank: Any, stop: Stop
+) -> Iterator[tuple[RunConfig, Group]]:
+    """Join the other ranks, and only then import the environment, which may start JAX."""
+    if coordinator is None:
+        raise InputError("--rank needs --coordinator=HOST:PORT, which is where rank 0 listens.")
+    address = Address.parse(coordinator)
+    if rank is None:
+        rank, size = rank_and_size()
+        request = request._replace(settings={"processes": size} | request.settings)
+    rank, given = parse_value("rank", rank, int, Setting("", 0)), request.given()
+    if rank >= (size := given.get("processes", 1)):
+        raise InputError(f"rank must be below processes ({size}), not {rank}. Ranks count from 0.")
+    cluster = ClusterConfig.among(given)
+    with joined(Membership(address, rank, size), given.get("devices", 1), cluster, stop) as group:
+        group.require_same(versions(), "Install the same versions on every machine.")
+        config = request.resolve()
+        shared = {key: v for key, v in to_settings(config).items() if not key.startswith(_OWN)}
+        shared["resume"] = request.resume is not None
+        group.require_same(shared, "Give every rank the same settings.")
+        yield config, group
+
+
+class RankLog:
+    """logs/rank-N.log, to which a launcher also sends the rank's own output."""
+
+    def __init__(self, folder: RunFolder, group: Group) -> None:
+        self._path, self._group = log_path(folder.logs, group.rank), group
+
+    def __enter__(self) -> "RankLog":
+        if watchdog := self._group.watchdog:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self.write(
+                f"rank {self._group.rank} of {self._group.size} is process {os.getpid()} on "
+                f"{socket.gethostname()}, with {available_cores()} core(s)"
+            )
+            if not self._is_standard_error():
+                watchdog.on_failure = self.write
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error and not isinstance(error, InputError):
+            self.write("".join(traceback.format_exception(error)).rstrip())
+
+    def write(self, text: str) -> None:
+        if self._group.size > 1:
+            now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+            with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8") as file:
+                print(now, text, file=file)
+
+    def _is_standard_error(self) -> bool:
+        with contextlib.suppress(OSError, ValueError):
+            return os.path.samestat(self._path.stat(), os.fstat(sys.stderr.fileno()))
+        return False
