@@ -9,7 +9,17 @@ import jax
 import jax.numpy as jnp
 
 from ..envs import Annealing, InputError, Observations, Trajectory, declared_settings
-from .types import Carry, Diagnostics, Observation, OptState, Params, PRNGKey, PyTree
+from .types import (
+    Carry,
+    Diagnostics,
+    Observation,
+    OptState,
+    Params,
+    PRNGKey,
+    PyTree,
+    Scalar,
+    Settings,
+)
 
 T = TypeVar("T")
 PRIORITY = "priority"
@@ -54,11 +64,11 @@ class AgentState(NamedTuple):
     optimizer: OptState
     statistics: PyTree
     """Running moments, for normalising."""
-    hyperparameters: Any
+    hyperparameters: Settings
     """An instance of the agent's class. In `act` and `update` its floats have been annealed."""
-    progress: Any
+    progress: Scalar
     """The share of the run that is done, from 0 to 1. The caller sets it."""
-    version: Any
+    version: Scalar
     """The number of updates so far."""
     target: Params = ()
     """The target network's parameters, where there is one."""
@@ -115,7 +125,7 @@ class Update(Protocol):
 
 
 class OptimizerRule(NamedTuple):
-    """What a schedule must know to take an agent's optimiser steps itself."""
+    """What Hogwild must know to take an agent's optimiser steps itself."""
 
     mean_decay: float | None
     """Adam's decay of the mean gradient. RMSProp keeps no mean."""
@@ -129,7 +139,7 @@ class OptimizerRule(NamedTuple):
 class Phases(NamedTuple):
     """An update without its optimiser, for Hogwild's workers, which apply gradients themselves.
 
-    The functions are given a state that is `annealed`.
+    `prepare`, `gradient`, `finish` and `learning_rate` are given a state that is `annealed`.
     """
 
     prepare: Callable[[AgentState, Trajectory, PRNGKey], tuple[PyTree, PyTree]]
@@ -143,7 +153,7 @@ class Phases(NamedTuple):
     """Whether to use the newest weights, and not those that acted."""
     optimizer_rule: Callable[[AgentState], OptimizerRule] | None = None
     learning_rate: Callable[[AgentState], jax.Array] | None = None
-    """A schedule that applies gradients needs these two."""
+    """Hogwild needs these two."""
     refresh: Callable[[AgentState], AgentState] | None = None
     """What is done to the state every `refresh_every` gradient steps, such as a copy of the
     parameters to a target network."""
@@ -231,12 +241,17 @@ class Agent(_AgentFields):
         result of one update on the whole batch.
 
         Returns:
-            The new state, whose annealed settings are again their first values, and numbers to log.
+            The new state, and numbers to log. A setting that is being annealed is as it was given.
         """
         h, state = state.hyperparameters, self.with_envs(state, trajectory.valid.shape[1])
         new, diagnostics = super().update(state.annealed(), trajectory, key, axis_name)
-        annealings = _annealings(type(h)).items()
-        if first := {n: getattr(h, n) for by, each in annealings for n in (by, *each.settings)}:
+        first = {}
+        for name, annealing in _annealings(type(h)).items():
+            first[name] = by = getattr(h, name)
+            for each in annealing.settings:
+                updated = first.get(each, getattr(new.hyperparameters, each))
+                first[each] = jnp.where(by == 0, updated, getattr(h, each))
+        if first:
             new = new._replace(hyperparameters=dataclasses.replace(new.hyperparameters, **first))
         return new, diagnostics
 

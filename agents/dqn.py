@@ -5,7 +5,7 @@ The exploration rate for each environment is Ape-X's (Horgan et al. 2018, arXiv:
 
 import dataclasses
 import functools
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 
@@ -96,7 +96,9 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        def step(state: AgentState, batch: Transitions) -> tuple[AgentState, Diagnostics, Any]:
+        def step(
+            state: AgentState, batch: Transitions
+        ) -> tuple[AgentState, Diagnostics, jax.Array]:
             net = model.bind(state, axis_name)
             gradient, diagnostics, errors = weighted_gradient(
                 functools.partial(losses, net, state), state, batch, net.chunk_size, axis_name

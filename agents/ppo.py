@@ -230,7 +230,7 @@ def finish(
 def mean_kl(net: Model, state: AgentState, batch: Batch, old: Distribution) -> jax.Array:
     """KL(old || the state's policy), over the whole batch."""
 
-    def chunk(data: tuple[Any, Any], weight: jax.Array) -> tuple[jax.Array, None]:
+    def chunk(data: tuple[PyTree, PyTree], weight: jax.Array) -> tuple[jax.Array, None]:
         observation, before = data
         return jnp.vdot(weight, before.kl(net.policy(state.params["policy"], observation))), None
 

@@ -5,7 +5,7 @@ gradients share one all-reduce.
 """
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from .parts.networks.torsos import Network
 from .parts.networks.twin_critics import TwinCritics
 from .parts.sampling import env_keys
 from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
-from .types import Carry, Diagnostics, Observation, Params, PRNGKey
+from .types import Carry, Diagnostics, Observation, Params, PRNGKey, PyTree
 
 _ADAM = optax.scale_by_adam()
 
@@ -180,7 +180,7 @@ def make(
         observation: Observation,
         keys: PRNGKey,
         greedy: bool = False,
-    ) -> tuple[jax.Array, Any, Any]:
+    ) -> tuple[jax.Array, PyTree, Carry]:
         policy = model.bind(state).policy(state.params["policy"], observation)
         if greedy:
             action = policy.mode()

@@ -258,7 +258,7 @@ def policy_gradient(
     batch: Batch,
     h: Hyperparameters,
     num_envs: int | None = None,
-    other_sums: dict[str, Any] | None = None,
+    other_sums: dict[str, PyTree] | None = None,
 ) -> tuple[Any, Any, dict[str, Any]]:
     """The objective's gradient g, the policy at each row, and means over the batch.
 
@@ -275,7 +275,7 @@ def policy_gradient(
         }
         return sums["objective"], (sums, policy)
 
-    def chunk(rows: Batch, weight: jax.Array) -> tuple[Any, Any]:
+    def chunk(rows: Batch, weight: jax.Array) -> tuple[PyTree, PyTree]:
         gradient, (sums, policy) = jax.grad(objective, has_aux=True)(local, rows, weight)
         return (gradient, sums), policy
 

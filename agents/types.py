@@ -13,6 +13,10 @@ Observation: TypeAlias = Any
 """In the form of the observation space: an array, or a dict or a tuple of them."""
 Carry: TypeAlias = Any
 """What a policy remembers of an episode. It is empty if the policy needs nothing."""
+Settings: TypeAlias = Any
+"""An instance of an agent's `Hyperparameters`."""
+Scalar: TypeAlias = Any
+"""A number, as a 0-dimensional array or as Python's."""
 PRNGKey: TypeAlias = jax.Array | np.ndarray
 """A typed or a raw key of JAX's, or a batch of them."""
 PyTree: TypeAlias = Any

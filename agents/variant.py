@@ -87,10 +87,12 @@ class Variant(NamedTuple):
                 "Leave their mean to the agent, which knows which rows count."
             )
         added, figures = jax.tree.map(lambda leaf: leaf.reshape(loss.shape), (added, figures))
-        return loss + added, diagnostics | figures
+        return loss + added, _together(diagnostics, figures)
 
     def around(self, base: Agent) -> Agent:
         """The agent with this variant's `rewards`, `per_env` and `learn`."""
+        if jax.tree.leaves(self.per_env) and not self.learn:
+            raise InputError("a variant's `per_env` changes only in its `learn`. Give it one.")
         agent = base._replace(initial_per_env=self.per_env)
         if rewards := self.rewards:
             agent = _with_rewards(agent, rewards)
@@ -103,9 +105,15 @@ class Variant(NamedTuple):
             first, second = jax.random.split(key)
             state, diagnostics = agent.update(state, trajectory, first, axis_name)
             state, figures = learn(state, trajectory, second, axis_name)
-            return state, diagnostics | figures
+            return state, _together(diagnostics, figures)
 
         return agent._replace(update=update)
+
+
+def _together(agents: Diagnostics, variants: Diagnostics) -> Diagnostics:
+    for name in agents.keys() & variants.keys():
+        raise InputError(f"the agent logs {name!r} itself. Give the variant's another name.")
+    return agents | variants
 
 
 def _with_rewards(base: Agent, rewards: Callable[[AgentState, Trajectory], jax.Array]) -> Agent:

@@ -24,20 +24,22 @@ _NOT_VALUES = ("agent.name", "env.name", "env.wrappers", "network.module", *keyw
 
 
 def older_values(agent: str) -> dict[str, Any]:
-    """For each setting that a preset can give, its value in a run that was stored without it."""
-    fields = schema(agent).items()
-    return {
-        key: field.default if (before := field.setting.in_older_runs) is None else before
-        for key, field in fields
-        if key.startswith(("agent.", "env.", "network.")) and key not in _NOT_VALUES
-    } | _BEFORE
+    """What a run that was stored without some settings had, where that is not their default."""
+    own = {key: field.setting.in_older_runs for key, field in schema(agent).items()}
+    return _BEFORE | {key: value for key, value in own.items() if value is not None}
 
 
 def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
     """A config file's settings. One that a run stored is whole, so no preset shows through it."""
     if not layer.keys() >= _ALWAYS_STORED:
         return without_removed(layer)
-    return older_values(str(layer["agent.name"])) | migrated(layer)
+    agent = str(layer["agent.name"])
+    defaults = {
+        key: field.default
+        for key, field in schema(agent).items()
+        if key.startswith(("agent.", "env.", "network.")) and key not in _NOT_VALUES
+    }
+    return defaults | older_values(agent) | migrated(layer)
 
 
 def without_removed(layer: Mapping[str, Any]) -> dict[str, Any]:

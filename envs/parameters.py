@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from .errors import InputError
 from .interface import DeviceEnv, Env, EnvBatch, HostEnv
@@ -19,20 +21,27 @@ def numbers_among(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_inputs(env: AnyEnv) -> AnyEnv:
-    """With as many of its parameters as can be among the `inputs` of its programs."""
+    """With the `inputs` of its programs: the parameters that can be traced, and that it reads."""
     if not isinstance(env, DeviceEnv):
         return env
 
-    def can_trace(values: Mapping[str, np.ndarray]) -> bool:
-        with contextlib.suppress(Exception):
-            jax.eval_shape(lambda values: with_parameters(env, values).info_keys and (), values)
-            return True
-        return False
+    def those_read(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        program = jax.make_jaxpr(lambda values: first_step(with_parameters(env, values)))(values)
+        _, used = dce_jaxpr(program.jaxpr, [True] * len(program.jaxpr.outvars))
+        return {k: values[k] for k, is_used in zip(sorted(values), used, strict=True) if is_used}
 
-    arrays = {k: np.asarray(v, jax.numpy.result_type(v)) for k, v in env.parameters.items()}
-    if not can_trace(arrays):
-        arrays = {name: value for name, value in arrays.items() if can_trace({name: value})}
-    return dataclasses.replace(env, inputs=arrays)
+    def first_step(env: DeviceEnv) -> Any:
+        state, observation = env.reset(key := jax.random.key(0))
+        action = jnp.zeros(env.action_space.shape, env.action_space.dtype)
+        return state, observation, env.step_with_info(state, action, key)
+
+    arrays, inputs = {k: np.asarray(v, jnp.result_type(v)) for k, v in env.parameters.items()}, {}
+    with contextlib.suppress(Exception):
+        return dataclasses.replace(env, inputs=those_read(arrays))
+    for name, value in arrays.items():  # Some are needed as Python's numbers.
+        with contextlib.suppress(Exception):
+            inputs |= those_read({name: value})
+    return dataclasses.replace(env, inputs=inputs)
 
 
 def with_parameters(env: AnyEnv, values: Mapping[str, Any]) -> AnyEnv:
@@ -75,8 +84,8 @@ def require_changeable(env: Env, name: str, value: Any) -> None:
     traced = env.inputs
     if name in env.parameters and name not in traced:
         raise InputError(
-            f"{env.name} needs the value of {name} to be compiled, as for a shape or an `if`, so "
-            "it cannot change. Use it only in arithmetic with JAX."
+            f"{env.name}'s {name} cannot change: either its steps never read it, or they need it "
+            "for a shape or an `if`. Use it only in arithmetic with JAX."
         )
     if name not in traced:
         see = f"Those that can change are {', '.join(traced) or '(none)'}."

@@ -51,7 +51,7 @@ def learn_and_count(
     discounted = run.discounted_returns
     if agent.last_return:
         trajectory = trajectory._replace(first_return=discounted)
-        discounted = agent.last_return(run.agent, trajectory).astype(discounted.dtype)
+        discounted = agent.last_return(run.agent.annealed(), trajectory).astype(discounted.dtype)
     learnt = None
     if sample is None:
         state, diagnostics = _update(agent, axis_name, run.agent, trajectory, run.keys()[1])

@@ -11,11 +11,11 @@ import shoal
 from shoal.envs import Box, Discrete, JaxEnv
 
 
-def dial(level=1.0, size=1):
+def dial(level=1.0, size=1, unread=0.5):
     """Pays for 10 steps the level that it had at the episode's start."""
 
     def step(paid, action, key):
-        return paid, jnp.zeros(size), paid, False, False
+        return paid, jnp.zeros(size), paid, False, False, {"paid": paid}
 
     return JaxEnv(Box((size,)), Discrete(2), lambda key: (level, jnp.zeros(size)), step, 10)
 
@@ -25,6 +25,10 @@ class Dial(gymnasium.Env):
 
     def __init__(self, level=1.0):
         self.level = level
+
+    @property
+    def fixed(self):
+        return 1
 
     def reset(self, *, seed=None, options=None):
         self.paid, self.time = self.level, 0
@@ -49,6 +53,10 @@ def longer_pole(row, memory):
     memory["calls"] = calls = memory.get("calls", 0) + 1
     rate = 1e-3 / calls + 1e-5 * (row["episode_return"] or 0)
     return {"env.kwargs.length": 0.5 + 0.25 * calls, "agent.learning_rate": rate}
+
+
+def broken(row, memory):
+    return 1 / (row["step"] < 300) and None
 
 
 def stop_at(row, memory, step):

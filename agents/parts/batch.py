@@ -78,7 +78,7 @@ def estimate_advantages(
     h, (length, num_envs) = state.hyperparameters, trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
 
-    def as_rows(tree: PyTree) -> Any:
+    def as_rows(tree: PyTree) -> PyTree:
         tree = jax.tree.map(lambda leaf: leaf[:length], tree)
         return recurrence.cut(tree, windows) if net.recurrent else flatten(tree)
 

@@ -28,12 +28,12 @@ def scale_rows(weight: jax.Array, leaf: jax.Array) -> jax.Array:
 
 
 def over_chunks(
-    function: Callable[[Any, jax.Array], tuple[Any, Any]],
+    function: Callable[[PyTree, jax.Array], tuple[PyTree, PyTree]],
     rows: PyTree,
     weight: jax.Array,
     chunk_size: int | None,
     axis_name: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[PyTree, PyTree]:
     """Compute `function(rows, weight)` in chunks of at most `chunk_size` weights.
 
     `weight` is [row] or, where each row is a window of time and so stays whole, [row, step].
@@ -47,7 +47,7 @@ def over_chunks(
         return function(rows, weight)
     size = math.ceil(total / count)
 
-    def on_chunk(index: Any) -> tuple[Any, tuple[Any, Any]]:
+    def on_chunk(index: Any) -> tuple[Any, tuple[PyTree, PyTree]]:
         # The last chunk slides back to fit, without weight on the rows that it sees again.
         start = jnp.minimum(index * size, total - size)
         chunk, chunk_weight = jax.tree.map(
@@ -56,7 +56,7 @@ def over_chunks(
         unseen = start + jnp.arange(size) >= index * size
         return start, function(chunk, scale_rows(unseen, chunk_weight))
 
-    def accumulate(index: jax.Array, results: tuple[Any, Any]) -> tuple[Any, Any]:
+    def accumulate(index: jax.Array, results: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
         start, (sums, values) = on_chunk(index)
         return jax.tree.map(jnp.add, results[0], sums), jax.tree.map(
             lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),

@@ -1,20 +1,22 @@
 """The conjugate-gradient method (Hestenes and Stiefel 1952), with a preconditioner if given one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-LinearMap = Callable[[Any], Any]
+from ..types import Params
+
+LinearMap = Callable[[Params], Params]
 
 
 class Solution(NamedTuple):
     """An approximate solution of Ax = b."""
 
-    x: Any
+    x: Params
     residual: jax.Array
     """The norm of b - Ax over that of b, by CG's own recurrence."""
     steps: jax.Array
@@ -23,7 +25,7 @@ class Solution(NamedTuple):
 
 def conjugate_gradient(
     product: LinearMap,
-    b: Any,
+    b: Params,
     *,
     max_steps: int = 10,
     tolerance: ArrayLike = 1e-6,
@@ -57,7 +59,7 @@ def conjugate_gradient(
 
 def conjugate_gradients(
     product: LinearMap,
-    bs: dict[str, Any],
+    bs: dict[str, Params],
     *,
     max_steps: int,
     tolerance: ArrayLike,

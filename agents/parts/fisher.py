@@ -1,21 +1,20 @@
 """Products with a model's Fisher information matrix, without forming it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ..types import Params, PyTree
+from ..types import Observation, Params, PyTree
 from .chunks import over_chunks, scale_rows
 from .collectives import all_mean, varying
 from .distributions import Distribution
 
 
 def fisher_vector_product(
-    model: Callable[[Any, Any], Distribution],
+    model: Callable[[Params, Observation], Distribution],
     params: Params,
     inputs: PyTree,
     weight: jax.Array | None = None,
@@ -23,7 +22,7 @@ def fisher_vector_product(
     damping: ArrayLike = 0.0,
     chunk_size: int | None = None,
     axis_name: str | None = None,
-) -> Callable[[Any], Any]:
+) -> Callable[[Params], Params]:
     """Return the function v -> (F + damping I) v, over pytrees shaped like `params`.
 
     F is the weighted mean over rows of J'MJ, the Gauss-Newton form (Schulman et al. 2015,
@@ -53,19 +52,19 @@ def fisher_vector_product(
     chex.assert_tree_shape_prefix(inputs, weight.shape[:1])
     params, weight = varying((params, weight), axis_name)
 
-    def linearize(rows: PyTree, weight: jax.Array) -> Callable[[Any], Any]:
+    def linearize(rows: PyTree, weight: jax.Array) -> Callable[[Params], Params]:
         # CG needs a symmetric product, which a GPU's default TF32 rounding does not give.
         with jax.default_matmul_precision("highest"):
             distribution, push = jax.linearize(lambda p: model(p, rows), params)
         pull = jax.linear_transpose(push, params)
 
-        def weighted_sum(vector: Params) -> Any:
+        def weighted_sum(vector: Params) -> Params:
             curved = distribution.fisher_product(push(vector))
             return pull(jax.tree.map(lambda leaf: scale_rows(weight, leaf), curved))[0]
 
         return weighted_sum
 
-    def chunked_sum(vector: Params) -> Any:
+    def chunked_sum(vector: Params) -> Params:
         def chunk(rows: PyTree, weight: jax.Array) -> tuple[PyTree, None]:
             return linearize(rows, weight)(vector), None
 
@@ -74,7 +73,7 @@ def fisher_vector_product(
     fits = chunk_size is None or weight.size <= chunk_size
     local_sum = linearize(inputs, weight) if fits else chunked_sum
 
-    def product(vector: Params) -> Any:
+    def product(vector: Params) -> Params:
         mean = all_mean(local_sum(varying(vector, axis_name)), weight.sum(), axis_name)
         return jax.tree.map(lambda fv, v: fv + damping * v, mean, vector)
 

@@ -42,7 +42,7 @@ class Factors(NamedTuple):
 
 
 def kronecker_factors(
-    log_prob: Callable[[Any, Any], jax.Array],
+    log_prob: Callable[[Params, PyTree], jax.Array],
     params: Params,
     inputs: PyTree,
     weight: jax.Array | None = None,
@@ -78,7 +78,7 @@ def kronecker_factors(
 
 
 def factor_sums(
-    log_prob: Callable[[Any, Any], jax.Array],
+    log_prob: Callable[[Params, PyTree], jax.Array],
     params: Params,
     inputs: PyTree,
     weight: jax.Array,
@@ -112,7 +112,7 @@ def factor_sums(
 
 def kronecker_preconditioner(
     factors: dict[Layer, Factors], damping: ArrayLike = 0.0
-) -> Callable[[Any], Any]:
+) -> Callable[[Params], Params]:
     """Return a function that approximates v -> (F + damping I)^-1 v, for `conjugate_gradient`.
 
     Parameters that have no factors, such as a recurrent cell's or a Gaussian's log-deviations, are
@@ -120,7 +120,7 @@ def kronecker_preconditioner(
     """
     inverses = {layer: _inverses(pair, damping) for layer, pair in factors.items()}
 
-    def precondition(vector: Params) -> Any:
+    def precondition(vector: Params) -> Params:
         pairs, form = jax.tree.flatten_with_path(vector)
         leaves = {leaf_name(path): leaf for path, leaf in pairs}
         for layer, (by_inputs, by_gradients) in inverses.items():

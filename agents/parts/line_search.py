@@ -1,7 +1,7 @@
 """Backtracking within a trust region."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,34 +21,11 @@ class Search(NamedTuple):
     gain: jax.Array
     kl: jax.Array
     backtracks: jax.Array
-    """The number of trials that were rejected."""
-
-
-def backtracking_line_search(
-    gain_and_kl: Callable[[Any], GainAndKl],
-    params: Params,
-    step: Any,
-    max_kl: ArrayLike,
-    ratio: ArrayLike,
-    max_backtracks: int,
-) -> Search:
-    """Take the first of `step`, `ratio * step`, ... that gains and keeps KL within `max_kl`.
-
-    If none does, `params` come back bit for bit.
-    """
-    searches, _ = backtracking_line_searches(
-        lambda candidates: {"only": gain_and_kl(candidates["only"])},
-        {"only": params},
-        {"only": step},
-        max_kl,
-        ratio,
-        max_backtracks,
-    )
-    return searches["only"]
+    """The number of lengths that were rejected."""
 
 
 def backtracking_line_searches(
-    gains_and_kls: Callable[[dict[str, Any]], dict[str, GainAndKl]],
+    gains_and_kls: Callable[[dict[str, Params]], dict[str, GainAndKl]],
     params: dict[str, Params],
     steps: dict[str, Params],
     max_kl: ArrayLike,
@@ -56,7 +33,10 @@ def backtracking_line_searches(
     max_backtracks: int,
     at_once: int = 1,
 ) -> tuple[dict[str, Search], jax.Array]:
-    """Search for independent networks side by side, and try `at_once` lengths in each round.
+    """Take the first of `step`, `ratio * step`, ... that gains and keeps KL within `max_kl`.
+
+    If none does, a network's `params` come back bit for bit. Independent networks are searched side
+    by side, and `at_once` lengths are tried in each round.
 
     Each network takes the step that it would take alone, with one length at a time. A round is
     one vmapped call of `gains_and_kls`, and so one all-reduce. Their number is returned too.

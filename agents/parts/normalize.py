@@ -49,7 +49,7 @@ def moments(
 
 def moments_and_maximum(
     rows: PyTree, own_maximum: Any, weight: jax.Array, axis_name: str | None, chunk_size: int | None
-) -> tuple[Any, Any]:
+) -> tuple[PyTree, PyTree]:
     """`moments`, and from the same all-reduce the largest of the shards' `own_maximum`."""
 
     def total(function: Callable[..., jax.Array], *others: PyTree) -> Any:

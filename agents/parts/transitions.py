@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from ...envs import InputError, Trajectory
 from ..agent import PRIORITY, AgentState, Replay
-from ..types import Diagnostics, Observation, Params, PyTree
+from ..types import Diagnostics, Observation, Params, PyTree, Settings
 from .collectives import varying
 from .gradients.mean import mean_gradient
 from .gradients.noise import NOISE_SCALE
@@ -62,13 +62,13 @@ class Transitions(NamedTuple):
         )
 
 
-Losses = Callable[[Any, Transitions], tuple[jax.Array, Diagnostics, jax.Array]]
+Losses = Callable[[Params, Transitions], tuple[jax.Array, Diagnostics, jax.Array]]
 """(parameters, [row] transitions) -> each row's loss, diagnostics and temporal-difference error"""
 Step = Callable[[AgentState, Transitions], tuple[AgentState, Diagnostics, jax.Array]]
 """(state, a minibatch) -> (new state, diagnostics, each row's temporal-difference error)"""
 
 
-def describe_replay(h: Any, network: Network | None, observe: Callable[..., Any]) -> Replay:
+def describe_replay(h: Settings, network: Network | None, observe: Callable[..., Any]) -> Replay:
     """The `Agent.replay` of an agent with these hyperparameters, once they have been checked."""
     if h.replay_start > h.replay_size:
         raise InputError(

@@ -23,13 +23,13 @@ from .adapting.vector_info import VectorInfo
 from .adapting.wrapping import wrapped
 from .for_gymnasium import objects
 from .for_gymnasium.action_masks import MaskInObservation, keep_hidden_mask, lacks_mask
+from .for_gymnasium.first_steps import remembers_episodes, try_steps
 from .for_gymnasium.global_generators import (
     WithOwnGenerators,
     seed_global_generators,
     watching_global_generators,
 )
 from .for_gymnasium.normalizers import turn_off_normalizers
-from .for_gymnasium.trial import remembers_episodes, try_steps
 from .for_gymnasium.workers import Build, spawn_workers
 from .for_gymnasium.wrappers import (
     CheckedInterface,
@@ -125,21 +125,21 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         one, spaces = sample.envs[0], (sample.single_observation_space, sample.single_action_space)
         converted = convert_spaces(*spaces, config)
         env = HostEnv(config.name, *converted, open_batch, hangs=hangs)
-        as_trial = functools.partial(
+        as_sample = functools.partial(
             VectorBatch, env, sample, VectorInfo(EnvConfig(config.name), 1)
         )
-        trial = try_steps(as_trial([0]), one, converted)
+        tried = try_steps(as_sample([0]), one, converted)
         metadata, draws_globally = one.metadata, were_used()
         is_users = bool(config.wrappers) or not is_built_in(config.name)
-        remembers = is_users and remembers_episodes(as_trial([0]), as_trial(None), one, converted)
+        remembers = is_users and remembers_episodes(as_sample([0]), as_sample(None), one, converted)
         origins, normalizers = config.origins, one.get_wrapper_attr("normalizers")
         attributes = _attributes(one)
         if origins == UNDECIDED:
-            origins = find_origins(converted[0], trial.observations) if is_users else ()
+            origins = find_origins(converted[0], tried.observations) if is_users else ()
         if origins:
             build = functools.partial(_build, source, config, masked, origins)
             spaces = FromOrigins(one, converted[0], origins).observation_space, spaces[1]
-    slow = config.subprocesses == "auto" and trial.seconds > _SLOW_STEP_SECONDS
+    slow = config.subprocesses == "auto" and tried.seconds > _SLOW_STEP_SECONDS
     spawn = slow or config.subprocesses == "always"
 
     def open_to_render(seed: int) -> VectorBatch:

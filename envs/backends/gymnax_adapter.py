@@ -30,7 +30,7 @@ from .gymnax_keywords import require_effects, with_changes, with_traced_changes,
 with deferring("seaborn"), deferring("matplotlib.pyplot"):  # They take seconds, and only draw.
     import gymnax
 
-_TRIAL_STEPS = 5
+_FIRST_STEPS = 5
 _BOOKKEEPING = ("discount", "terminated", "truncated", "final_observation")
 
 
@@ -142,7 +142,7 @@ def _require_final_observation_is_wrapped(
     key = jax.random.key(0)
     action = as_env_action(actions, jnp.zeros(actions.shape, actions.dtype))
     _, state = env.reset(key, params)
-    for _ in range(_TRIAL_STEPS):
+    for _ in range(_FIRST_STEPS):
         observation, state, _, terminated, truncated, info = env.step(key, state, action, params)
         seen = jax.tree.leaves(info.get("final_observation"))
         pairs = itertools.zip_longest(seen, jax.tree.leaves(observation))

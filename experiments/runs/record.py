@@ -1,5 +1,6 @@
 """A run's counts, clocks and running means, and what is reported of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +71,10 @@ class Record:
     def ratio(self, name: str) -> float | None:
         numerator, denominator = self.ratio_sums.get(name, (0, 0))
         return numerator / denominator if denominator > 0 else None
+
+    def ratios(self, diagnostics: Mapping[str, Any]) -> Row:
+        """The running ratios that go with an update's diagnostics."""
+        return {r.name: self.ratio(r.name) for r in RUNNING_RATIOS if r.numerator in diagnostics}
 
     def count(self, update: UpdateReport) -> None:
         self.steps += update.steps

@@ -72,6 +72,7 @@ class Rounds:
                 )
                 record.episode_return, record.measures = parent.episode_return, parent.measures
                 record.squared_return = parent.squared_return
+                record.last_evaluation = parent.last_evaluation
                 record.best_return, record.best_step = parent.best_return, parent.best_step
             record.hooks[LINEAGE] = Lineage(rounds=self._rounds_done, stages=stages)
         return parents

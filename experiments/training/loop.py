@@ -167,15 +167,14 @@ class Loop:
         """For the runs that are about to take steps."""
         for index in (index for index, pause in enumerate(self._pauses()) if pause):
             run = self._runs[index]
-            try:
-                run.before_span()
-                if (changes := run.record.as_changes()) != self._changes.get(index):
-                    self._changes[index] = changes
-                    # Another length may need another program.
+            run.before_span()
+            if not run.failure and (changes := run.record.as_changes()) != self._changes.get(index):
+                self._changes[index] = changes
+                try:  # Another length may need another program.
                     with self._watch.phase("compile" if changes.rollout_length else "logging"):
                         self._runner.change(index, changes)
-            except RunError as error:
-                run.failure = self._failure_to_record(error)
+                except RunError as error:
+                    run.fail(self._failure_to_record(error))
 
     def _failure_to_record(self, failure: Exception | None) -> Exception | None:
         """The failure to save with the run, if any. With several ranks it is raised instead."""

@@ -1,5 +1,6 @@
 """The host's side of one run in the loop: its record, its rows of metrics and its folder."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...agents import RUNNING_RATIOS
 from ...configs import ENV_KEYWORD, in_evaluation
 from ...envs import RunError
 from ...launch import Count, RunState
@@ -35,6 +35,8 @@ from .stop_rules import (
     stop_settings,
 )
 from .users_hooks import UsersHooks
+
+_DECIDED = ("changes", "hooks", "best_return", "best_step")
 
 
 class TrackedRun:
@@ -75,6 +77,8 @@ class TrackedRun:
         """A hook's. The run finishes as soon as its last row is known."""
         self._rows: list[Row] = []
         self._notes: Row = {}
+        self._untried: dict[str, Any] = {}
+        """Parts of the record as they were before the hooks' latest decisions."""
         self._unlogged: Profile = {}
         self.failure: Exception | None = None
         self.summary: dict[str, Any] = {}
@@ -139,8 +143,22 @@ class TrackedRun:
             self._follow(hook.poll(self.record))
 
     def before_span(self) -> None:
-        for hook in () if self.reason_to_finish else self._hooks:
-            self._follow(hook.before_span(self.record))
+        """A hook that fails, fails the run."""
+        record = self.record
+        self._untried = self._untried or {
+            name: copy.copy(getattr(record, name)) for name in _DECIDED
+        }
+        try:
+            for hook in () if self.reason_to_finish else self._hooks:
+                self._follow(hook.before_span(record))
+        except RunError as error:
+            self.fail(error)
+
+    def fail(self, failure: Exception | None) -> None:
+        """Changes under which no update was made are taken back, so that the run can be resumed."""
+        if failure and not self.failure:
+            self.failure = failure
+            vars(self.record).update(self._untried)
 
     def spend(self, seconds: float, profile: Profile) -> None:
         """Take in time that belongs to no update. The next row reports it."""
@@ -151,7 +169,8 @@ class TrackedRun:
         """Count a span's updates, among which its time is divided evenly."""
         record, updates, last_row = self.record, span.updates, False
         evaluate_at = self._next_multiple(self.config.eval.every)
-        self.failure = self.failure or span.failure
+        self._untried = {} if updates else self._untried
+        self.fail(span.failure)
         each = training_seconds(seconds, profile) / max(len(updates), 1)
         record.spend(seconds, profile)
         shared = {name: spent for name, spent in profile.items() if name not in OUTSIDE_TRAINING}
@@ -261,7 +280,7 @@ class TrackedRun:
             self.reason_to_finish = decision.finish
         for key, value in decision.changes.items():
             if key.startswith(ENV_KEYWORD) and value != record.changes.get(key):
-                record.best_return = None  # Scores on another task are no match.
+                record.best_return = record.best_step = None  # That was on another task.
             record.changes[key] = value
         self._notes |= decision.notes
 
@@ -286,13 +305,12 @@ class TrackedRun:
 
     def _row(self, update: UpdateReport, seconds: float, duration: float) -> Row:
         record, diagnostics = self.record, update.diagnostics
-        ratios = (ratio.name for ratio in RUNNING_RATIOS if ratio.numerator in diagnostics)
         return {
             **record.counts(),
             "seconds": seconds,
             "steps_per_second": update.steps / duration,
             **diagnostics,
-            **{name: record.ratio(name) for name in ratios},
+            **record.ratios(diagnostics),
             **{key: v for key, v in record.changes.items() if isinstance(v, int | float)},
             **self._notes,
             **self._take_unlogged(),

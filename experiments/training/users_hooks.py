@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...configs import ENV_KEYWORD, flatten, hook_functions, keywords, schema
+from ...configs import ENV_KEYWORD, check_conditions, flatten, hook_functions, keywords, schema
 from ...envs import InputError, RunError, describe, require_changeable
 from ...launch.cluster import Group
 from ...launch.runner import UpdateReport
 from ..callbacks import STOP
 from ..experiment import Experiment
+from ..runs.lineage import LINEAGE
 from ..runs.record import Record, Row
 from .hooks import Decision, Hook
 
@@ -43,8 +44,15 @@ class UsersHooks(Hook):
         state = record.hooks.get(_STATE)
         if not state or record.steps < self._due_after(state["called_at"]):
             return Decision()
-        answer = None if self._group.rank else self._call(record, state)
-        changes, memories, stop = self._group.exchange(answer)[0]
+        answer = failure = None
+        try:
+            answer = None if self._group.rank else self._call(record, state)
+        except RunError as error:
+            failure = error
+        answer, cause = self._group.exchange([answer, failure and str(failure)])[0]
+        if cause:  # On every rank, so that they can save the run together.
+            raise failure or RunError(cause)
+        changes, memories, stop = answer
         if stop:  # They stay due, so that a run which is resumed before it ends asks again.
             return Decision(finish="request")
         record.hooks[_STATE] = state | {"called_at": record.steps, "memories": memories}
@@ -55,7 +63,8 @@ class UsersHooks(Hook):
         return (steps // every + 1) * every if steps else 1
 
     def _call(self, record: Record, state: Mapping[str, Any]) -> tuple[Row, list[Any], bool]:
-        row = record.counts() | state["diagnostics"] | record.last_evaluation | record.changes
+        row = record.counts() | state["diagnostics"] | record.ratios(state["diagnostics"])
+        row |= record.last_evaluation | record.changes
         changes, memories, stop = {}, copy.deepcopy(state["memories"]), False
         for index, (name, function) in enumerate(self._functions):
             try:
@@ -65,12 +74,12 @@ class UsersHooks(Hook):
             try:
                 memories[index] = _as_json_gives_it_back(memories[index])
                 stop |= answer is STOP
-                changes |= {} if answer is None or answer is STOP else self._checked(answer)
+                changes |= {} if answer is None or answer is STOP else self._checked(answer, record)
             except InputError as error:
                 raise RunError(f"the hook {name}: {error}") from error
         return changes, memories, stop
 
-    def _checked(self, answer: object) -> dict[str, Any]:
+    def _checked(self, answer: object, record: Record) -> dict[str, Any]:
         if not isinstance(answer, Mapping):
             raise InputError(
                 f"it returned {answer!r:.40}. Return a dict of settings, None or shoal.STOP."
@@ -83,11 +92,24 @@ class UsersHooks(Hook):
                 changes[key] = keywords.plain_value(key, value)
                 require_changeable(self._env, key.removeprefix(ENV_KEYWORD), changes[key])
             elif key in floats:
+                self._require_effect(key, record)
                 changes[key] = fields[key].parse(key, value)
             else:
                 see = f"A hook can change the agent's floats, and {ENV_KEYWORD}NAME."
                 raise InputError.unknown("changeable setting", key, floats, see)
         return changes
+
+    def _require_effect(self, key: str, record: Record) -> None:
+        config, lineage = self._config, record.hooks.get(LINEAGE)
+        check_conditions(config, [key])
+        if needed := schema(config.agent_name)[key].setting.implies:
+            name, value = needed
+            if getattr(config.agent, name) != value:
+                raise InputError(f"{key} has no effect unless agent.{name} is {value}. Set that.")
+        if config.adaptive and key == f"agent.{config.algorithm.setting_for('trust_region')}":
+            raise InputError(f"--adapt sets {key} too. Leave it to one of them.")
+        if lineage and key in lineage["stages"][-1]["settings"]:
+            raise InputError(f"--search=pbt sets {key} too. Leave it to one of them.")
 
 
 def _as_json_gives_it_back(memory: dict[str, Any]) -> dict[str, Any]:

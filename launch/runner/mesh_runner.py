@@ -1,5 +1,6 @@
 """The runner of one run or of many, for every kind of environment, on a mesh of devices."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -65,7 +66,7 @@ class MeshRunner:
         ]
         self._setup.group.meet()
         states = self._to_host(self._init.result()(*self.layout.place(inputs)), range(len(seeds)))
-        self._unbegun = states[0]
+        self._unbegun = copy.deepcopy(states[0])  # Its arrays are views of the population's.
         return states
 
     def start(
@@ -135,8 +136,8 @@ class MeshRunner:
         copies = {}
         for run, parent in parents.items():
             own = {name: getattr(states[run], name) for name in _NOT_INHERITED}
-            copy = states[parent]._replace(**own)
-            copies[run] = copy if copy.actors else copy.with_episodes_of(self._unbegun)
+            twin = states[parent]._replace(**own)
+            copies[run] = twin if twin.actors else twin.with_episodes_of(self._unbegun)
         self.state = self._to_devices([copies.get(run, own) for run, own in enumerate(states)])
         self.state = self.state._replace(replay=self.layout.copy_runs(parents, buffers))
         self.source.restart(copies)

@@ -2,11 +2,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shoal.agents.parts.line_search import backtracking_line_search, backtracking_line_searches
+from shoal.agents.parts.line_search import backtracking_line_searches
 
 
 def search(gain_and_kl, params=0.0, step=1.0):
-    return backtracking_line_search(gain_and_kl, jnp.array(params), jnp.array(step), 0.1, 0.5, 5)
+    params, step = {"": jnp.array(params)}, {"": jnp.array(step)}
+    searches, _ = backtracking_line_searches(
+        lambda x: {"": gain_and_kl(x[""])}, params, step, 0.1, 0.5, 5
+    )
+    return searches[""]
 
 
 def test_shrinks_for_kl_even_though_the_step_gains():

@@ -59,7 +59,7 @@ def test_the_gradient_is_that_of_the_papers_loss(x64, name, settings, corrected)
 def test_steps_are_clipped_annealed_and_the_optimisers_own(x64, optimizer, max_norm):
     settings = {"learning_rate": 0.1, "rate_decay": 0.5, "epsilon": 0.01}
     _, state = small_agent(name="a2c", optimizer=optimizer, max_gradient_norm=max_norm, **settings)
-    state = state._replace(progress=jnp.asarray(0.4))
+    state = state._replace(progress=jnp.asarray(0.4)).annealed()
     params, unravel = jax.flatten_util.ravel_pytree(state.params)
     mean = square = np.zeros(len(params))
     for step in (1, 2, 3):

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from batches import FEW_STEPS, KEY, LENGTH, NETWORK, PLAIN, assert_close, uneven_trajectory
+from batches import FEW_STEPS, KEY, LENGTH, NETWORK, PLAIN, assert_close, retuned, uneven_trajectory
 
 from shoal.agents import ALGORITHMS, Agent, AgentState, Algorithm, Variant, hyperparameters, ppo
 from shoal.configs import schema
@@ -58,7 +58,15 @@ def test_declared_settings_are_annealed_once_however_the_update_is_wrapped():
     for agent in (base, wrapped):
         new, seen = agent.update(state, trajectory, KEY)
         assert seen == {"cost": 3, "clip": pytest.approx(0.2 * 0.875)} and agent.act(state) == 3
-        assert new.hyperparameters == Derived()
+        assert_close(*map(jax.tree.leaves, (new.hyperparameters, Derived())), 1e-7)
+
+
+def test_an_update_can_change_a_setting_that_is_not_being_annealed():
+    def learn(state, trajectory, key, axis_name):
+        return retuned(state, learning_rate=0.5), {}
+
+    agent, state, rows = built("a2c", Variant(learn=learn), rate_decay=0.0)
+    assert jax.jit(agent.update)(state, rows, KEY)[0].hyperparameters.learning_rate == 0.5
 
 
 def test_annealing_a_field_that_is_no_float_is_refused():
@@ -116,6 +124,11 @@ def test_what_an_agent_has_no_place_for_is_refused():
     with pytest.raises(InputError, match="loss"):
         built("trpo", Variant(loss=lambda *_: None))
     agent, state, rows = built("a2c", Variant(loss=lambda _, features, __: (features.mean(), {})))
+    clashing = built(
+        "a2c", Variant(loss=lambda _, __, steps: (steps.reward, {"entropy": steps.reward}))
+    )[0]
+    with pytest.raises(InputError, match="entropy"):
+        jax.eval_shape(clashing.update, state, rows, KEY)
     with pytest.raises(InputError, match="each row"):
         jax.eval_shape(agent.update, state, rows, KEY)
 

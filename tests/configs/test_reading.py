@@ -30,7 +30,6 @@ def read(tmp_path, text, **settings):
     [
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
-        PLAIN.replace(" ", "\u00a0"),
         f"---\n# a comment\n{PLAIN}eval:\n",
         *[
             PLAIN.replace("200000", n)
@@ -52,6 +51,7 @@ def test_other_ordinary_spellings_read_the_same(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (PLAIN.replace(" ", "\u00a0"), "line 2"),
         (PLAIN + "steps: 5\n", "line 8: steps is set twice"),
         (PLAIN + "agent.max_kl: 1\n", "agent.max_kl is set twice"),
         (PLAIN + "max_kl: 1\n", "Did you mean 'agent.max_kl'"),

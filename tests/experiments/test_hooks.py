@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 import steering
-from running import QUICK, assert_same_run, rows_of, shoal
+from running import QUICK, SMALL, assert_same_run, rows_of, shoal
 
 from shoal.envs import EnvConfig, InputError, RunError, make_env, with_inputs, with_parameters
 from shoal.experiments import evaluate, load, sweep, train
@@ -63,9 +63,28 @@ def test_changes_compile_nothing_and_each_hook_sees_the_latest_evaluation(tmp_pa
 
 
 def test_the_best_policy_is_among_those_of_the_present_task(tmp_path):
-    settings = SHORT | {"env": "steering:dial", "env.kwargs.level": 5.0}
+    settings = SHORT | {"env": "steering:dial", "env.kwargs.level": 5.0, "env.sum_info": "paid"}
     summary = train(out=tmp_path, hooks=[steering.third_level], **settings).summary
     assert (evaluations(tmp_path), summary["best_eval_return"]) == ([50, 30, 30], 30)
+    assert summary["eval_info/paid"] == 30
+
+
+@SLOW
+def test_a_hook_that_raises_on_one_rank_leaves_a_checkpoint_of_that_step(tmp_path):
+    settings = SHORT | {"env": "steering:dial", "processes": 2, "cluster.restarts": 0}
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        train(out=tmp_path, hooks="steering:broken", **settings)
+    assert load(tmp_path).step >= 300
+
+
+@SLOW
+def test_a_hook_cannot_change_what_another_rule_sets(tmp_path):
+    settings = SMALL | {"env": "CartPole-v1", "quiet": True, "steps": 900}
+    settings |= {"hooks": [lambda row, memory: {"agent.max_kl": 0.02}]}
+    with pytest.raises(RunError, match="adapt"):
+        train(out=tmp_path / "run", adapt={"rule": "reward", "smallest": 64}, **settings)
+    pbt = {"search": "pbt", "samples": 2, "vary": {"agent.max_kl": "uniform:0.01:0.1"}}
+    assert sweep(out=tmp_path / "sweep", **pbt, **settings).having("failed") == 2
 
 
 def test_each_trial_of_a_vmapped_sweep_has_its_own_task(tmp_path):
@@ -120,6 +139,9 @@ def test_a_traced_parameter_gives_the_steps_of_an_environment_that_was_built_wit
         ("steering:dial", {"agent.gamma": 2}, "gamma"),
         ("steering:dial", {"agent.rollout_length": 8}, "rollout_length"),
         ("steering:dial", True, "True"),
+        ("steering:dial", {"env.kwargs.unread": 2}, "unread"),
+        ("steering:Dial", {"env.kwargs.fixed": 2}, "fixed"),
+        ("steering:Dial", {"env.kwargs.level": "high"}, "steering:Dial"),
         ("steering:Dial", {"env.kwargs.levl": 2}, "level"),
     ],
     ids=str,

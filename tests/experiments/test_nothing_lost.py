@@ -219,7 +219,7 @@ def test_a_folder_that_is_deleted_ends_the_run_and_another_in_its_place_is_left_
     assert not list((tmp_path / "run").iterdir())
 
 
-def test_a_damaged_compilation_cache_is_repaired(tmp_path):
+def test_a_damaged_compilation_cache_costs_only_time(tmp_path):
     code = """if True:
         import jax
         from shoal.launch import use_compilation_cache
@@ -230,12 +230,12 @@ def test_a_damaged_compilation_cache_is_repaired(tmp_path):
     def compute():
         variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
         done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True)
-        assert (done.stdout, done.stderr) == (b"42\n", b"")
+        assert (done.returncode, done.stdout) == (0, b"42\n")
         (entry,) = (tmp_path / "shoal").glob("*-cache")
         return entry
 
     compute().write_bytes(b"cut short")
-    assert compute().stat().st_size > 100
+    compute()
 
 
 @pytest.mark.parametrize("subprocesses", ["never", pytest.param("always", marks=pytest.mark.slow)])

@@ -77,7 +77,9 @@ def test_the_policies_that_wait_in_a_pipeline_are_the_parents_too(parent, tmp_pa
     (row,) = train(start_from=parent, **UNMOVING | settings, out=tmp_path).metrics
     arrays = np.load(tmp_path / "checkpoints" / str(row["step"]) / "arrays.npz")
     kernel = load(parent).state.params["policy"]["Dense_0"]["kernel"]
-    np.testing.assert_array_equal(arrays["actors.past.params.policy.Dense_0.kernel"], [kernel] * 2)
+    np.testing.assert_array_equal(
+        arrays["waiting_policies.params.policy.Dense_0.kernel"], [kernel] * 2
+    )
 
 
 def test_what_does_not_fit_is_named(parent, tmp_path, caplog):

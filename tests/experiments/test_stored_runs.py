@@ -121,11 +121,18 @@ def second_release(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("name", ["long pole", "dqn", "privileged", "unmasked", "tiny", "child"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("long pole", "dqn", "privileged", "unmasked", "tiny", "child", "lagging"),
+        pytest.param("sac", marks=SLOW),
+    ],
+)
 def test_a_run_of_format_2_scores_as_before_and_goes_on(second_release, name, caplog):
     folder = second_release / name
     returns = runpy.run_path(STORED / "make_release_2.py")["returns"]
-    assert returns(folder) == json.loads((second_release / f"{name}.json").read_text())
+    then = json.loads((second_release / f"{name}.json").read_text())
+    assert returns(folder) == pytest.approx(then, 1e-3 if name == "sac" else 0)
     before, summary = rows_of(folder), train(resume=folder, quiet=True).summary
     assert summary["status"] == "finished" and "filled again" not in caplog.text
     assert rows_of(folder)[: len(before) - 1] == before[:-1]
@@ -141,4 +148,4 @@ def test_a_sweep_of_format_2_goes_on_and_everything_is_reported(second_release):
     shutil.rmtree(second_release / "pbt")
     assert sweep(resume=second_release / "sweep", quiet=True).having("finished") == 2
     reported = report(second_release, out=second_release / "all.html").report["environments"]
-    assert sum(len(each["folders"]) for task in reported.values() for each in task["configs"]) == 8
+    assert sum(len(each["folders"]) for task in reported.values() for each in task["configs"]) == 10

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from ...agent import AgentState
-from ...types import Diagnostics, OptState, Params, PRNGKey
+from ...types import Diagnostics, OptState, Params, PRNGKey, PyTree
 from .. import sampling
 from ..batch import Batch
 from ..collectives import all_mean, varying
@@ -24,7 +24,7 @@ class Fit(NamedTuple):
     diagnostics: Diagnostics
 
 
-def init_optimizer(params: Params) -> Any:
+def init_optimizer(params: Params) -> OptState:
     return _ADAM.init(params["critic"])
 
 
@@ -44,7 +44,9 @@ def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: PRNGKey
     """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
     h = state.hyperparameters
 
-    def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
+    def step(
+        carry: tuple[PyTree, PyTree], rows: jax.Array
+    ) -> tuple[tuple[PyTree, PyTree], jax.Array]:
         params, optimizer = carry
         minibatch = sampling.take(batch, rows)
         sums = error_and_gradient(net, params, minibatch)

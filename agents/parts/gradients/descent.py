@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ import optax
 
 from ....envs import Actions, Observations, Trajectory
 from ...agent import Agent, AgentState, OptimizerRule, Phases, hyperparameters
-from ...types import Diagnostics, Params, PRNGKey
+from ...types import Diagnostics, Params, PRNGKey, Settings
 from ...variant import Variant
 from .. import settings
 from ..networks.actor_critic import ActorCritic, Model
@@ -50,7 +49,7 @@ def _direction(h: DescentSettings) -> optax.GradientTransformation:
 
 
 def optimizer_rule(state: AgentState) -> OptimizerRule:
-    """What `gradient_step` does, for a schedule that takes the same steps in place."""
+    """What `gradient_step` does, for Hogwild, which takes the same steps in place."""
     h = state.hyperparameters
     epsilon, max_norm = float(h.epsilon), float(h.max_gradient_norm) or math.inf
     if h.optimizer == "adam":
@@ -127,7 +126,7 @@ def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
 def single_step_agent(
     observations: Observations,
     actions: Actions,
-    h: Any,
+    h: Settings,
     network: Network | None,
     variant: Variant,
     gradient: Gradient,

@@ -12,7 +12,7 @@ from ..collectives import all_mean, all_sum
 from ..sampling import first_env_of_shard
 from .noise import signal_and_noise
 
-Chunk = Callable[[Any, jax.Array], tuple[tuple[Params, Diagnostics], Any]]
+Chunk = Callable[[PyTree, jax.Array], tuple[tuple[Params, Diagnostics], Any]]
 """(rows, weight) -> ((the gradient's and the diagnostics' weighted sums), [row] values)"""
 
 
@@ -24,8 +24,8 @@ def mean_gradient(
     num_envs: int | None,
     chunk_size: int,
     axis_name: str | None,
-    other_sums: dict[str, Any] | None = None,
-) -> tuple[Any, dict[str, Any], Any]:
+    other_sums: dict[str, PyTree] | None = None,
+) -> tuple[Params, dict[str, PyTree], PyTree]:
     """The mean gradient and diagnostics over every shard, with one all-reduce, and the values.
 
     `steps` is the number of valid steps in each row, and the mean is over those.

@@ -52,7 +52,7 @@ def natural_gradients(
         axis_name=net.axis_name,
     )
 
-    def product(vectors: dict[str, Params]) -> dict[str, Any]:
+    def product(vectors: dict[str, Params]) -> dict[str, Params]:
         undamped = fisher(vectors)
         return {n: optax.tree.add_scale(undamped[n], dampings[n], vectors[n]) for n in vectors}
 
@@ -61,7 +61,7 @@ def natural_gradients(
         for name, factors in dict(state.curvature).items()
     }
 
-    def precondition(vectors: dict[str, Params]) -> dict[str, Any]:
+    def precondition(vectors: dict[str, Params]) -> dict[str, Params]:
         return {name: inverses[name](vector) for name, vector in vectors.items()}
 
     return conjugate_gradients(

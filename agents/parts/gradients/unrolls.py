@@ -64,7 +64,8 @@ def actor_critic_gradient(
         log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
         target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
         if change := net.variant.advantages:
-            advantage = change(state, part, advantage)
+            # `per_env` would not line up with a chunk's columns.
+            advantage = change(state._replace(per_env=()), part, advantage)
         error = target - value[:-1]
         policy_loss, critic_loss = -log_prob * advantage, 0.5 * error**2
         return policy_loss + h.value_weight * critic_loss - h.entropy_bonus * entropy, {
@@ -72,14 +73,14 @@ def actor_critic_gradient(
             "critic_loss": critic_loss,
             "entropy": entropy,
             "behaviour_kl": part.behaviour.kl(policy),
-            "error": error,
-            "target": target,
-            "squared_target": target**2,
+            "_error": error,
+            "_target": target,
+            "_squared_target": target**2,
         }
 
     gradient, means = unroll_gradient(net, state, trajectory, losses)
-    of_targets = means.pop("squared_target") - means.pop("target") ** 2
-    of_errors = 2 * means["critic_loss"] - means.pop("error") ** 2
+    of_targets = means.pop("_squared_target") - means.pop("_target") ** 2
+    of_errors = 2 * means["critic_loss"] - means.pop("_error") ** 2
     return gradient, means | {"explained_variance": explained_variance(of_targets, of_errors)}
 
 

@@ -11,7 +11,7 @@ from jax.custom_batching import sequential_vmap
 
 from ....envs import Actions, Box, InputError, Observations, Space, Trajectory, action_mask_in
 from ...agent import Agent, AgentState, Update
-from ...types import Carry, Observation, Params, PRNGKey, PyTree
+from ...types import Carry, Observation, OptState, Params, PRNGKey, PyTree, Settings
 from ...variant import Steps, Variant
 from .. import chunks
 from ..distributions import Distribution
@@ -65,7 +65,7 @@ class Model(NamedTuple):
 
     def step(
         self, params: Params, carry: Carry, observation: Observation
-    ) -> tuple[Distribution, jax.Array, Any]:
+    ) -> tuple[Distribution, jax.Array, Carry]:
         """`forward` for one step of [env, ...] observations."""
         if not self.recurrent:
             return *self.heads(params, observation), carry
@@ -132,7 +132,7 @@ class ActorCritic(NamedTuple):
         )
 
     def agent(
-        self, h: Any, init: Callable[[PRNGKey], AgentState], update: Update, **fields: Any
+        self, h: Settings, init: Callable[[PRNGKey], AgentState], update: Update, **fields: Any
     ) -> Agent:
         """An agent with these networks, changed by their variant. It takes any other `fields`."""
         own: dict[str, Any] = {
@@ -148,7 +148,7 @@ class ActorCritic(NamedTuple):
         return isinstance(self.policy.torso, Recurrent)
 
     @property
-    def initial_carry(self) -> Any:
+    def initial_carry(self) -> Carry:
         """One environment's memory at the start of an episode."""
         if not isinstance(torso := self.policy.torso, Recurrent):
             return ()
@@ -160,7 +160,7 @@ class ActorCritic(NamedTuple):
         return self._as_first_steps(blank_rows(self.observation_space))
 
     def init(
-        self, hyperparameters: Any, init_optimizer: Callable[[Any], Any], key: PRNGKey
+        self, hyperparameters: Settings, init_optimizer: Callable[[Params], OptState], key: PRNGKey
     ) -> AgentState:
         """A new state. `init_optimizer` maps its parameters to their optimiser's state."""
         space = self.observation_space
@@ -237,7 +237,7 @@ class ActorCritic(NamedTuple):
         observation: Observation,
         keys: PRNGKey,
         greedy: bool = False,
-    ) -> tuple[jax.Array, Distribution, Any]:
+    ) -> tuple[jax.Array, Distribution, Carry]:
         """An `Agent.act` that samples the policy, or with `greedy` takes its mode."""
         net = self.bind(state)
         if self.recurrent:  # The critic has to remember too.
@@ -283,12 +283,12 @@ class ActorCritic(NamedTuple):
         return Windows(inputs, rows.continues, rows.carry[network])
 
 
-def blank_rows(space: Observations) -> Any:
+def blank_rows(space: Observations) -> Observation:
     """Observations with one row of zeros."""
     return jax.tree.map(lambda part: jnp.zeros((1, *part.shape), part.dtype), space)
 
 
-def chunk_size_for(space: Observations, h: Any) -> int:
+def chunk_size_for(space: Observations, h: Settings) -> int:
     """How many rows a network takes at once: the hyperparameters' choice, or one by their size."""
     row_size = sum(math.prod(part.shape) for part in jax.tree.leaves(space))
     return h.chunk_size or chunks.default_chunk_size(row_size)
@@ -341,7 +341,7 @@ def normalize_observations(space: Observations, state: AgentState, rows: Observa
     return observation_encoder(space, state.statistics["observation"], clip)(rows)
 
 
-def return_carrier(h: Any) -> Callable[[AgentState, Trajectory], jax.Array] | None:
+def return_carrier(h: Settings) -> Callable[[AgentState, Trajectory], jax.Array] | None:
     """The `Agent.last_return` of an agent with these hyperparameters."""
     if not h.scale_rewards:
         return None

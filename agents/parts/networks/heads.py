@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ....envs import Actions, Box, Composite, Discrete, MultiDiscrete, Space
-from ...types import PyTree
+from ...types import Carry, PyTree
 from ..distributions import (
     MASKED,
     Categorical,
@@ -35,7 +35,9 @@ class Policy(nn.Module):
     first_log_std: float = NetworkConfig.log_std
 
     @nn.compact
-    def __call__(self, inputs: PyTree, mask: Any = None) -> tuple[Distribution, jax.Array, Any]:
+    def __call__(
+        self, inputs: PyTree, mask: jax.Array | None = None
+    ) -> tuple[Distribution, jax.Array, Carry]:
         """The distribution, the features for a critic that shares them, and the carries."""
         (features, carries), space = _features(self.torso, inputs), self.action_space
         allowed = None if mask is None else mask.reshape(*features.shape[:-1], -1) != 0
@@ -46,7 +48,9 @@ class Policy(nn.Module):
         return self._distribution(space, features, allowed), features, carries
 
     @nn.nowrap
-    def _distribution(self, space: Space, features: jax.Array, allowed: Any) -> Distribution:
+    def _distribution(
+        self, space: Space, features: jax.Array, allowed: jax.Array | None
+    ) -> Distribution:
         if isinstance(space, Discrete):
             logits = _head(space.n, 0.01)(features)
             return Categorical(logits if allowed is None else masked(logits, allowed))
@@ -63,7 +67,7 @@ class Critic(nn.Module):
     torso: nn.Module | None
 
     @nn.compact
-    def __call__(self, inputs: PyTree) -> tuple[jax.Array, Any]:
+    def __call__(self, inputs: PyTree) -> tuple[jax.Array, Carry]:
         features, carries = (inputs, ()) if self.torso is None else _features(self.torso, inputs)
         return _head(1, 1.0)(features)[..., 0], carries
 
@@ -104,11 +108,11 @@ def _narrow_product(features: jax.Array, kernel: jax.Array, *_: Any, **options: 
     return jnp.inner(features, transposed, **options)
 
 
-def _features(torso: nn.Module, inputs: PyTree) -> tuple[jax.Array, Any]:
+def _features(torso: nn.Module, inputs: PyTree) -> tuple[jax.Array, Carry]:
     return torso(inputs) if isinstance(torso, Recurrent) else (features_of(torso, inputs), ())
 
 
-def _choices(space: MultiDiscrete, flat: jax.Array, allowed: Any) -> MultiCategorical:
+def _choices(space: MultiDiscrete, flat: jax.Array, allowed: jax.Array | None) -> MultiCategorical:
     """Lay every choice's options, which `flat` has end to end, out in a row of their own."""
     sizes = np.ravel(space.nvec)[:, None]
     option = np.arange(sizes.max())[None]

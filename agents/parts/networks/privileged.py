@@ -1,7 +1,6 @@
 """Keeping from a policy the parts of an observation that are meant for its critic alone."""
 
 from fnmatch import fnmatchcase
-from typing import Any
 
 import jax
 
@@ -36,7 +35,7 @@ def policy_space(space: Observations, network: NetworkConfig) -> Observations:
     return seen
 
 
-def part_for(space: Observations, observation: Observation) -> Any:
+def part_for(space: Observations, observation: Observation) -> Observation:
     """What a space from `policy_space` has of a whole observation."""
     if isinstance(space, dict):
         return {key: part_for(part, observation[key]) for key, part in space.items()}

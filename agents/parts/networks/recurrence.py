@@ -42,11 +42,11 @@ class Recurrent(nn.Module):
     size: int
 
     @nn.nowrap
-    def initial_carry(self) -> Any:
+    def initial_carry(self) -> Carry:
         return (np.zeros(self.size),) * 2 if self.kind == "lstm" else np.zeros(self.size)
 
     @nn.compact
-    def __call__(self, windows: Windows) -> tuple[jax.Array, Any]:
+    def __call__(self, windows: Windows) -> tuple[jax.Array, Carry]:
         """From [row * step, ...] inputs to [row, step, ...] features, and the carry after each."""
 
         def step(cell: Any, carry: Carry, inputs: tuple[jax.Array, jax.Array]) -> Any:
@@ -65,12 +65,12 @@ class Recurrent(nn.Module):
         return jnp.concatenate([features, outputs], axis=-1), carries
 
 
-def swap_axes(tree: PyTree) -> Any:
+def swap_axes(tree: PyTree) -> PyTree:
     """[time, env, ...] leaves as [env, time, ...] ones, or the reverse."""
     return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), tree)
 
 
-def cut(tree: PyTree, count: int) -> Any:
+def cut(tree: PyTree, count: int) -> PyTree:
     """[time, env, ...] leaves as `count` windows of each column: [window * env, step, ...]."""
 
     def windows(leaf: jax.Array) -> jax.Array:
@@ -80,7 +80,7 @@ def cut(tree: PyTree, count: int) -> Any:
     return jax.tree.map(windows, tree)
 
 
-def join(tree: PyTree, num_envs: int) -> Any:
+def join(tree: PyTree, num_envs: int) -> PyTree:
     """What `cut` gave, as one window of each column."""
 
     def column(leaf: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from jax.custom_batching import sequential_vmap
 
 from ....envs import Actions, Box, Composite, InputError, Observations
 from ...agent import AgentState
-from ...types import Params, PRNGKey, PyTree
+from ...types import Observation, Params, PRNGKey, PyTree
 from ..distributions import SquashedGaussian
 from ..normalize import initial_observation_moments, observation_encoder
 from .actor_critic import blank_rows, chunk_size_for
@@ -26,9 +26,9 @@ _CRITICS = ("first", "second")
 class TwinModel(NamedTuple):
     """The networks as functions of raw [row, ...] observations, and of actions in [-1, 1]."""
 
-    policy: Callable[[Any, Any], SquashedGaussian]
+    policy: Callable[[Params, Observation], SquashedGaussian]
     """From `params["policy"]`."""
-    q: Callable[[Any, Any, jax.Array], jax.Array]
+    q: Callable[[Params, Observation, jax.Array], jax.Array]
     """Both critics' values, as [2, row], from `params["critic"]`."""
     chunk_size: int
 

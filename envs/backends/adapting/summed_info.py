@@ -29,4 +29,6 @@ def with_summed_info(env: DeviceEnv, keys: Sequence[str]) -> DeviceEnv:
 
     paint = env.render
     render = paint and (lambda state: paint(state[0]))
-    return dataclasses.replace(env, reset=reset, step=step, render=render)
+    inner = env.rebuilt
+    rebuilt = inner and (lambda values: with_summed_info(inner(values), keys))
+    return dataclasses.replace(env, reset=reset, step=step, render=render, rebuilt=rebuilt)

@@ -21,6 +21,9 @@ RUNS = {
     "unmasked": {"agent": "a2c", "env": "traps:Barred", "env.kwargs.where": "info"},
     "tiny": {"agent": "a2c", "env": "traps:Guess", "env.kwargs.one": 1e-9},
     "child": {"start_from": "long pole"},
+    "lagging": {"agent": "impala", "schedule": "pipelined", "agent.carry_returns": False},
+    "sac": {"agent": "sac", "env": "Pendulum-v1", "agent.replay_start": 100}
+    | {"agent.replay_size": 2000, "agent.prioritized": True, "agent.batch_size": 16},
 }
 
 

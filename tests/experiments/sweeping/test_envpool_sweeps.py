@@ -48,10 +48,10 @@ def test_an_environment_that_fails_ends_only_its_own_trial(tmp_path, monkeypatch
 def test_an_evaluation_that_fails_ends_only_its_own_trial(tmp_path, monkeypatch):
     means = Validation.means
 
-    def failing(self, evaluator, state, seeds, *rest):
-        if 1 in seeds:
+    def failing(self, evaluator, state, runs, *rest):
+        if any(seed == 1 for seed, _ in runs):
             raise RunError("it broke")
-        return means(self, evaluator, state, seeds, *rest)
+        return means(self, evaluator, state, runs, *rest)
 
     monkeypatch.setattr(Validation, "means", failing)
     result = sweep(**SHORT | {"eval.every": 200}, steps=200, seeds=2, devices=1, out=tmp_path)

@@ -234,7 +234,7 @@ def test_priorities_give_the_papers_frequencies_and_weights_on_unequal_shards():
     one, two = (on_shards(buffer, state, shards, KEY) for shards in (1, 2))
     jax.tree.map(np.testing.assert_allclose, one, two)
 
-    learner = state_of()._replace(progress=np.float32(0.5))
+    learner = state_of()._replace(progress=np.float32(0.5)).annealed()
     h = type(learner.hyperparameters)(**vars(learner.hyperparameters) | {"prioritized": True})
 
     def draw(key):

@@ -23,14 +23,14 @@ _NOT_STATE = ("env", "_np_random", "_np_random_seed")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
-class Trial(NamedTuple):
+class FirstSteps(NamedTuple):
     seconds: float
     """Of the quickest step: the first ones run cold code, and other work delays any."""
     observations: list[Any]
     """As the environment gave them."""
 
 
-def try_steps(batch: EnvBatch, env: Any, spaces: tuple[Observations, Actions]) -> Trial:
+def try_steps(batch: EnvBatch, env: Any, spaces: tuple[Observations, Actions]) -> FirstSteps:
     """Reset a batch that holds only `env`, and step it."""
     checked = next(layer for layer in layers(env) if isinstance(layer, CheckedObservations))
     observation, seconds = batch.reset(), []
@@ -43,7 +43,7 @@ def try_steps(batch: EnvBatch, env: Any, spaces: tuple[Observations, Actions]) -
         if step.valid[0]:
             seconds.append(time.perf_counter() - start)
         seen.append(copy.deepcopy(checked.latest))
-    return Trial(min(seconds), seen)
+    return FirstSteps(min(seconds), seen)
 
 
 def remembers_episodes(
