@@ -1,21 +1,18 @@
 """Writing a run config as YAML that reads back the same."""
 
 import functools
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
-from ..envs import Passed
 from . import keywords
 from .run_config import RunConfig, to_settings
 
 
 class _Dumper(yaml.SafeDumper):
     """Quotes the text that Shoal, unlike PyYAML, would read as something else: 1e-3, or None."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         plain = keywords.stays_text(data)
@@ -26,9 +23,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(list, _Dumper.represent_list)
-_Dumper.add_representer(tuple, _Dumper.represent_list)
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(Passed, _Dumper.represent_str)
 
 
 def to_yaml(config: RunConfig) -> str:
@@ -36,7 +31,12 @@ def to_yaml(config: RunConfig) -> str:
 
 
 def settings_to_yaml(settings: Mapping[str, Any]) -> str:
-    return yaml.dump(nest(settings), None, _Dumper, sort_keys=False, allow_unicode=True)
+    return "".join(_as_yaml(json.dumps({key: value})) for key, value in nest(settings).items())
+
+
+@functools.lru_cache(256)  # PyYAML is slow, and a sweep's trials differ in few sections.
+def _as_yaml(entry: str) -> str:
+    return yaml.dump(json.loads(entry), None, _Dumper, sort_keys=False, allow_unicode=True)
 
 
 def nest(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from .hooks import REASONS, Selection
 from .pacing import Pacing, Plan
 from .tracked_run import TrackedRun
 
-_WRITING_THREADS = 8
+_WRITING_THREADS = 4
 
 
 class Loop:
