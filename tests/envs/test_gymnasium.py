@@ -8,7 +8,7 @@ import pytest
 from running import play
 
 from shoal.envs import RunError
-from shoal.envs.backends.for_gymnasium import trial
+from shoal.envs.backends.for_gymnasium import first_steps
 
 
 def test_slow_environments_get_spawned_processes_that_do_not_outlive_the_batch(monkeypatch):
@@ -25,7 +25,7 @@ def test_steps_that_are_slow_only_at_first_stay_in_this_process(monkeypatch):
     # The clock is read before and after each step. The first five steps take 5 ms.
     readings = itertools.accumulate(itertools.chain([0, 0.005] * 5, itertools.repeat(1e-4)))
     clock = types.SimpleNamespace(perf_counter=lambda: next(readings))
-    monkeypatch.setattr(trial, "time", clock)
+    monkeypatch.setattr(first_steps, "time", clock)
     first, _ = play("probes:Slow-v0", 1)
     assert (first[:, 0] == os.getpid()).all()
 

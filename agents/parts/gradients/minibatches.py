@@ -25,12 +25,12 @@ def batch_gradient(
     """The gradient of the mean loss over every shard's valid rows, with one all-reduce.
 
     Args:
-        losses: (state, policy, value, batch, *others) -> each row's loss and diagnostics. A
-            variant's loss is added to it.
+        losses: From `(state, policy, value, batch, *others)` to each row's loss and diagnostics.
+            A variant's loss is added to it.
         net: From `ActorCritic.bind`.
         state: Whose parameters the gradient is in.
         batch: This shard's rows.
-        others: PyTree further [row, ...] pytrees that `losses` takes.
+        others: Further [row, ...] pytrees that `losses` takes.
         num_envs: This shard's, to have the gradient's noise measured on a whole batch.
 
     Returns:
