@@ -103,6 +103,7 @@ def test_the_recipes_run_in_order():
 
 def test_every_command_has_flags_that_exist():
     for page in (*PAGES, *RUN_WORD_FOR_WORD):
+        save_files(page)
         for command, *flags in commands(page):
             # With one of these, help would look for the file or the folder.
             plain = [f for f in flags if not re.match(r"--(env|config|resume|start_from)=", f)]
