@@ -1,7 +1,7 @@
 """What a Hogwild worker process runs: it builds the experiment from its settings, and works."""
 
-import contextlib
 import gc
+from contextlib import closing, suppress
 
 from ...launch.hogwild import Parent, serve
 
@@ -23,20 +23,14 @@ def work(parent: Parent) -> None:
     shared = attach(instructions["memory"], experiment.state_shapes(), job.workers)
 
     def train() -> None:
-        with contextlib.closing(Worker(agent, env, shared, config.hogwild, job)) as worker:
+        with closing(Worker(agent, env, shared, config.hogwild, job)) as worker:
             worker.warm_up()
             gc.freeze()
             gc.enable()
             parent.wait_for_start()
-            reporter, trace = (
-                Reporter(job.number, job.num_envs, parent.send),
-                Trace(instructions["trace"], range(5, 10)),
-            )
-            with (
-                contextlib.closing(reporter),
-                contextlib.closing(trace),
-                contextlib.suppress(Stopped),
-            ):
+            reporter = Reporter(job.number, job.num_envs, parent.send)
+            trace = Trace(instructions["trace"], range(5, 10))
+            with closing(reporter), closing(trace), suppress(Stopped):
                 worker.run(reporter, parent.gone.is_set, trace.step)
 
     env.hangs.run_and_poll(train)

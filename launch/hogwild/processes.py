@@ -6,6 +6,7 @@ Nothing here imports JAX, and nothing is pickled.
 import contextlib
 import json
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -30,21 +31,30 @@ Message = dict[str, Any]
 GRACE_SECONDS = 2.0
 
 
-class WorkerProcess:
-    """The parent's handle on a worker, which runs as `python -m module` and calls `serve`.
+class _Connection:
+    """One end of the socket between a worker and its parent."""
 
-    `deliver` gets each of the worker's messages, on another thread, and last `{"ended": status}`.
-    """
+    def __init__(self, end: socket.socket) -> None:
+        self._socket, self._lock = end, threading.Lock()
+
+    def send(self, message: Message) -> None:
+        # The reader finds out that the other end has gone.
+        with self._lock, contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _receive(self) -> Iterator[Message]:
+        with contextlib.suppress(OSError), self._socket.makefile("rb") as lines:
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+class WorkerProcess(_Connection):
+    """The parent's handle on a worker, which runs as `python -m module` and calls `serve`."""
 
     def __init__(
-        self,
-        module: str,
-        instructions: Message,
-        memory: int,
-        variables: dict[str, str],
-        deliver: Callable[[Message], None],
+        self, module: str, instructions: Message, memory: int, variables: dict[str, str]
     ) -> None:
-        self._socket, theirs = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
         with theirs:
             # In a session of its own: Ctrl-C is for the parent, which saves and then ends workers.
             self._process = subprocess.Popen(
@@ -55,10 +65,16 @@ class WorkerProcess:
                 start_new_session=True,
             )
         self.send(instructions | {"memory": memory, "path": sys.path})
-        threading.Thread(target=self._listen, args=[deliver], daemon=True).start()
+        self.ready = False
+        self.error: Message = {}
+        self.heartbeat: int | None = None
+        self.silent_seconds = 0.0
 
-    def send(self, message: Message) -> None:
-        _send(self._socket, message)
+    def forward_messages(self, inbox: queue.SimpleQueue[tuple[int, Message]], number: int) -> None:
+        """Pass on each of its messages, and last `{"ended": status}`."""
+        for message in self._receive():
+            inbox.put((number, message))
+        inbox.put((number, {"ended": self._process.wait()}))
 
     def ask_to_exit(self) -> None:
         """Ask the worker to close its environments and exit."""
@@ -75,25 +91,16 @@ class WorkerProcess:
         end_session(self._process)
         self._socket.close()
 
-    def _listen(self, deliver: Callable[[Message], None]) -> None:
-        for message in _messages(self._socket):
-            deliver(message)
-        deliver({"ended": self._process.wait()})
 
-
-class Parent:
+class Parent(_Connection):
     """A worker's connection to its parent. The first message holds its `instructions`."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._socket, self._lock = socket.socket(fileno=descriptor), threading.Lock()
+        super().__init__(socket.socket(fileno=descriptor))
         self._go, self.gone = threading.Event(), threading.Event()
-        self._messages = _messages(self._socket)
+        self._messages = self._receive()
         self.instructions = next(self._messages, None) or sys.exit()
-
-    def send(self, message: Message) -> None:
-        with self._lock:
-            _send(self._socket, message)
 
     def wait_for_start(self) -> None:
         self.send({"ready": True})
@@ -125,13 +132,3 @@ def serve(work: Callable[[Parent], None]) -> None:
         cause = str(error) if isinstance(error, InputError | RunError) else describe(error)
         parent.send({"error": cause, "traceback": traceback.format_exc()})
         sys.exit(1)
-
-
-def _send(channel: socket.socket, message: Message) -> None:
-    with contextlib.suppress(OSError):  # The reader finds out that the other end has gone.
-        channel.sendall(json.dumps(message).encode() + b"\n")
-
-
-def _messages(channel: socket.socket) -> Iterator[Message]:
-    with contextlib.suppress(OSError), channel.makefile("rb") as lines:
-        yield from (json.loads(line) for line in lines if line.endswith(b"\n"))

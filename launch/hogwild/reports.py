@@ -26,6 +26,7 @@ class RolloutLog:
 
     scores: Scores
     seconds: dict[str, float]
+    """The times of its parts, by their logged names."""
     ages: list[int] = field(default_factory=list)
     """The ages, in updates, of the gradients that were applied."""
     dropped: list[int] = field(default_factory=list)
@@ -69,7 +70,7 @@ class Reporter:
         infos = [each for log in logs for each in episode_infos(log.scores, self._first_env)]
         episodes = zip(infos, returns.tolist(), lengths.tolist(), strict=True)
         # Reading an agent's diagnostics costs time, so they are those of the last rollout alone.
-        latest = jax.device_get(logs[-1].diagnostics)
+        diagnostics = jax.tree.map(float, jax.device_get(logs[-1].diagnostics))
         return {
             "episodes": [
                 (env, {RETURN: score, SQUARE: score**2, LENGTH: length} | info)
@@ -77,8 +78,7 @@ class Reporter:
             ],
             "ages": [age for log in logs for age in log.ages],
             "dropped": [age for log in logs for age in log.dropped],
-            "seconds": _means([log.seconds for log in logs]),
-            "diagnostics": {name: float(value) for name, value in latest.items()},
+            "diagnostics": diagnostics | _means([log.seconds for log in logs]),
             "profile": self._profile(logs),
         }
 
@@ -97,16 +97,14 @@ def combine(reports: list[Report]) -> tuple[list[tuple[int, Measures]], dict[str
         [value for report in reports for value in report[name]]
         for name in ("episodes", "ages", "dropped")
     )
-    diagnostics, seconds = (
-        _means([report[name] for report in reports]) for name in ("diagnostics", "seconds")
-    )
+    diagnostics = _means([report["diagnostics"] for report in reports])
     if ages := applied + dropped:
         diagnostics |= {
             "gradient_age": statistics.fmean(ages),
             "max_gradient_age": max(ages),
             "dropped_fraction": len(dropped) / len(ages),
         }
-    return episodes, diagnostics | {f"{name}_seconds": spent for name, spent in seconds.items()}
+    return episodes, diagnostics
 
 
 def _means(rows: list[dict[str, float]]) -> dict[str, float]:

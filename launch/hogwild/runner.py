@@ -3,8 +3,7 @@
 import contextlib
 import logging
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -64,10 +63,8 @@ class HogwildRunner:
         self._setup, self._command, self._config = setup, command, config
         self._cores, self._gpus = usable_cores(), _gpus(config)
         self._workers = count_workers(workers, len(self._cores))
-        self._pool, self._file = (
-            WorkerPool(self._workers, config.restarts, self._spawn),
-            nameless_file(),
-        )
+        self._pool = WorkerPool(self._workers, config.restarts, self._spawn)
+        self._file = nameless_file()
         self._evaluation_thread, self._closed = ActorThreads(1), False
         self._evaluator = setup._replace(stop=lambda: self._closed or setup.stop()).evaluator()
         self._under_way: list[Future[Evaluation]] = []
@@ -166,9 +163,7 @@ class HogwildRunner:
                 pool.check_heartbeats(self._shared.heartbeats.tolist(), timeout + _SPARE_SECONDS)
         steps = self._shared.total_steps
         if steps >= self._total_steps:
-            deadline = time.monotonic() + GRACE_SECONDS
-            while pool.working and time.monotonic() < deadline:
-                reports += pool.listen(0.01, self._finished)
+            reports += pool.listen(GRACE_SECONDS, self._finished)
             pool.close()
             steps = self._shared.total_steps
         return reports, steps
@@ -231,20 +226,14 @@ class HogwildRunner:
     def _finished(self) -> bool:
         return self._shared.total_steps >= self._total_steps
 
-    def _spawn(
-        self, number: int, launch_index: int, deliver: Callable[[Message], None]
-    ) -> WorkerProcess:
-        entropy = [*self._seeds, launch_index]
+    def _spawn(self, number: int, launch_index: int) -> WorkerProcess:
+        setup, entropy = self._setup, [*self._seeds, launch_index]
+        job = Assignment(
+            number, self._workers, setup.num_envs, self._total_steps, entropy, setup.earlier_totals
+        )
         instructions = {
             "settings": self._command.settings,
-            "job": Assignment(
-                number,
-                self._workers,
-                len(self._seeds),
-                self._total_steps,
-                entropy,
-                self._setup.earlier_totals,
-            ),
+            "job": job,
             "trace": None if launch_index else self._command.trace,
             "cores": self._own_cores[number : number + 1],
         }
@@ -254,9 +243,7 @@ class HogwildRunner:
             variables = {"CUDA_VISIBLE_DEVICES": gpu, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         variables["JAX_ENABLE_X64"] = str(jax.config.values["jax_enable_x64"])
         variables["PJRT_NPROC"] = "1"  # XLA's threads, as for a worker that is pinned.
-        return WorkerProcess(
-            self._command.module, instructions, self._file.fileno(), variables, deliver
-        )
+        return WorkerProcess(self._command.module, instructions, self._file.fileno(), variables)
 
 
 def require_workers_can_run(

@@ -82,7 +82,7 @@ class Worker:
             self._finish(state, work)
 
     def run(
-        self, reporter: Reporter, stop: Stop, before_rollout: Callable[[], None] | None = None
+        self, reporter: Reporter, stop: Stop, before_rollout: Callable[[], None] = lambda: None
     ) -> None:
         """Work until all workers together have taken the run's steps."""
         shared, job, watch, held = self._shared, self._job, self._watch, collections.deque()
@@ -92,8 +92,7 @@ class Worker:
             return stop()
 
         while shared.total_steps < job.total_steps:
-            if before_rollout:
-                before_rollout()
+            before_rollout()
             watch.switch("transfer")
             start, weights = time.perf_counter(), self._read()
             acting = self._state(weights, self._copy(shared.state.statistics)).for_acting()
@@ -101,7 +100,7 @@ class Worker:
                 acting, self._h.rollout_length, self._key(), stop_or_beat, watch
             )
             shared.steps[job.number] += scores.valid.sum()
-            log = RolloutLog(scores, {"rollout": time.perf_counter() - start})
+            log = RolloutLog(scores, {"rollout_seconds": time.perf_counter() - start})
             if self._config.weights == "shared":
                 weights = self._read(copy=self._config.delay > 0)
             held.append((trajectory, weights))
@@ -156,7 +155,7 @@ class Worker:
             statistics, diagnostics = self._finish(state, work)
             write(shared.state.statistics, statistics)
             log.diagnostics.update(diagnostics)
-        log.seconds.update(update=time.perf_counter() - start, apply=applying)
+        log.seconds.update(update_seconds=time.perf_counter() - start, apply_seconds=applying)
 
     def _apply(self, gradient: Any, norm: float, rate: float) -> None:
         shared = self._shared
@@ -175,16 +174,13 @@ class Worker:
         )
 
     def _state(self, weights: Weights, statistics: Any) -> AgentState:
-        job = self._job
-        progress = np.float32(
-            share_done(self._shared.total_steps, job.total_steps, job.earlier_totals)
-        )
+        done = share_done(self._shared.total_steps, self._job.total_steps, self._job.earlier_totals)
         return self._shared.state._replace(
             params=weights.params,
             optimizer=None,
             statistics=statistics,
             hyperparameters=self._h,
-            progress=progress,
+            progress=np.float32(done),
             version=np.int32(weights.version),
         )
 

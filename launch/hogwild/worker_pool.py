@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -9,8 +10,8 @@ from ...envs import InputError, RunError
 from ..machine.children import describe_status
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 
-Spawn = Callable[[int, int, Callable[[Message], None]], WorkerProcess]
-"""(the worker's number, how many were started before it, where its messages go) -> process"""
+Spawn = Callable[[int, int], WorkerProcess]
+"""(the worker's number, how many were started before it) -> process"""
 # A longer gap between two checks means that the run was suspended, which is no hang.
 _LONGEST_GAP = 1.0
 _log = logging.getLogger("shoal")
@@ -23,33 +24,26 @@ class WorkerPool:
         self._count, self._restarts, self._spawn = count, restarts, spawn
         self._inbox: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
         self._processes: dict[int, WorkerProcess] = {}
-        self._errors: dict[int, Message] = {}
-        self._ready, self._released, self.replaced = 0, False, 0
-        self._running: set[int] = set()
-        self._silences: dict[int, tuple[int, float]] = {}
-        self._checked_at = time.monotonic()
+        self._released, self.replaced, self._checked_at = False, 0, time.monotonic()
 
     @property
     def ready(self) -> bool:
-        return self._ready >= self._count
-
-    @property
-    def working(self) -> bool:
-        return bool(self._processes)
+        return all(process.ready for process in self._processes.values())
 
     def check_heartbeats(self, heartbeats: Sequence[int], timeout: float) -> None:
         """Kill the workers whose counts have stood still for `timeout` seconds of these calls."""
         now = time.monotonic()
         gap, self._checked_at = min(now - self._checked_at, _LONGEST_GAP), now
-        for number in self._running & self._processes.keys():
-            count, seconds = self._silences.get(number, (None, 0.0))
-            seconds = seconds + gap if count == heartbeats[number] else 0.0
-            self._silences[number] = heartbeats[number], seconds
-            if seconds > timeout:
+        for number, process in self._processes.items():
+            if not process.ready:
+                continue
+            stands_still = process.heartbeat == heartbeats[number]
+            process.silent_seconds = process.silent_seconds + gap if stands_still else 0.0
+            process.heartbeat = heartbeats[number]
+            if process.silent_seconds > timeout:
                 cause = f"it hung, and did nothing for {timeout:g} s"
-                self._errors.setdefault(number, {"error": cause, "traceback": "it was killed"})
-                self._running.remove(number)
-                self._processes[number].kill()
+                process.error = process.error or {"error": cause, "traceback": "it was killed"}
+                process.kill()
 
     def start(self) -> None:
         for number in range(self._count):
@@ -64,22 +58,20 @@ class WorkerPool:
     def listen(self, seconds: float, finished: Callable[[], bool] = lambda: False) -> list[Message]:
         """The reports of the next `seconds`. Once the run has `finished()`, a worker may end."""
         reports, deadline = [], time.monotonic() + seconds
-        while self.working:
+        while self._processes:
             try:
                 number, message = self._inbox.get(timeout=max(deadline - time.monotonic(), 0))
             except queue.Empty:
                 break
             if "ready" in message:
-                self._ready += 1
-                self._running.add(number)
+                self._processes[number].ready = True
             elif "error" in message:
-                self._errors[number] = message
+                self._processes[number].error = message
             elif "ended" in message:
-                self._processes.pop(number).end()
-                self._running.discard(number)
-                self._silences.pop(number, None)
+                process = self._processes.pop(number)
+                process.end()
                 if not finished():
-                    self._replace(number, message["ended"])
+                    self._replace(number, message["ended"], process.error)
             else:
                 reports.append(message)
         return reports
@@ -92,27 +84,24 @@ class WorkerPool:
             self._processes.popitem()[1].end(deadline)
 
     def _start(self, number: int, launch_index: int) -> None:
-        self._processes[number] = self._spawn(
-            number, launch_index, lambda message: self._inbox.put((number, message))
-        )
+        process = self._processes[number] = self._spawn(number, launch_index)
+        arguments = self._inbox, number
+        threading.Thread(target=process.forward_messages, args=arguments, daemon=True).start()
 
-    def _replace(self, number: int, status: int) -> None:
-        error = self._errors.pop(number, {})
+    def _replace(self, number: int, status: int, error: Message) -> None:
         cause = error.get("error") or f"it ended with {describe_status(status)}"
-        if self._released and self.replaced < self._restarts:
+        if not self._released:
+            failure = InputError(f"worker {number} could not start: {cause}")
+        elif self.replaced < self._restarts:
             self.replaced += 1
             note = "worker %d died (%s); replacing it, for time %d of at most %d"
             _log.warning(note, number, cause, self.replaced, self._restarts)
             self._start(number, self._count + self.replaced)
             self._processes[number].send({"go": True})
             return
-        failure = (
-            RunError(
-                f"worker {number} died with all {self._restarts} of hogwild.restarts used: {cause}"
-            )
-            if self._released
-            else InputError(f"worker {number} could not start: {cause}")
-        )
+        else:
+            used = f"all {self._restarts} of hogwild.restarts used"
+            failure = RunError(f"worker {number} died with {used}: {cause}")
         if error:
             failure.add_note(f"In the worker: {error['traceback']}")
         raise failure
