@@ -69,12 +69,8 @@ class FaultDetector:
         if self._since_error > _ERROR_WAIT_SECONDS + 2 * PERIOD_SECONDS:
             return errors[0]._replace(status=1)
         if self._stalled > self._timeout + 2 * PERIOD_SECONDS:
-            least = min(heartbeat.position for heartbeat in self._heartbeats)
-            behind = [
-                rank
-                for rank, heartbeat in enumerate(self._heartbeats)
-                if heartbeat.position == least
-            ]
+            least = min(beat.position for beat in self._heartbeats)
+            behind = [rank for rank, beat in enumerate(self._heartbeats) if beat.position == least]
             return JobFailure(
                 f"{_named(behind)} made no progress for {self._timeout:g} s. If one update, or one "
                 "step of the environment, takes that long, raise --cluster.timeout"

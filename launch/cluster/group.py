@@ -76,7 +76,8 @@ class Group:
 
     def require_same(self, facts: Mapping[str, Any], fix: str) -> None:
         """Refuse to go on unless every rank has the facts that rank 0 has."""
-        own, first = json.loads(json.dumps(facts)), json.loads(self.announce(json.dumps(facts)))
+        own = json.loads(json.dumps(facts))
+        first = self.announce(own)
         for name in first | own:
             if own.get(name) != first.get(name):
                 raise InputError(

@@ -93,11 +93,11 @@ class RankProcess:
 def exit_of(statuses: Sequence[int | None]) -> RankExit | None:
     """`Job.poll`, from the exit status of each rank that has one."""
     ended = [RankExit(rank, status) for rank, status in enumerate(statuses) if status is not None]
-    if failed := [rank_exit for rank_exit in ended if rank_exit.failed]:
-        return first_cause(failed)
-    return ended[0] if len(ended) == len(statuses) else None
+    is_over = len(ended) == len(statuses) or any(rank_exit.failed for rank_exit in ended)
+    return first_cause(ended) if is_over else None
 
 
-def first_cause(failed: Sequence[RankExit]) -> RankExit:
+def first_cause(exits: Sequence[RankExit]) -> RankExit | None:
+    """The exit of the lowest rank that failed, or else of the lowest of all."""
     # JAX aborts the other ranks when rank 0 dies.
-    return min(failed, key=lambda rank_exit: (rank_exit.status == -signal.SIGABRT, rank_exit.rank))
+    return min(exits, key=lambda e: (not e.failed, e.status == -signal.SIGABRT, e), default=None)

@@ -19,7 +19,7 @@ from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
 from ...envs import InputError, RunError
 from ..compilation import use_compilation_cache
-from ..machine.cores import equal_shares, keep_to, without_preempting
+from ..machine.cores import cpus_by_core, equal_shares, keep_to, without_preempting
 from ..machine.gpus import usable_gpus
 from ..machine.placement import gpus_of_ranks
 from ..stopping import Stop
@@ -171,8 +171,7 @@ def _share_machine(group: Group, devices: int) -> None:
         return ranks.index(group.rank), len(ranks)
 
     _, group.ranks_here = place_among("memory")
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    place, sharers = place_among(cores)
+    place, sharers = place_among(cpus_by_core())
     keep_to(equal_shares(sharers, leave_spare=True)[place])
     # Slurm gives each task's GPUs the same names when it confines them, so its own ids count too.
     names = ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")

@@ -25,7 +25,7 @@ from ..stopping import Stop
 from .addresses import Address, free_address
 from .config import ClusterConfig
 from .jobs import JobRequest, RankExit, RankProcess, exit_of
-from .shares import Node, Share
+from .shares import Share
 from .variables import variables_of_run
 
 _START_ONE = "Start one with `ray start --head`, or set RAY_ADDRESS to its host:port."
@@ -92,7 +92,7 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
-def nodes(only_usable: bool) -> list[Node]:
+def nodes(only_usable: bool) -> list[Share]:
     """Those that are up. With `only_usable`, GPUs count only if JAX would use them.
 
     A head node often has no CUDA plugin, so a node with GPUs is asked.
@@ -100,7 +100,7 @@ def nodes(only_usable: bool) -> list[Node]:
     alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     with_gpus = [name for name, resources in alive.items() if resources.get("GPU")]
     usable = not (only_usable and with_gpus) or (allows_gpus() and _would_use_gpus(with_gpus[0]))
-    return [Node(int(r.get("CPU", 0)), usable * int(r.get("GPU", 0))) for r in alive.values()]
+    return [Share(int(r.get("CPU", 0)), usable * int(r.get("GPU", 0))) for r in alive.values()]
 
 
 def _would_use_gpus(node: str) -> bool:

@@ -18,20 +18,15 @@ class Demand(NamedTuple):
     """Whether it cannot run without them."""
 
 
-class Node(NamedTuple):
-    cores: int
-    gpus: int
-
-
 class Share(NamedTuple):
-    """What each process is given."""
+    """What each process is given, or what a whole node has."""
 
     cores: int
     gpus: int
 
 
 def choose_share(
-    config: ClusterConfig, demand: Demand, nodes: Sequence[Node], processes: int
+    config: ClusterConfig, demand: Demand, nodes: Sequence[Share], processes: int
 ) -> Share:
     """The settings that were given and, for the others, as much of the demand as the nodes hold.
 

@@ -8,7 +8,7 @@ import subprocess
 from ...envs import InputError
 from ..machine.gpus import would_use_gpus
 from .config import ClusterConfig
-from .shares import Node
+from .shares import Share
 
 _LINE = re.compile(r"^(\S+) (\S+) (\d+) (\S+)", re.MULTILINE)
 # One of a node's generic resources, such as gpu:4 or gpu:a100:2(S:0-1).
@@ -16,7 +16,7 @@ _GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=[(,]|$)")
 _PLENTY = 10**6
 
 
-def nodes(config: ClusterConfig, only_usable: bool) -> list[Node]:
+def nodes(config: ClusterConfig, only_usable: bool) -> list[Share]:
     """Those of the job's partitions. Where `sinfo` shows none, Slurm is left to judge the job.
 
     With `only_usable`, GPUs count only if JAX would use them. Every node runs this installation
@@ -29,7 +29,7 @@ def nodes(config: ClusterConfig, only_usable: bool) -> list[Node]:
     named = os.environ.get("SBATCH_PARTITION") or config.partition  # As sbatch ranks them.
     own, with_gpus = {}, set()
     for name, marked, cores, resources in _LINE.findall(_sinfo()):
-        node = Node(int(cores), usable * sum(map(int, _GPUS.findall(resources))))
+        node = Share(int(cores), usable * sum(map(int, _GPUS.findall(resources))))
         partition = marked.removesuffix("*")  # The mark of the default one.
         if marked != partition if named == "auto" else partition in named.split(","):
             own[name] = node
@@ -42,7 +42,7 @@ def nodes(config: ClusterConfig, only_usable: bool) -> list[Node]:
             f"--cluster.partition={' or '.join(sorted(with_gpus))}, or --cluster.gpus=0 to run "
             "on CPUs."
         )
-    return list(own.values()) or [Node(_PLENTY, usable * _PLENTY)]
+    return list(own.values()) or [Share(_PLENTY, usable * _PLENTY)]
 
 
 def _sinfo() -> str:

@@ -19,9 +19,7 @@ def read_exit(logs: str, job: str) -> RankExit | None:
     """How the last start of a job ended, from what its tasks have written."""
     names = [path.name.split(".") for path in (Path(logs) / "slurm").glob(f"{job}.*.ended")]
     starts = [(int(start), RankExit(int(rank), int(status))) for _, start, rank, status, _ in names]
-    exits = [rank_exit for start, rank_exit in starts if start == max(starts)[0]]
-    failed = [rank_exit for rank_exit in exits if rank_exit.failed]
-    return first_cause(failed) if failed else min(exits, default=None)
+    return first_cause([rank_exit for start, rank_exit in starts if start == max(starts)[0]])
 
 
 def _run_rank(request: JobRequest, requeues: int) -> RankExit:
@@ -44,9 +42,8 @@ def _run_rank(request: JobRequest, requeues: int) -> RankExit:
             time.sleep(0.1)
     rank_exit = RankExit(task.global_rank, status)
     if rank_exit.failed or rank_exit.rank == 0:
-        Path(
-            request.logs, "slurm", f"{task.job_id}.{start}.{rank_exit.rank}.{status}.ended"
-        ).touch()
+        name = f"{task.job_id}.{start}.{rank_exit.rank}.{status}.ended"
+        Path(request.logs, "slurm", name).touch()
     if warning in heard and rank_exit == (0, 128 + signal.SIGTERM) and start < requeues:
         subprocess.run(["scontrol", "requeue", task.job_id], check=True)
     return rank_exit

@@ -30,8 +30,7 @@ def cpus_by_core() -> list[int]:
 
 def usable_cores() -> list[int]:
     """As many of the physical cores as a CPU quota covers, and at least one."""
-    quota = cpu_quota()
-    return physical_cores()[: None if quota is None else max(int(quota), 1)]
+    return physical_cores()[: usable_threads()]
 
 
 def idle_cores_first() -> list[int]:

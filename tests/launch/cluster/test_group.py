@@ -23,6 +23,7 @@ from shoal.launch.cluster.fault_detection import PERIOD_SECONDS, FaultDetector, 
 from shoal.launch.cluster.group import Group
 from shoal.launch.cluster.jobs import RankExit, exit_of
 from shoal.launch.cluster.joining import rank_and_size
+from shoal.launch.cluster.slurm_task import read_exit
 from shoal.launch.rollouts.threads import ActorThreads
 from shoal.launch.runner import Setup
 
@@ -144,6 +145,14 @@ def test_a_job_ends_at_its_first_failure_or_once_all_have_saved():
     assert exit_of([0, None]) is None
     assert exit_of([143, 143]) == RankExit(0, 143) and not RankExit(0, 143).failed
     assert exit_of([-6, None, -9]) == RankExit(2, -9)
+
+
+def test_a_slurm_job_ends_as_its_last_start_did(tmp_path):
+    (tmp_path / "slurm").mkdir()
+    assert read_exit(tmp_path, "7") is None
+    for start_rank_status, first in (("0.0.-6", (0, -6)), ("0.2.1", (2, 1)), ("1.0.0", (0, 0))):
+        (tmp_path / f"slurm/7.{start_rank_status}.ended").touch()
+        assert read_exit(tmp_path, "7") == first
 
 
 def test_replicas_that_differ_are_named():
