@@ -1,6 +1,6 @@
 """Playing whole episodes of a device environment, in a compiled loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -40,7 +40,7 @@ class DevicePlayer:
     ) -> None:
         self._agent, self._env, self._layout = agent, env, layout
         self._greedy, self._max_steps = greedy, max_steps
-        self._programs: dict[int, tuple[Compilation, Any]] = {}
+        self._programs: dict[int, Compilation] = {}
 
     def prepare(self, state: AgentState, parameters: Any, episodes: int) -> Compilation:
         """Begin to compile for arguments of these shapes and shardings."""
@@ -60,19 +60,19 @@ class DevicePlayer:
             shapes = jax.eval_shape(begin, self._layout.shapes_of_one(parameters), seeds)
             program = self._layout.program(go_on, None, None)
             arguments = state, parameters, *self._layout.like((seeds, shapes))
-            self._programs[episodes] = Compilation(program, *arguments), shapes
-        return self._programs[episodes][0]
+            self._programs[episodes] = Compilation(program, *arguments)
+        return self._programs[episodes]
 
-    def play(
-        self, state: AgentState, parameters: Any, seeds: Sequence[np.ndarray]
-    ) -> Iterator[list[Tally]]:
-        """Each run's tally, again and again as its episodes go on. It has [episode] `seeds`."""
-        program = self.prepare(state, parameters, len(seeds[0])).result()
-        unbegun = jax.tree.map(_zeros, self._programs[len(seeds[0])][1])
-        placed, games = self._layout.place(seeds), self._layout.place([unbegun])
+    def play(self, state: AgentState, parameters: Any, seeds: np.ndarray) -> Iterator[Tally]:
+        """The tally of the [run, episode] `seeds`, again and again as their episodes go on."""
+        compilation = self.prepare(state, parameters, seeds.shape[1])
+        program = compilation.result()
+        unbegun = jax.tree.map(_zeros, self._layout.shapes_of_one(compilation.outputs))
+        placed, games = self._layout.place(list(seeds)), self._layout.place([unbegun])
         while True:
             games = program(state, parameters, placed, games)
-            yield self._layout.fetch(games.tally, range(len(seeds)))
+            tallies = self._layout.fetch(games.tally, range(len(seeds)))
+            yield jax.tree.map(lambda *runs: np.hstack(runs), *tallies)
 
 
 def _begin(agent: Agent, env: DeviceEnv, seeds: jax.Array) -> _Games:

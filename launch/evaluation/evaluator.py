@@ -1,6 +1,5 @@
 """Scoring policies on whole episodes. Normalisers stay as they are, and nothing is learnt."""
 
-import contextlib
 import logging
 import math
 import time
@@ -12,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ...agents import Agent, AgentState
-from ...envs import SUCCESS, DeviceEnv, Env, HostEnv, InputError
+from ...envs import SUCCESS, DeviceEnv, Env, HostEnv
 from ..compilation import Compilation
 from ..layout import Layout
 from ..mesh import AXIS
@@ -21,7 +20,6 @@ from ..rollouts.host import CannotOpen
 from ..stopping import Stop, Stopped, never
 from .device import DevicePlayer
 from .host import HostPlayer
-from .tally import Tally
 
 CUT_OFF = "cut_off"
 _MOST_ENVS = 32
@@ -59,6 +57,7 @@ class Evaluator:
             if isinstance(env, DeviceEnv)
             else HostPlayer(agent, env, rules.greedy, rules.max_steps, stop)
         )
+        self._has_time_limit = isinstance(env, HostEnv) and env.has_time_limit
         self._warned = False
 
     def prepare(self, state: AgentState, episodes: int, parameters: Any = ()) -> list[Compilation]:
@@ -75,15 +74,7 @@ class Evaluator:
         """Check that an instance of the environment can be opened beside those that are open."""
         if isinstance(self._env, HostEnv) and self._env.may_be_exclusive:
             assert isinstance(self._player, HostPlayer)
-            try:
-                with self._player.opened({}, np.zeros(1, np.int32)):
-                    pass
-            except CannotOpen as error:
-                raise InputError(
-                    f"evaluation needs another instance of {self._env.name} beside training's, and "
-                    f"it could not start ({error.cause}). Train with --eval.every=0, and score "
-                    "the policy afterwards with `shoal evaluate`."
-                ) from error
+            self._player.require_room()
 
     def episodes(
         self, state: AgentState, seeds: Sequence[np.ndarray], parameters: Any = ()
@@ -148,25 +139,15 @@ class Evaluator:
     def _play(
         self, state: AgentState, parameters: Any, seeds: np.ndarray, done: int, total: int
     ) -> dict[str, np.ndarray]:
-        playing: Any = self._player.play(state, parameters, list(seeds))
-        with contextlib.closing(playing):
-            while True:
-                if self._stop():
-                    raise Stopped
-                tallies: list[Tally] = next(playing)
-                left = sum(int(tally.playing.sum()) for tally in tallies)
-                steps = max(int(tally.steps) for tally in tallies)
-                if not left or steps >= self._rules.max_steps:
-                    break
-                self._note(done + seeds.size - left, total, steps)
-        runs = [
-            {RETURN: tally.returns, CUT_OFF: tally.playing, **tally.measures} for tally in tallies
-        ]
-        return {name: np.array([run[name] for run in runs], np.float64) for name in runs[0]}
-
-    @property
-    def _has_time_limit(self) -> bool:
-        return isinstance(self._env, HostEnv) and self._env.has_time_limit
+        tallies = self._player.play(state, parameters, seeds)
+        while not self._stop():
+            tally = next(tallies)
+            left, steps = int(tally.playing.sum()), int(tally.steps.max())
+            if not left or steps >= self._rules.max_steps:
+                played = {RETURN: tally.returns, CUT_OFF: tally.playing, **tally.measures}
+                return {k: np.array(v, np.float64).reshape(seeds.shape) for k, v in played.items()}
+            self._note(done + seeds.size - left, total, steps)
+        raise Stopped
 
     def _note(self, ended: int, total: int, steps: int) -> None:
         if time.monotonic() >= self._note_at:

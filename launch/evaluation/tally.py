@@ -31,16 +31,6 @@ class Tally(NamedTuple):
         measures = {LENGTH: np.zeros(num_envs), **info}
         return Tally(np.zeros(num_envs), np.ones(num_envs, bool), np.int32(0), measures)
 
-    def split(self, parts: int) -> list["Tally"]:
-        """By environment, into equal parts."""
-        each = len(self.returns) // parts
-
-        def part(envs: slice) -> Tally:
-            measures = {name: values[envs] for name, values in self.measures.items()}
-            return Tally(self.returns[envs], self.playing[envs], self.steps, measures)
-
-        return [part(slice(first, first + each)) for first in range(0, len(self.returns), each)]
-
     def adding(self, scores: Scores, max_steps: int) -> "Tally":
         ended_before = scores.finished.cumsum(axis=0) > scores.finished
         in_time = (self.steps + np.arange(STRETCH, dtype=np.int32) < max_steps)[:, None]
