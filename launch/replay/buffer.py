@@ -179,19 +179,16 @@ class ReplayBuffer:
         if buffer.priorities:
             uniform = jax.vmap(lambda key: jax.random.uniform(key, draws))(keys)
             env, slot, total = (each.ravel() for each in buffer.priorities.draw(uniform))
-            priority_and_total = buffer.priorities.at(env, slot)[None], total[None]
+            priority = buffer.priorities.at(env, slot)
+            weighting = {"priority": priority[None], "total_priority": total[None]}
         else:
             numbers = jax.vmap(lambda key: jax.random.bits(key, draws, jnp.uint32))(keys) >> 1
             numbers = numbers.astype(jnp.int32)
             env = (width * group[:, None] + numbers[..., 0] % width).ravel()
-            slot, priority_and_total = (
-                numbers[..., 1].ravel() % buffer.written.clip(1, slots)[env],
-                (),
-            )
+            slot = numbers[..., 1].ravel() % buffer.written.clip(1, slots)[env]
+            weighting = {}
         trajectory = self.transitions(buffer, env, slot)
-        replayed = Replayed(
-            trajectory.replayed.rewards, trajectory.replayed.steps, *priority_and_total
-        )
+        replayed = trajectory.replayed._replace(**weighting)
         ready = buffer.rows[0] >= min(math.ceil(replay.start / self.num_envs), _MAX_ROW_COUNT)
         return Sample(trajectory._replace(replayed=replayed), env, slot, jnp.full(len(env), ready))
 

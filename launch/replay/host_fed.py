@@ -34,11 +34,10 @@ class HostFedReplay:
     ) -> None:
         """`state` and `trajectory` are needed only for their shapes."""
         self._buffer, self._learner, self._layout = buffer, learner, learner
-        own, shapes = slice(0, buffer.num_envs), buffer.shapes(state, buffer.num_envs)
-        self._in_host_memory = in_host_memory
-        if self._in_host_memory:
+        own, self._in_host_memory = slice(0, buffer.num_envs), in_host_memory
+        if in_host_memory:
             own, self._layout = own_range(learner.mesh, buffer.num_envs), _on_one_cpu(learner)
-            shapes = buffer.shapes(state, own.stop - own.start)
+        shapes = buffer.shapes(state, own.stop - own.start)
         # The run has this many times the environments that the buffer's programs see.
         self._first_env, factor = own.start, buffer.num_envs // (own.stop - own.start)
         self.placed = PlacedBuffers(shapes, self._layout, own.start)
