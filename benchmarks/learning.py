@@ -43,6 +43,8 @@ TARGETS = {
     "one_step_q/CartPole-v1": 400,
     "sarsa/CartPole-v1": 400,
     "n_step_q/CartPole-v1": 400,
+    "pqn/CartPole-v1": 475,
+    "pqn/Breakout-MinAtar": 28,
     "dqn/CartPole-v1": 475,
     "dqn/Pong-v5": 0,
     "sac/Pendulum-v1": -200,
@@ -50,6 +52,7 @@ TARGETS = {
 }
 FLAGS = {
     "a3c/CartPole-v1/many_workers": ["--hogwild.delay=80"],
+    "pqn/Breakout-MinAtar": ["--steps=2M"],
     "sac/HalfCheetah-v5": ["--steps=100k"],
     "Pong-v5": ["--devices=2"],
     "Breakout-v5": ["--preset=Pong", "--steps=1M", "--eval.every=0"],

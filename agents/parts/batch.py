@@ -123,7 +123,7 @@ def _evaluate_columns(net: Model, params: Params, columns: Windows, steps: int) 
         policy, value, after, _ = net.forward(params, rows)
         carry = jax.tree.map(
             lambda first, later: jnp.concatenate([first[:, None], later[:, :-2]], 1)[:, ::steps],
-            rows.carry,
+            {network: rows.carry[network] for network in after},  # An agent may carry more.
             after,
         )
         return None, (policy, value, carry)

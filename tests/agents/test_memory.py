@@ -91,7 +91,10 @@ def test_the_fisher_product_matches_the_dense_matrix(x64, kind, windows, chunk_s
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("ppo", "gru"), ("trpo", "lstm"), ("trpo", "gru"), ("impala", "lstm"), ("n_step_q", "lstm")],
+    [
+        *(("ppo", "gru"), ("trpo", "lstm"), ("trpo", "gru")),
+        *(("impala", "lstm"), ("n_step_q", "lstm"), ("pqn", "gru")),
+    ],
 )
 @pytest.mark.slow
 def test_an_update_does_not_depend_on_shards_or_chunks(x64, name, kind):

@@ -24,6 +24,9 @@ CASES = {
         {"env": "CartPole-v1", "agent": "sarsa", "schedule": "sync", "network.memory": "gru"},
         marks=slow,
     ),
+    "pqn with a mask and memory": pytest.param(
+        {"env": "probes:Doors-v0", "agent": "pqn", "network.memory": "lstm"}, marks=slow
+    ),
     "frames": pytest.param({"env": "Pong-v5", "preset": "atari", "eval.greedy": True}, marks=slow),
     "resnet": pytest.param(
         {"env": "Breakout-MinAtar", "network.torso": "resnet", "eval.greedy": True}, marks=slow

@@ -33,6 +33,7 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
         pytest.param("impala", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("a3c", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("n_step_q", "CartPole-v1", 400, marks=pytest.mark.slow),
+        pytest.param("pqn", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("dqn", "CartPole-v1", 475, marks=pytest.mark.slow),
         pytest.param("sac", "Pendulum-v1", -200, marks=pytest.mark.slow),
         pytest.param("trpo", "CartPole-v1", 475, marks=pytest.mark.slow),

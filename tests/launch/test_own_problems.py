@@ -16,6 +16,7 @@ Q = QUICK | {"target_every": 10, "explore_final": 0.02, "explore_mix": False, "g
 SETTINGS = {"trpo": {"max_kl": 0.03, "critic_rate": 0.01}, "ppo": {"learning_rate": 0.01}}
 SETTINGS |= {"a2c": QUICK, "impala": QUICK, "sarsa": Q | {"dueling": True}, "n_step_q": Q}
 SETTINGS["dqn"] = Q | {"replay_start": 64, "minibatches": 2}
+SETTINGS["pqn"] = {"learning_rate": 0.005, "explore_final": 0.01, "gamma": 0.5}
 
 
 def mean_reward(iterations, length):
@@ -33,7 +34,7 @@ def slow(*cases):
     [
         ("trpo", "Locks", 30),
         ("sarsa", "Doors", 100),
-        *slow(("dqn", "Doors", 100)),
+        *slow(("dqn", "Doors", 100), ("pqn", "Doors", 100)),
         *slow(("ppo", "Locks", 30), ("impala", "Locks", 150), ("a2c", "Doors", 150)),
     ],
 )
@@ -65,6 +66,7 @@ def test_a_mask_in_the_info_is_used():
     ("name", "memory", "updates"),
     [
         ("trpo", "lstm", 60),
+        ("pqn", "lstm", 150),
         *slow(("ppo", "gru", 60)),
         *slow(("trpo", "gru", 60), ("ppo", "lstm", 60), ("trpo", "none", 60), ("ppo", "none", 60)),
         *slow(("a2c", "lstm", 300), ("impala", "gru", 300), ("n_step_q", "gru", 300)),

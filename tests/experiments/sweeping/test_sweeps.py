@@ -36,6 +36,10 @@ def count_compilations(monkeypatch):
             {"agent": "ppo", "agent.clip": 0.1, "network.memory": "gru", "schedule": "pipelined"},
             marks=pytest.mark.slow,
         ),
+        pytest.param(
+            {"agent": "pqn", "agent.trace_lambda": 0.5, "network.memory": "lstm"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
@@ -43,7 +47,7 @@ def test_a_member_equals_the_run_made_alone_and_resumes_as_one(
 ):
     shared = {key: SMALL[key] for key in SMALL if "critic" not in key or "agent" not in settings}
     shared |= {"env": "CartPole-v1", "steps": 250, "quiet": True} | settings
-    key = "agent.clip" if "agent" in settings else "agent.max_kl"
+    (key,) = (key for key in settings if key.startswith("agent."))
     value, widths, seen = shared.pop(key), count_compilations(monkeypatch), []
     monkeypatch.setattr(
         device_source, "_ROWS_IN_A_CPU_BLOCK", 64
