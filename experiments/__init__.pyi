@@ -1,0 +1,10 @@
+from .callbacks import STOP as STOP
+from .evaluation import evaluate as evaluate
+from .exporting.command import export as export
+from .listing import list_names as list_names
+from .loading import load as load
+from .loading import read_metrics as read_metrics
+from .reporting.command import report as report
+from .scaling.command import scale as scale
+from .sweeping.command import sweep as sweep
+from .training.command import train as train
