@@ -4,12 +4,10 @@ JAX is imported only once the flags have been read, so that help and mistakes ar
 """
 
 import json
-import re
 import signal
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from ...configs import SHORT_FOR, Field, parse_wrappers
+from ...configs import Field
 from ...envs import InputError, Setting
 from .. import flag_table
 from ..evaluation_options import FIELDS as EVALUATE_FIELDS
@@ -19,12 +17,8 @@ from ..reporting.options import FIELDS as REPORT_FIELDS
 from ..scaling.options import FIELDS as SCALE_FIELDS
 from ..sweeping.options import FIELDS as SWEEP_FIELDS
 from ..training.interruption import StopRequest
-from .flags import format_help, parse_flags
-from .settings_help import settings_help
+from .flags import read_flags, read_run_flags
 
-_HELP: dict[str, Field] = dict.fromkeys(
-    ("help", "helpfull"), Field(bool, None, Setting("Show this text."))
-)
 _OF_RUNS = {
     "out": Field(str, None, Setting("The folder to write; by default a new one under runs/.")),
     "config": Field(str, None, Setting("A YAML file of settings; flags win over it.")),
@@ -64,58 +58,16 @@ OWN_FLAGS: dict[str, dict[str, Field]] = {
 """Each command's flags, but for those that are settings of a run."""
 
 
-_LISTS = ("env.wrappers", "hooks")
-
-
-def _wants_help(given: dict[str, Any]) -> bool:
-    return given.pop("help", False) | given.pop("helpfull", False)
-
-
-def _repeatable(fields: dict[str, Field]) -> dict[str, Field]:
-    """Of any other flag the last wins, which here would drop a wrapper or a hook in silence."""
-    return fields | {key: fields[key]._replace(type=list) for key in _LISTS if key in fields}
-
-
-def _with_whole_lists(given: dict[str, Any]) -> dict[str, Any]:
-    return given | {
-        key: [entry for text in given[key] for entry in parse_wrappers(key, text)]
-        for key in _LISTS
-        if key in given
-    }
-
-
-def _settings_command(
-    command: str, usage: str, about: str, arguments: Sequence[str]
-) -> dict[str, Any] | None:
-    """The flags of a command that takes a run's settings, or None once help has been printed."""
-    agents = flag_table.agents()
-    settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
-    own = OWN_FLAGS[command]
-    fields = {short: settings[key] for short, key in SHORT_FOR.items()} | own | settings
-    named = re.findall(r"--agent(?:\.name)?[= ](\S+)", " ".join(arguments)) or agents[:1]
-    is_known = named[-1] in agents and not re.search(
-        "--(config|resume|start_from)", " ".join(arguments)
-    )
-    of_others = settings.keys() - flag_table.fields_of(named[-1]).keys() if is_known else ()
-    given, positional = parse_flags(command, _repeatable(fields) | _HELP, arguments, of_others)
-    given = _with_whole_lists(given)
-    if (full := given.pop("helpfull", False)) | given.pop("help", False):
-        shown = settings_help(given, own, full)
-        print(format_help(usage, f"{about} {shown.about}", shown.fields))
-        return None
-    if positional:
-        raise InputError(f"unexpected argument {positional[0]!r}. Settings are --name=value.")
-    for name in ("out", "config", "preset", "resume"):
-        if given.get(name) == "":
-            raise InputError(f"--{name} has no value. Give it one, or leave it out.")
-    return given
+def _one_folder(positional: list[str], usage: str) -> str:
+    if len(positional) != 1:
+        raise InputError(f"give one run folder: {usage}")
+    return positional[0]
 
 
 def train(arguments: Sequence[str]) -> int:
     usage = "shoal train --agent=trpo --env=CartPole-v1 [--steps=200k] [--out=runs/a] ..."
     about = "Train an agent. Flags win over --config, and that over the preset."
-    if (given := _settings_command("train", usage, about, arguments)) is None:
-        return 0
+    given = read_run_flags("train", usage, about, OWN_FLAGS["train"], arguments)
     import jax
 
     from ..training import command, request, supervisor
@@ -134,25 +86,19 @@ def train(arguments: Sequence[str]) -> int:
 
 
 def evaluate(arguments: Sequence[str]) -> int:
-    fields, of_a_run = OWN_FLAGS["evaluate"], flag_table.fields_of(flag_table.agents()[0])
-    settings = {
+    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--env.kwargs.size=5] [--video=play.mp4]"
+    about = "Score a run's policy on fresh episodes. A setting that is not given is the run's."
+    of_a_run = flag_table.fields_of(flag_table.agents()[0])
+    fields = OWN_FLAGS["evaluate"] | {
         key: field._replace(default=None) for key, field in of_a_run.items() if can_change(key)
     }
-    given, positional = parse_flags("evaluate", _repeatable(fields | settings) | _HELP, arguments)
-    given = _with_whole_lists(given)
-    usage = "shoal evaluate RUN_FOLDER [--episodes=10] [--env.kwargs.size=5] [--video=play.mp4]"
-    if _wants_help(given):
-        about = "Score a run's policy on fresh episodes. A setting that is not given is the run's."
-        del settings["env.name"]
-        print(format_help(usage, about, fields | settings))
-        return 0
-    if len(positional) != 1:
-        raise InputError(f"give one run folder: {usage}")
+    given, positional = read_flags("evaluate", usage, about, fields, arguments)
+    run = _one_folder(positional, usage)
     from .. import evaluation
     from . import final_messages
 
     as_json = given.pop("json", False)
-    result = evaluation.evaluate(positional[0], **given)
+    result = evaluation.evaluate(run, **given)
     print(
         json.dumps(result, allow_nan=False) if as_json else final_messages.after_evaluation(result)
     )
@@ -160,26 +106,21 @@ def evaluate(arguments: Sequence[str]) -> int:
 
 
 def export(arguments: Sequence[str]) -> int:
-    given, positional = parse_flags("export", EXPORT_FIELDS | _HELP, arguments)
     usage = "shoal export RUN_FOLDER [--out=policy.onnx] [--policy=last]"
-    if _wants_help(given):
-        about = "Write a run's policy, with its normaliser and action bounds, to run without Shoal."
-        print(format_help(usage, about, EXPORT_FIELDS))
-        return 0
-    if len(positional) != 1:
-        raise InputError(f"give one run folder: {usage}")
+    about = "Write a run's policy, with its normaliser and action bounds, to run without Shoal."
+    given, positional = read_flags("export", usage, about, EXPORT_FIELDS, arguments)
+    run = _one_folder(positional, usage)
     from ..exporting import command
     from . import final_messages
 
-    print(final_messages.after_export(*command.export(positional[0], **given)))
+    print(final_messages.after_export(command.export(run, **given)))
     return 0
 
 
 def sweep(arguments: Sequence[str]) -> int:
     usage = "shoal sweep --env=CartPole-v1 --seeds=8 --vary=agent.max_kl=0.003,0.01 [--out=runs/s]"
     about = "Train many variants of a run, and rank them. It takes the settings of `shoal train`."
-    if (given := _settings_command("sweep", usage, about, arguments)) is None:
-        return 0
+    given = read_run_flags("sweep", usage, about, OWN_FLAGS["sweep"], arguments)
     from ..sweeping import command, tables
 
     if "only" in given:
@@ -195,12 +136,9 @@ def sweep(arguments: Sequence[str]) -> int:
 
 
 def report(arguments: Sequence[str]) -> int:
-    given, positional = parse_flags("report", REPORT_FIELDS | _HELP, arguments)
     usage = "shoal report FOLDER... [--out=report.html] [--threshold=475]"
-    if _wants_help(given):
-        about = "Compare runs, sweeps, or folders of them on one page, with the figures as files."
-        print(format_help(usage, about, REPORT_FIELDS))
-        return 0
+    about = "Compare runs, sweeps, or folders of them on one page, with the figures as files."
+    given, positional = read_flags("report", usage, about, REPORT_FIELDS, arguments)
     from ..reporting import command
 
     result = command.report(*positional, **given)
@@ -214,8 +152,7 @@ def scale(arguments: Sequence[str]) -> int:
         "Time short trials of a config, forecast it to 1,024 cores, and say what to change. "
         "It takes the settings of `shoal train`. Keep the machine otherwise idle."
     )
-    if (given := _settings_command("scale", usage, about, arguments)) is None:
-        return 0
+    given = read_run_flags("scale", usage, about, OWN_FLAGS["scale"], arguments)
     from ..scaling import command, tables
 
     with StopRequest(pass_on=False) as stop:
@@ -226,11 +163,8 @@ def scale(arguments: Sequence[str]) -> int:
 
 
 def list_names(arguments: Sequence[str]) -> int:
-    given, positional = parse_flags("list", _HELP, arguments)
     usage = "shoal list agents|envs|presets"
-    if _wants_help(given):
-        print(format_help(usage, "Show what there is to choose from.", {}))
-        return 0
+    _, positional = read_flags("list", usage, "Show what there is to choose from.", {}, arguments)
     if len(positional) != 1:
         raise InputError(f"say what to list: {usage}")
     from .. import listing

@@ -1,11 +1,14 @@
 """What `train`, `evaluate` and `export` print as they end."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...envs import INFO_PREFIX, SUCCESS
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
 from ..runs.location import Location
+
+if TYPE_CHECKING:
+    from ..exporting.command import ExportResult
 
 _EARLY = {
     "score": ", as it reached stop.score",
@@ -33,9 +36,8 @@ def after_training(path: Path, summary: dict[str, Any]) -> str:
 
 
 def after_evaluation(result: dict[str, Any]) -> str:
-    episodes, mode = len(result["returns"]), "greedy" if result["greedy"] else "sampled"
-    which = _policy_name(result["policy"])
-    played = f"the {which} policy, from step {result['step']:,}, with {mode} actions."
+    episodes = len(result["returns"])
+    played = _policy(result["policy"], result["step"], result["greedy"])
     if result["cut_off"]:
         lines = [
             f"No score, as {result['cut_off']} of {episodes} episodes were cut off. The mean "
@@ -66,28 +68,20 @@ def after_evaluation(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def after_export(
-    path: Path,
-    policy: str | int,
-    step: int,
-    inputs: dict[str, str],
-    outputs: dict[str, str],
-    greedy: bool,
-) -> str:
-    mode = "greedy" if greedy else "sampled"
-    lines = [
-        f"{path} holds the {_policy_name(policy)} policy, from step {step:,}, with {mode} actions."
-    ]
-    lines += [f"  in:  {name} {shape}" for name, shape in inputs.items()]
-    return "\n".join(lines + [f"  out: {name} {shape}" for name, shape in outputs.items()])
+def after_export(result: "ExportResult") -> str:
+    lines = [f"{result.path} holds {_policy(result.policy, result.step, result.greedy)}"]
+    lines += [f"  in:  {name} {shape}" for name, shape in result.inputs.items()]
+    lines += [f"  out: {name} {shape}" for name, shape in result.outputs.items()]
+    return "\n".join(lines)
 
 
 def _score(value: float) -> str:
     return f"{value:.3f}" if 0 < abs(value) < 1 else f"{value:,.1f}"
 
 
-def _policy_name(which: str | int) -> str:
-    return which if isinstance(which, str) else "kept"
+def _policy(which: str | int, step: int, greedy: bool) -> str:
+    name, mode = which if isinstance(which, str) else "kept", "greedy" if greedy else "sampled"
+    return f"the {name} policy, from step {step:,}, with {mode} actions."
 
 
 def _where_time_went(profile: Profile) -> str:

@@ -1,20 +1,59 @@
-"""absl flags made from settings, and help that shows only those."""
+"""Reading a command line, with absl flags that are made from settings."""
 
 import itertools
-import json
 import re
-import shutil
-import textwrap
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 from absl import flags
 
-from ...configs import SHORT_FOR, Field, keywords, read_flag, unknown_settings
+from ...configs import SHORT_FOR, Field, keywords, parse_wrappers, read_flag, unknown_settings
 from ...envs import InputError, Setting
+from .. import flag_table
+from .help import format_help, settings_help
 
-_HELP_COLUMN = 38
+_HELP = dict.fromkeys(("help", "helpfull"), Field(bool, None, Setting("Show this text.")))
+# Of any other flag the last wins, which here would drop a wrapper or a hook in silence.
+_REPEATABLE = ("env.wrappers", "hooks")
 _DEFINITIONS: dict[Any, Any] = {bool: flags.DEFINE_bool, list: flags.DEFINE_multi_string}
+
+
+class HelpShown(Exception):
+    """The command line asked for help, which has been printed."""
+
+
+def read_flags(
+    command: str, usage: str, about: str, fields: Mapping[str, Field], arguments: Sequence[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The flags that were given, and the other arguments. Raises `HelpShown` if help was one."""
+    given, positional = parse_flags(command, {**fields, **_HELP}, arguments)
+    if given.pop("help", False) | given.pop("helpfull", False):
+        # --env is shown in place of --env.name.
+        print(format_help(usage, about, {k: f for k, f in fields.items() if k != "env.name"}))
+        raise HelpShown
+    return given, positional
+
+
+def read_run_flags(
+    command: str, usage: str, about: str, own: dict[str, Field], arguments: Sequence[str]
+) -> dict[str, Any]:
+    """As `read_flags`, for a command that takes a run's settings as well as its `own` flags."""
+    agents, line = flag_table.agents(), " ".join(arguments)
+    settings = {key: field for name in agents for key, field in flag_table.fields_of(name).items()}
+    fields = {short: settings[key] for short, key in SHORT_FOR.items()} | own | settings
+    *_, agent = re.findall(r"--agent(?:\.name)?[= ](\S+)", line) or agents[:1]
+    is_known = agent in agents and not re.search("--(config|resume|start_from)", line)
+    of_others = settings.keys() - flag_table.fields_of(agent).keys() if is_known else ()
+    given, positional = parse_flags(command, fields | _HELP, arguments, of_others)
+    if (full := given.pop("helpfull", False)) | given.pop("help", False):
+        print(settings_help(usage, about, own, given, full))
+        raise HelpShown
+    if positional:
+        raise InputError(f"unexpected argument {positional[0]!r}. Settings are --name=value.")
+    for name in ("out", "config", "preset", "resume"):
+        if given.get(name) == "":
+            raise InputError(f"--{name} has no value. Give it one, or leave it out.")
+    return given
 
 
 def parse_flags(
@@ -32,7 +71,7 @@ def parse_flags(
     # A private registry, so that the flags of absl and of libraries stay out of it.
     registry = flags.FlagValues()
     for name, field in fields.items():
-        define = _DEFINITIONS.get(field.type, flags.DEFINE_string)
+        define = _DEFINITIONS.get(list if name in _REPEATABLE else field.type, flags.DEFINE_string)
         define(name, None, field.setting.help, flag_values=registry)
     see = f"See `shoal {command} --help`."
     try:
@@ -52,7 +91,9 @@ def parse_flags(
         name: registry[name].value for name in fields if registry[name].present
     }
     for name, value in given.items():
-        if (keywords.is_keyword(name) or name in keywords.SECTIONS) and isinstance(value, str):
+        if name in _REPEATABLE:
+            given[name] = [entry for text in value for entry in parse_wrappers(name, text)]
+        elif (keywords.is_keyword(name) or name in keywords.SECTIONS) and isinstance(value, str):
             given[name] = read_flag(name, value)
     return given, positional
 
@@ -72,28 +113,3 @@ def _open_ended(fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[s
             alone = not equals and following.startswith("--")
             found[name] = Field(bool if alone else str, None, Setting("Not in any schema."))
     return found
-
-
-def format_help(usage: str, about: str, fields: Mapping[str, Field]) -> str:
-    """A command's help, with flags grouped by their section."""
-    width = max(min(shutil.get_terminal_size().columns, 110), _HELP_COLUMN + 30)
-    groups: dict[str, list[str]] = {}
-    for name, field in fields.items():
-        text = field.setting.help
-        if get_origin(field.type) is Literal:
-            text += f" One of {', '.join(get_args(field.type))}."
-        flag = f"  --{name}{_shown(field)}".ljust(_HELP_COLUMN - 1) + " "
-        line = textwrap.fill(text, width, initial_indent=flag, subsequent_indent=" " * _HELP_COLUMN)
-        section = SHORT_FOR.get(name, name).rpartition(".")[0].partition(".")[0]
-        groups.setdefault(section or "options", []).append(line)
-    sections = ["\n".join([f"{title}:", *lines]) for title, lines in groups.items()]
-    return "\n\n".join([f"usage: {usage}", textwrap.fill(about, width), *sections])
-
-
-def _shown(field: Field) -> str:
-    if field.default is None:
-        return "" if field.type is bool else "=..."
-    if isinstance(value := field.default, tuple | list):
-        is_plain = value and not any(isinstance(item, Mapping) for item in value)
-        return "=" + (",".join(map(str, value)) if is_plain else json.dumps(value))
-    return f"={str(value).lower() if isinstance(value, bool) else value}"

@@ -41,11 +41,14 @@ def run(arguments: Sequence[str]) -> int:
         print(f"shoal {importlib.metadata.version('shoal-rl')}")
         return 0
     from .commands import COMMANDS
+    from .flags import HelpShown
 
     try:
         if command not in COMMANDS:
             raise InputError.unknown("command", command, COMMANDS, "See `shoal --help`.")
         return COMMANDS[command](rest)
+    except HelpShown:
+        return 0
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -1,33 +1,58 @@
-"""Help for a run's settings, with the values that the command as it was typed would use."""
+"""A command's help. A run's settings have the values that the command as typed would use."""
 
+import json
+import shutil
+import textwrap
 from collections.abc import Mapping
 from fnmatch import fnmatch
-from typing import Any, NamedTuple
+from typing import Any, Literal, get_args, get_origin
 
 from ...configs import SHORT_FOR, Field, choose_preset, keywords, preset_layer
 from ...envs import ATARI_SETTINGS, DEVICE_BACKENDS
 from .. import flag_table
 
+_HELP_COLUMN = 38
 _ORDER = ("agent", "env", "network", "", "eval", "stop")
 _NAME_THE_ENVIRONMENT = ("env", "env.name", "config", "start_from", "resume")
 
 
-class SettingsHelp(NamedTuple):
-    about: str
-    fields: dict[str, Field]
-    """In the order in which they are shown, each with its value in place of its default."""
+def format_help(usage: str, about: str, fields: Mapping[str, Field]) -> str:
+    """A command's help, with flags grouped by their section."""
+    width = max(min(shutil.get_terminal_size().columns, 110), _HELP_COLUMN + 30)
+    groups: dict[str, list[str]] = {}
+    for name, field in fields.items():
+        text = field.setting.help
+        if get_origin(field.type) is Literal:
+            text += f" One of {', '.join(get_args(field.type))}."
+        flag = f"  --{name}{_shown(field)}".ljust(_HELP_COLUMN - 1) + " "
+        line = textwrap.fill(text, width, initial_indent=flag, subsequent_indent=" " * _HELP_COLUMN)
+        section = SHORT_FOR.get(name, name).rpartition(".")[0].partition(".")[0]
+        groups.setdefault(section or "options", []).append(line)
+    sections = ["\n".join([f"{title}:", *lines]) for title, lines in groups.items()]
+    return "\n\n".join([f"usage: {usage}", textwrap.fill(about, width), *sections])
 
 
-def settings_help(given: dict[str, Any], own: Mapping[str, Field], full: bool) -> SettingsHelp:
+def _shown(field: Field) -> str:
+    if field.default is None:
+        return "" if field.type is bool else "=..."
+    if isinstance(value := field.default, tuple | list):
+        is_plain = value and not any(isinstance(item, Mapping) for item in value)
+        return "=" + (",".join(map(str, value)) if is_plain else json.dumps(value))
+    return f"={str(value).lower() if isinstance(value, bool) else value}"
+
+
+def settings_help(
+    usage: str, about: str, own: Mapping[str, Field], given: dict[str, Any], full: bool
+) -> str:
     """`own` are the command's flags that are no settings. `full` also shows what does not apply."""
     settings = {SHORT_FOR.get(key, key): value for key, value in given.items() if key not in own}
     if given.keys() & _NAME_THE_ENVIRONMENT and (found := _resolved(settings, given)):
         values, kind = found
-        about = "The values shown are those that this command would use."
+        about += " The values shown are those that this command would use."
     else:
         values, kind = _without_an_environment(settings), None
-        about = (
-            f"The values shown are with the preset {values['preset']}. Add --env to see those for "
+        about += (
+            f" The values shown are with the preset {values['preset']}. Add --env to see those for "
             "an environment, and --agent for another agent's."
         )
     fields = flag_table.fields_of(values["agent.name"])
@@ -42,7 +67,7 @@ def settings_help(given: dict[str, Any], own: Mapping[str, Field], full: bool) -
         about += " --helpfull also lists the settings that do not apply."
     shown = dict(sorted({**own, **shown}.items(), key=lambda item: _place(item[0])))
     short = {key: name for name, key in SHORT_FOR.items()}
-    return SettingsHelp(about, {short.get(key, key): field for key, field in shown.items()})
+    return format_help(usage, about, {short.get(key, key): field for key, field in shown.items()})
 
 
 def _resolved(settings: dict[str, Any], given: dict[str, Any]) -> tuple[dict[str, Any], str] | None:
@@ -96,6 +121,5 @@ def _not_applying(values: dict[str, Any], kind: str | None) -> list[str]:
 
 def _place(key: str) -> tuple[int, bool]:
     section = key.rpartition(".")[0]
-    return _ORDER.index(section) if section in _ORDER else len(
-        _ORDER
-    ), key not in SHORT_FOR.values()
+    rank = _ORDER.index(section) if section in _ORDER else len(_ORDER)
+    return rank, key not in SHORT_FOR.values()
