@@ -25,7 +25,7 @@ from ..launch.evaluation import EvaluationRules, Evaluator, means_of
 from .disagreement import disagreement
 from .evaluation_options import EPISODES, FIELDS, IN_TURN, can_change
 from .experiment import window_of
-from .loading import find_policy, read_saved_policy
+from .loading import find_policy, read_policy
 from .runs.folder import RunFolder
 from .runs.provenance import code_of
 from .runs.stored_spaces import Spaces
@@ -76,15 +76,15 @@ def evaluate(
         # It plays the task that training is on now.
         reached = stored.changes().env.items()
         env = with_parameters(env, {k: v for k, v in reached if ENV_KEYWORD + k not in changes})
-    _, agent, spaces, state, which, step = saved = read_saved_policy(stored, network)
-    if differences := Spaces.of(env).differences(spaces):
+    loaded = read_policy(stored, network, greedy)
+    agent, state, likeliest = loaded.agent, loaded.state, loaded.greedy
+    if differences := Spaces.of(env).differences(loaded.spaces):
         raise InputError(
             f"the policy does not fit {config.env.name}: {'; '.join(differences[:4])}. "
             "Evaluate it in the spaces in which it was trained."
         )
     _warn_of_changed_code(stored.folder, config)
     episodes = episodes or (IN_TURN if isinstance(env, HostEnv) and env.remembers else EPISODES)
-    likeliest = saved.acts_greedily(greedy)
     *seeds, spare = env_seeds(config.seed, Stream.TEST, seed, episodes + 1)
     filmed = {}
     if film:
@@ -97,20 +97,21 @@ def evaluate(
         require_finite(env.name, "reward", played["episode_return"])
         return played
 
-    played = {mode: play(mode) for mode in [likeliest, *[not likeliest] * (greedy is None)]}
+    modes = [likeliest, not likeliest] if greedy is None else [likeliest]
+    played = {mode: play(mode) for mode in modes}
     means = {mode: means_of(each, 0) for mode, each in played.items()}
     result = _described(played[likeliest], means[likeliest]) | {
         f"{'greedy' if mode else 'sampled'}_return": each["episode_return"]
         for mode, each in means.items()
     }
-    if which == "last" and not changes:  # Like with like, if sampled actions were played.
+    if stored.which == "last" and not changes:  # Like with like, if sampled actions were played.
         logged = {in_evaluation(name): mean for name, mean in means[min(means)].items()}
         trained = stored.checkpoint.record, window_of(config)
         if text := disagreement(*trained, logged, episodes, min(means), env):
             result["disagreement"] = text
+    result |= {"env": str(config.env.name), "policy": stored.which, "step": stored.step}
     protocol = {"protocol": env.protocol} if isinstance(env, HostEnv) and env.protocol else {}
-    about = {"env": str(config.env.name), "policy": which, "step": step, "greedy": likeliest}
-    return result | about | protocol | filmed
+    return result | {"greedy": likeliest} | protocol | filmed
 
 
 def _described(played: dict[str, np.ndarray], means: dict[str, Any]) -> dict[str, Any]:

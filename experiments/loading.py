@@ -11,7 +11,7 @@ from ..envs import InputError, make_env
 from ..launch import root_key, unoptimised_jit, use_compilation_cache
 from .evaluation_options import FIELDS
 from .experiment import make_agent
-from .policy import Policy, Saved
+from .policy import Policy
 from .runs.best_trial import run_or_best
 from .runs.folder import RunFolder
 from .runs.metrics import Row, read_rows
@@ -25,7 +25,7 @@ def find_policy(run: str | Path, which: Any) -> StoredPolicy:
     return StoredPolicy.find(run_or_best(run), FIELDS["policy"].parse("policy", which))
 
 
-def read_saved_policy(stored: StoredPolicy, network: nn.Module | None) -> Saved:
+def read_policy(stored: StoredPolicy, network: nn.Module | None, greedy: bool | None) -> Policy:
     """The environment is built only for a run that has not stored its spaces."""
     if not (network is None or isinstance(network, nn.Module)):
         raise InputError(f"network must be a Flax module, as in MyNet(), not {network!r:.60}.")
@@ -38,7 +38,8 @@ def read_saved_policy(stored: StoredPolicy, network: nn.Module | None) -> Saved:
     agent = make_agent(config, spaces)
     sampler = Sampler(config, agent, spaces.observation_space)
     state = stored.state(unoptimised_jit(agent.init)(root_key(0)), sampler)
-    return Saved(config, agent, spaces, state, stored.which, stored.step)
+    greedy = config.eval.greedy if greedy is None else FIELDS["greedy"].parse("greedy", greedy)
+    return Policy(config, spaces, agent, state, stored.step, greedy)
 
 
 def load(
@@ -54,8 +55,7 @@ def load(
     `network` is for a run whose Flax module was passed in Python and cannot be imported. `greedy`
     is whether to take the likeliest action; by default it acts as it was scored, by `eval.greedy`.
     """
-    saved = read_saved_policy(find_policy(run, policy), network)
-    return Policy(saved, saved.acts_greedily(greedy))
+    return read_policy(find_policy(run, policy), network, greedy)
 
 
 def read_metrics(folder: str | Path) -> list[Row]:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import numpy as np
 from jax.core import Tracer
 
 from ..agents import Agent, AgentState
-from ..configs import RunConfig, WhichPolicy
+from ..configs import RunConfig
 from ..envs import (
     Actions,
     Box,
@@ -26,36 +26,30 @@ from ..envs import (
     map_parts,
     origins_by_part,
 )
-from .evaluation_options import FIELDS
 from .runs.stored_spaces import Spaces
-
-
-class Saved(NamedTuple):
-    config: RunConfig
-    agent: Agent
-    spaces: Spaces
-    state: AgentState
-    which: WhichPolicy
-    step: int
-
-    def acts_greedily(self, given: bool | None) -> bool:
-        """As it was scored, unless the user has chosen."""
-        return FIELDS["greedy"].parse("greedy", self.config.eval.greedy if given is None else given)
 
 
 class Policy:
     """A trained policy behind its frozen normaliser: a function for `jit` and `vmap`."""
 
-    def __init__(self, saved: Saved, greedy: bool = True) -> None:
-        self.config, self.agent, self.greedy = saved.config, saved.agent, greedy
-        self._whole_space, self.action_space = saved.spaces
+    def __init__(
+        self,
+        config: RunConfig,
+        spaces: Spaces,
+        agent: Agent,
+        state: AgentState,
+        step: int,
+        greedy: bool,
+    ) -> None:
+        self.config, self.spaces, self.agent = config, spaces, agent
+        self.step, self.greedy = step, greedy
+        self._whole_space, self.action_space = spaces
         self.observation_space: Observations = self.agent.policy_observations or self._whole_space
         """Without the keys that only the critic reads."""
         self.origins = origins_by_part(self._whole_space, self.config.env.origins)
         """For each part of an observation, what `env.origins` subtracts from it, or None."""
-        self.state: AgentState = jax.device_put(saved.state)
+        self.state: AgentState = jax.device_put(state)
         """Has the `params`, and the normaliser's `statistics`."""
-        self.step = saved.step
         self.initial_carry = jax.tree.map(jnp.asarray, self.agent.initial_carry)
         """The memory at the start of an episode; empty if the network has none."""
         self._unused_keys = jax.random.key(0)[None]  # Made here, so that no export holds it.

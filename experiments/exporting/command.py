@@ -11,8 +11,8 @@ import jax
 from ...configs import WhichPolicy, user_path
 from ...envs import InputError
 from ..experiment import make_agent
-from ..loading import find_policy, read_saved_policy
-from ..policy import Saved
+from ..loading import find_policy, read_policy
+from ..policy import Policy
 from ..runs.files import write_atomically
 from . import onnx_format
 from .batched_policy import BatchedPolicy
@@ -53,13 +53,13 @@ def export(
         raise InputError(f"out must name an .onnx or a .jax file, not {str(out)!r}.")
     if suffix == ".onnx":
         onnx_format.require_onnx()
-    saved = read_saved_policy(find_policy(run, policy), network)
-    likeliest = saved.acts_greedily(greedy)
+    stored = find_policy(run, policy)
+    loaded = read_policy(stored, network, greedy)
     if suffix == ".onnx":
-        batched = BatchedPolicy.of(_in_float32(saved), None if likeliest else "noise")
+        batched = BatchedPolicy.of(_in_float32(loaded), "noise")
         data = onnx_format.as_onnx(batched)
     else:
-        batched = BatchedPolicy.of(saved, None if likeliest else "key")
+        batched = BatchedPolicy.of(loaded, "key")
         data = as_jax_export(batched)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,19 +70,19 @@ def export(
         {name: _described(row) for name, row in rows.items()}
         for rows in (batched.file_inputs, batched.outputs)
     )
-    return ExportResult(path, saved.which, saved.step, inputs, outputs, likeliest)
+    return ExportResult(path, stored.which, stored.step, inputs, outputs, loaded.greedy)
 
 
-def _in_float32(saved: Saved) -> Saved:
-    if (network := saved.config.network).dtype == "float32":
-        return saved
+def _in_float32(policy: Policy) -> Policy:
+    if (network := policy.config.network).dtype == "float32":
+        return policy
     logging.getLogger("shoal").warning(
         "ONNX's CPU runtime has no %s, so the file computes in float32", network.dtype
     )
-    config = dataclasses.replace(
-        saved.config, network=dataclasses.replace(network, dtype="float32")
-    )
-    return saved._replace(config=config, agent=make_agent(config, saved.spaces))
+    network = dataclasses.replace(network, dtype="float32")
+    config, spaces = dataclasses.replace(policy.config, network=network), policy.spaces
+    agent = make_agent(config, spaces)
+    return Policy(config, spaces, agent, policy.state, policy.step, policy.greedy)
 
 
 def _described(row: jax.ShapeDtypeStruct) -> str:
