@@ -39,7 +39,14 @@ def test_imports_go_one_way(layer):
 
 @pytest.mark.parametrize(
     ("folder", "above"),
-    [("runs", "training"), ("training", "sweeping"), ("distributed", "training")],
+    [
+        ("runs", "training"),
+        ("training", "sweeping"),
+        ("distributed", "training"),
+        ("ranking", "sweeping"),
+        ("ranking", "reporting"),
+        ("sweeping", "reporting"),
+    ],
 )
 def test_imports_go_one_way_within_experiments(folder, above):
     assert not [name for name in imports(f"experiments/{folder}") if f".{above}." in name]

@@ -11,6 +11,9 @@ import matplotlib
 
 from ...configs import PASSED, user_path
 from ...envs import InputError, was_passed
+from ..ranking.runs import Group, Run, read_runs
+from ..ranking.standings import standings
+from ..ranking.tasks import Declared, require_known, task_names
 from ..runs.files import write_atomically, write_json
 from ..sweeping.folder import SweepFolder
 from . import plots
@@ -21,10 +24,7 @@ from .options import Options
 from .page import render
 from .populations import with_winners
 from .references import references_for
-from .runs import Group, Run, read_runs
-from .standings import standings
 from .style import Style
-from .tasks import Declared, require_known, task_names
 
 _NUMBERS, _FORMATS = "report.json", ("pdf", "png")
 _ACROSS = "across tasks"

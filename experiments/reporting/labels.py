@@ -11,7 +11,7 @@ from typing import Any
 
 from ...configs import NO_PARENT, keywords, user_path
 from ...envs import InputError
-from .runs import Group, Run, differing, of_agent, show
+from ..ranking.runs import Group, Run, differing, of_agent, show
 
 # These change neither what a run learns at each step nor its speed, to speak of.
 _INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")

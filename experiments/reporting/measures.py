@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..ranking.estimates import Sample, estimate, interquartile_mean, pooled_estimate
+from ..ranking.runs import Group, differing, of_agent, show
+from ..ranking.standings import Standing, average_value, budget_of, final_value
 from ..runs.series import Series
-from .estimates import Sample, estimate, interquartile_mean, pooled_estimate
 from .options import Options
-from .runs import Group, differing, of_agent, show
-from .standings import Standing, average_value, budget_of, final_value
 
 CURVES = 10
 """The number of configs, the best, whose curves are given."""

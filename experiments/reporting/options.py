@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from ...configs import Field, parse_value, user_path
 from ...envs import InputError, Setting
-from . import tasks
+from ..ranking import tasks
 
 INCHES = {"column": 3.25, "page": 6.75, "screen": 9.5}
 """The first two are those of a two-column paper."""

@@ -4,11 +4,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from ..ranking.runs import show
 from . import html
 from .html import Table, tagged
 from .measures import CURVES
 from .options import Options
-from .runs import show
 
 _MOST_ROWS = 100
 _METHOD = (

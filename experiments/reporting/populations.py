@@ -4,17 +4,15 @@ Members copy each other and change their settings, so they are neither seeds nor
 population counts as one run: its winner, whose curve follows the trials that its policy was in.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..runs.series import Series
+from ..ranking.lineages import along_lineages
+from ..ranking.runs import Group, Run
+from ..ranking.standings import standings
 from ..sweeping.folder import SweepFolder
 from ..sweeping.options import FIELDS
-from .runs import Group, Run
-from .standings import standings
 
 
 def with_winners(runs: Sequence[Run]) -> tuple[list[Run], list[dict[str, Any]]]:
@@ -52,27 +50,6 @@ def _winner(members: list[Run]) -> Run:
         for name, run in by_name.items()
     ]
     return by_name[standings(groups, 1)[0].group.label]
-
-
-def along_lineages(trials: list[Run]) -> list[Run]:
-    """One sweep's trials, each with the rows of the trials that its policy was in."""
-    series = {run.path.name: run.series for run in trials}
-    training = {run.path.name: run.training for run in trials}
-    return [
-        run._replace(series=_spliced(run, series), training=_spliced(run, training))
-        for run in trials
-    ]
-
-
-def _spliced(run: Run, by_name: Mapping[str, Series]) -> Series:
-    """If an ancestor's folder is not among these, the run's own rows have to do."""
-    if not (stages := run.lineage) or not all(stage["trial"] in by_name for stage in stages):
-        return by_name[run.path.name]
-    ends, pieces = [*(stage["step"] for stage in stages[1:]), np.inf], []
-    for stage, end in zip(stages, ends, strict=True):
-        rows = by_name[stage["trial"]]
-        pieces.append(np.stack(rows)[:, (rows.steps > stage["step"]) & (rows.steps <= end)])
-    return Series(*np.concatenate(pieces, axis=1))
 
 
 def _described(winner: Run, members: list[Run]) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .estimates import estimate
-from .runs import Group
+from ..ranking.estimates import estimate
+from ..ranking.runs import Group
 
 FILE = Path(__file__).with_suffix(".jsonl")
 # Runs that differ in these, or in env.kwargs, face different problems, and cannot be compared.

@@ -15,7 +15,7 @@ from ...launch import Stop, configure_cpu, make_mesh
 from ...launch.machine import usable_threads
 from ..distributed.delegation import cluster_share, launcher
 from ..distributed.demand import sweep_demand
-from ..reporting.tasks import task_names
+from ..ranking.tasks import task_names
 from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, last_row

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from ...configs import Field, require_episode_metric
 from ...envs import Setting
-from ..reporting import tasks
+from ..ranking import tasks
 
 MAX_TRIALS = 10_000
 _FEW_TRIALS = 32

@@ -27,7 +27,7 @@ from ...configs import (
 from ...envs import InputError, Passed, was_passed
 from ...launch.cluster import ONLY_FOR, ClusterConfig
 from ..experiment import require_other_processes_can_build
-from ..reporting import tasks
+from ..ranking import tasks
 from ..training.parent import own_start, parent_folder, parent_settings, resolve_run
 from . import axes
 from .axes import Axis, Point, Range

@@ -15,9 +15,9 @@ from ...configs import (
     to_settings,
     to_yaml,
 )
-from ..reporting.across_tasks import overall, ranges_of
-from ..reporting.runs import Run
-from ..reporting.standings import Standing, budget_of, standings
+from ..ranking.overall import overall, ranges_of
+from ..ranking.runs import Run
+from ..ranking.standings import Standing, budget_of, standings
 from ..runs.files import write_atomically, write_json
 from ..runs.metrics import Row
 from ..runs.stored_config import as_trained

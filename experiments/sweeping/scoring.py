@@ -6,10 +6,10 @@ from typing import Any
 
 from ...envs import InputError
 from ...launch.rollouts import RETURN
-from ..reporting.populations import along_lineages
-from ..reporting.runs import Group, Run, read_run, stored_settings
-from ..reporting.standings import Score, average_value, final_value
-from ..reporting.tasks import task_names
+from ..ranking.lineages import along_lineages
+from ..ranking.runs import Group, Run, read_run, stored_settings
+from ..ranking.standings import Score, average_value, final_value
+from ..ranking.tasks import task_names
 from ..runs.series import NOTHING_LOGGED
 from .folder import Trial
 from .plan import Plan

@@ -12,7 +12,7 @@ from shoal.envs import InputError
 from shoal.experiments import sweep, train
 from shoal.experiments.distributed.delegation import cluster_share
 from shoal.experiments.distributed.demand import process_demand, sweep_demand
-from shoal.experiments.reporting import runs
+from shoal.experiments.ranking import runs
 from shoal.experiments.runs.folder import RunFolder
 from shoal.experiments.training.request import Request
 from shoal.experiments.training.supervisor import dry_run

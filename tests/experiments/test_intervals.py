@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from shoal.experiments.ranking.estimates import Sample, estimate, pooled_estimate
+from shoal.experiments.ranking.runs import Group, Run
+from shoal.experiments.ranking.standings import standings
 from shoal.experiments.reporting.across_tasks import improvement
-from shoal.experiments.reporting.estimates import Sample, estimate, pooled_estimate
 from shoal.experiments.reporting.measures import measure
 from shoal.experiments.reporting.options import Options
-from shoal.experiments.reporting.runs import Group, Run
-from shoal.experiments.reporting.standings import standings
 from shoal.experiments.runs.series import Series
 
 SEEDS = (2, 3, 4, 5, 10, 20)

@@ -8,8 +8,8 @@ from scipy import stats
 from shoal.configs import resolve, to_settings
 from shoal.envs import InputError
 from shoal.experiments import report
+from shoal.experiments.ranking.estimates import Sample, interquartile_mean
 from shoal.experiments.reporting import across_tasks, plots, references
-from shoal.experiments.reporting.estimates import Sample, interquartile_mean
 from shoal.experiments.reporting.measures import smoothed
 from shoal.experiments.reporting.options import Options
 
