@@ -151,19 +151,12 @@ def stored_settings(folder: RunFolder) -> dict[str, Any]:
     if "env.name" not in layer:
         raise InputError(f"{folder.config} names no environment. Restore the file from a copy.")
     agent = str(layer.get("agent.name", DEFAULT_AGENT))
-    fields = schema(agent if agent in ALGORITHMS else DEFAULT_AGENT)
-    before = older_values(agent if agent in ALGORITHMS else DEFAULT_AGENT)
-    own = () if agent in ALGORITHMS else ("agent.",)
-    fields = {
-        k: f for k, f in fields.items() if k not in keywords.SECTIONS and not k.startswith(own)
-    }
-    return (
-        {key: before.get(key, field.default) for key, field in fields.items()}
-        | {
-            key: fields[key].parse(key, value)
-            if key in fields
-            else keywords.plain_value(key, value)
-            for key, value in layer.items()
-        }
-        | {"agent.name": agent}
-    )
+    built_in = agent if agent in ALGORITHMS else DEFAULT_AGENT
+    fields = {key: field for key, field in schema(built_in).items() if key not in keywords.SECTIONS}
+    if agent != built_in:  # Its settings are unknown, as its code is not imported.
+        fields = {key: field for key, field in fields.items() if not key.startswith("agent.")}
+    older = older_values(built_in)
+    settings = {key: older.get(key, field.default) for key, field in fields.items()}
+    for key, value in layer.items():
+        settings[key] = (fields[key].parse if key in fields else keywords.plain_value)(key, value)
+    return settings | {"agent.name": agent}

@@ -43,6 +43,12 @@ def task_names(runs: Sequence[tuple[Mapping[str, Any], Declared]]) -> list[str]:
     return [_name(settings, keys[settings["env.name"]]) for settings, _ in runs]
 
 
+def short_names(keys: Sequence[str]) -> dict[str, str]:
+    """Each setting without its section, unless two would then have one name."""
+    short = {key: key.rpartition(".")[2] for key in keys}
+    return short if len(set(short.values())) == len(short) else {key: key for key in keys}
+
+
 def _telling_apart(runs: Sequence[Mapping[str, Any]], declared: Iterable[Declared]) -> list[str]:
     """A setting that names the task for any of the runs does so for all."""
     keys, declared = sorted({key for settings in runs for key in settings}), set(declared)
@@ -55,9 +61,8 @@ def _telling_apart(runs: Sequence[Mapping[str, Any]], declared: Iterable[Declare
 
 
 def _name(settings: Mapping[str, Any], keys: list[str]) -> str:
-    short = [key.rpartition(".")[2] for key in keys]
-    pairs = zip(short if len(set(short)) == len(short) else keys, keys, strict=True)
-    words = [f"{name}={_exactly(settings[key])}" for name, key in pairs if key in settings]
+    names = short_names(keys)
+    words = [f"{names[key]}={_exactly(settings[key])}" for key in keys if key in settings]
     return ", ".join([settings["env.name"], *words])
 
 

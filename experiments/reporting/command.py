@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
+from matplotlib.figure import Figure
 
 from ...configs import PASSED, user_path
 from ...envs import InputError, was_passed
@@ -21,13 +22,10 @@ from .across_tasks import across_tasks
 from .labels import by_task
 from .measures import measure
 from .options import Options
-from .page import render
+from .page import ACROSS, render
 from .populations import with_winners
 from .references import references_for
 from .style import Style
-
-_NUMBERS, _FORMATS = "report.json", ("pdf", "png")
-_ACROSS = "across tasks"
 
 
 class ReportResult(NamedTuple):
@@ -53,7 +51,26 @@ def report(*folders: str | Path, **given: Any) -> ReportResult:
         raise InputError("give the folders to compare, as in: shoal report runs/a runs/b")
     options = Options.parse(given)
     _require_replaceable(page := user_path(options.out))
-    runs, populations = with_winners(read_runs(folders, options.metric))
+    numbers = _numbers(read_runs(folders, options.metric), options)
+    beside = page.with_name(f"{page.stem}-figures")
+    try:
+        beside.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make {beside}: {error.strerror}. Choose another --out."
+        ) from error
+    style, measured = Style.of(numbers, options), numbers["environments"]
+    with matplotlib.rc_context(style.rc):
+        figures = {name: plots.figures(name, each, style) for name, each in measured.items()}
+        figures[ACROSS] = plots.figures_across_tasks(numbers["across_tasks"], style)
+        write_atomically(page, render(numbers, figures, options))
+        _save(figures, beside, style.dots_per_inch)
+    write_json(beside / "report.json", numbers)
+    return ReportResult(page, beside, numbers)
+
+
+def _numbers(runs: list[Run], options: Options) -> dict[str, Any]:
+    runs, populations = with_winners(runs)
     tasks = _tasks_of(runs, options.task)
     groups = by_task(runs, tasks, options.label)
     _warn_of_unrecorded(groups)
@@ -66,30 +83,21 @@ def report(*folders: str | Path, **given: Any) -> ReportResult:
     if options.reference:
         for name, configs in groups.items():
             measured[name]["references"] = references_for(configs)
-    numbers = {"metric": options.metric, "lower_is_better": options.lower_is_better}
-    across = across_tasks(ranked, options.sign, options.normalize)
-    numbers |= {"environments": measured, "across_tasks": across}
-    beside = page.with_name(f"{page.stem}-figures")
-    try:
-        beside.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"cannot make {beside}: {error.strerror}. Choose another --out."
-        ) from error
+    return {
+        "metric": options.metric,
+        "lower_is_better": options.lower_is_better,
+        "environments": measured,
+        "across_tasks": across_tasks(ranked, options.sign, options.normalize),
+    }
 
-    style = Style.of(numbers, options)
-    with matplotlib.rc_context(style.rc):
-        figures = {name: plots.figures(name, each, style) for name, each in measured.items()}
-        figures[_ACROSS] = plots.figures_across_tasks(numbers["across_tasks"], style)
-        write_atomically(page, render(numbers, figures, figures[_ACROSS], options))
-        stems = [re.sub(r"[^\w-]+", "_", name)[:100] for name in figures]
-        for index, (stem, drawn) in enumerate(zip(stems, figures.values(), strict=True)):
-            stem += f"-{index}" * (stems.count(stem) > 1)
-            for name, figure in drawn.items():
-                for suffix in _FORMATS:
-                    figure.savefig(beside / f"{stem}-{name}.{suffix}", dpi=style.dots_per_inch)
-    write_json(beside / _NUMBERS, numbers)
-    return ReportResult(page, beside, numbers)
+
+def _save(figures: dict[str, dict[str, Figure]], folder: Path, dpi: int) -> None:
+    stems = [re.sub(r"[^\w-]+", "_", name)[:100] for name in figures]
+    for index, (stem, drawn) in enumerate(zip(stems, figures.values(), strict=True)):
+        stem += f"-{index}" * (stems.count(stem) > 1)
+        for name, figure in drawn.items():
+            for suffix in ("pdf", "png"):
+                figure.savefig(folder / f"{stem}-{name}.{suffix}", dpi=dpi)
 
 
 def _tasks_of(runs: list[Run], declared: Declared) -> list[str]:

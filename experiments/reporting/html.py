@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable
 from html import escape
-from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -16,12 +15,6 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-
 th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; border-bottom: 1px solid #ddd }
 li { margin-bottom: .5rem }
 """
-
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
 
 
 def page(title: str, parts: Iterable[str]) -> str:
@@ -44,9 +37,9 @@ def svg(figure: Figure) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def table(content: Table, heading: str = "h2") -> str:
+def table(title: str, header: list[str], rows: list[list[str]], heading: str = "h3") -> str:
     def line(tag: str, cells: list[str]) -> str:
         return "<tr>" + "".join(tagged(tag, cell) for cell in cells) + "</tr>"
 
-    lines = [line("th", content.header), *(line("td", row) for row in content.rows)]
-    return f"{tagged(heading, content.title)}<div><table>{''.join(lines)}</table></div>"
+    lines = [line("th", header), *(line("td", row) for row in rows)]
+    return f"{tagged(heading, title)}<div><table>{''.join(lines)}</table></div>"

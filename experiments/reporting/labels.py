@@ -12,13 +12,13 @@ from typing import Any
 from ...configs import NO_PARENT, keywords, user_path
 from ...envs import InputError
 from ..ranking.runs import Group, Run, differing, of_agent, show
+from ..ranking.tasks import short_names
 
 # These change neither what a run learns at each step nor its speed, to speak of.
 _INCIDENTAL = ("seed", "log_every", "checkpoint_seconds", "eval.every", "*restarts", "*timeout")
 _INCIDENTAL += ("time_phases", "preset", "keep_every", "start_sha256", "env.origins")
 _GO_WITHOUT_SAYING = (("start_policy", "last"), ("stop.lower_is_better", False))
 _GO_WITHOUT_SAYING += (("earlier_steps", ()), ("earlier_until", ()))
-_FROM_SCRATCH = "from scratch"
 
 
 def by_task(
@@ -29,28 +29,21 @@ def by_task(
     A label has the settings that differ within an agent on any task, so a config that was run on
     several tasks has the same label on each, whatever their presets.
     """
-    parents, nested = _parent_names(runs), {}
+    parents, by_settings = _parent_names(runs), {}
     for run, task in zip(runs, tasks_of_runs, strict=True):
         settings = _essential(run, parents)
-        configs = nested.setdefault(task, {})
-        blank = Group("", settings, [])
-        configs.setdefault(json.dumps(settings, sort_keys=True), blank).runs.append(run)
-    tasks = {name: list(configs.values()) for name, configs in nested.items()}
+        identity = task, json.dumps(settings, sort_keys=True)
+        by_settings.setdefault(identity, Group("", settings, [])).runs.append(run)
+    tasks: dict[str, list[Group]] = {}
+    for (task, _), group in by_settings.items():
+        tasks.setdefault(task, []).append(group)
     agents = dict.fromkeys(run.settings["agent.name"] for run in runs)
-    keys = {
-        agent: list(
-            dict.fromkeys(key for own in tasks.values() for key in differing(of_agent(own, agent)))
-        )
-        for agent in agents
-    }
-    labelled = {
-        name: [
-            group._replace(label=_label(group, keys[agent], len(agents) > 1))
-            for agent in agents
-            for group in of_agent(groups, agent)
-        ]
-        for name, groups in tasks.items()
-    }
+    labelled: dict[str, list[Group]] = {task: [] for task in tasks}
+    for agent in agents:
+        own = {task: of_agent(groups, agent) for task, groups in tasks.items()}
+        keys = list(dict.fromkeys(key for groups in own.values() for key in differing(groups)))
+        for task, groups in own.items():
+            labelled[task] += [g._replace(label=_label(g, keys, len(agents) > 1)) for g in groups]
     return _renamed(labelled, names)
 
 
@@ -97,14 +90,13 @@ def _parent_names(runs: Sequence[Run]) -> dict[Any, str]:
 
 def _label(group: Group, keys: list[str], with_agent: bool) -> str:
     """A setting that this config does not have, or that does not apply to it, is left out."""
-    short = [key.rpartition(".")[2] for key in keys]
-    names, words = short if len(set(short)) == len(short) else keys, []
-    for name, key in sorted(zip(names, keys, strict=True), key=lambda pair: pair[1] != "search"):
+    names, words = short_names(keys), []
+    for key in sorted(keys, key=lambda key: key != "search"):
         value = group.settings.get(key)
         if key == "start_from":
-            words.append(_FROM_SCRATCH if value == NO_PARENT else f"from {value}")
+            words.append("from scratch" if value == NO_PARENT else f"from {value}")
         elif value is not None and (key, value) not in _GO_WITHOUT_SAYING:
-            words.append(f"{key if key.startswith('stop.') else name}={show(value)}")
+            words.append(f"{key if key.startswith('stop.') else names[key]}={show(value)}")
     return ", ".join([group.settings["agent.name"]] * (with_agent or not words) + words)
 
 

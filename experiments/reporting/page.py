@@ -1,15 +1,16 @@
 """A report as HTML."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from ..ranking.runs import show
-from . import html
-from .html import Table, tagged
+from .html import page, svg, table, tagged
 from .measures import CURVES
 from .options import Options
 
+ACROSS = "across tasks"
 _MOST_ROWS = 100
 _METHOD = (
     "Runs that differ only in the seed are one config. Each estimate is the interquartile mean "
@@ -23,32 +24,26 @@ _METRICS = {
 }
 
 
-def render(
-    report: dict[str, Any],
-    figures: dict[str, dict[str, Figure]],
-    figures_across: dict[str, Figure],
-    options: Options,
-) -> str:
-    about = _METRICS.get(
-        options.metric, f"The {options.y_label} is what the runs logged as {options.metric}."
-    )
-    about += " Lower is better." * options.lower_is_better
-    about += f" Curves are averaged over {options.smooth:.0%} of their length." * bool(
-        options.smooth
-    )
+def render(report: dict[str, Any], figures: dict[str, dict[str, Figure]], options: Options) -> str:
+    """`figures` are by task, or under `ACROSS`, and then by name."""
+    logged_as = f"The {options.y_label} is what the runs logged as {options.metric}."
+    about = _METRICS.get(options.metric, logged_as)
+    if options.lower_is_better:
+        about += " Lower is better."
+    if options.smooth:
+        about += f" Curves are averaged over {options.smooth:.0%} of their length."
     parts = [tagged("p", f"{_METHOD} {about}")]
     if across := report["across_tasks"]:
-        parts += [tagged("h2", "Across tasks"), *_across_tasks(across, figures_across)]
+        parts += [tagged("h2", "Across tasks"), *_across_tasks(across, figures[ACROSS])]
     for name, measured in report["environments"].items():
         parts += [tagged("h2", name), *_section(measured, figures[name], options)]
-    return html.page("Shoal report", parts)
+    return page("Shoal report", parts)
 
 
-def _across_tasks(across: dict[str, Any], figures: dict[str, Figure]) -> list[str]:
+def _across_tasks(across: dict[str, Any], figures: dict[str, Figure]) -> Iterator[str]:
     if not figures:
-        return [
-            tagged("p", "No config has a score on every task. --label can give configs one name.")
-        ]
+        yield tagged("p", "No config has a score on every task. --label can give configs one name.")
+        return
     about = (
         "Final scores are scaled so that each task's range runs from 0 to 1. Unless --normalize "
         "gives a range, it is from the worst value that any run logged to the best final one, and "
@@ -57,57 +52,47 @@ def _across_tasks(across: dict[str, Any], figures: dict[str, Figure]) -> list[st
     )
     if left_out := across["left_out"]:
         about += f" Left out, as they lack some task: {'; '.join(left_out[:_MOST_ROWS])}."
+    yield tagged("p", about)
     ranges = [[task, *map(_number, ends)] for task, ends in across["ranges"].items()]
+    yield table("Ranges", ["Task", "0 is", "1 is"], ranges)
     scores = [[config["label"], _interval(config["normalized"])] for config in across["configs"]]
-    parts = [
-        tagged("p", about),
-        html.table(Table("Ranges", ["Task", "0 is", "1 is"], ranges), "h3"),
-    ]
-    parts += [
-        html.table(Table("Normalised IQM", ["Config", "IQM"], scores), "h3"),
-        html.svg(figures["iqm"]),
-    ]
+    yield table("Normalised IQM", ["Config", "IQM"], scores)
+    yield svg(figures["iqm"])
     if pairs := [[p["of"], p["over"], _interval(p["probability"])] for p in across["improvements"]]:
-        table = Table("Probability of improvement", ["Of", "Over", "Probability"], pairs)
+        yield table("Probability of improvement", ["Of", "Over", "Probability"], pairs)
         about = "The chance that a run of one beats a run of the other, on a task chosen at random."
-        parts += [html.table(table, "h3"), tagged("p", about), html.svg(figures["improvement"])]
-    return parts
+        yield tagged("p", about)
+        yield svg(figures["improvement"])
 
 
-def _section(measured: dict[str, Any], figures: dict[str, Figure], options: Options) -> list[str]:
+def _section(
+    measured: dict[str, Any], figures: dict[str, Figure], options: Options
+) -> Iterator[str]:
+    def plot(heading: str, about: str, figure: str) -> list[str]:
+        return [tagged("h3", heading), tagged("p", about), svg(figures[figure])]
+
     configs, name = measured["configs"], options.y_label
     heading = name if "/" in name else name[:1].upper() + name[1:]
     runs = sum(len(config["folders"]) for config in configs)
-    parts = [tagged("p", f"{runs:,} run(s) of {len(configs):,} config(s). {_cautions(configs)}")]
+    yield tagged("p", f"{runs:,} run(s) of {len(configs):,} config(s). {_cautions(configs)}")
     if not figures:
-        return [*parts, tagged("p", f"None has logged the {name}.")]
+        yield tagged("p", f"None has logged the {name}.")
+        return
     best = f" The best {CURVES} configs are drawn." if len(configs) > CURVES else ""
-    clock = "Without start-up and compilation. Trials that were vmapped together share one clock."
-    parts += [
-        tagged("h3", f"{heading} against steps"),
-        tagged("p", best),
-        html.svg(figures["steps"]),
-    ]
+    yield from plot(f"{heading} against steps", best, "steps")
     if references := measured.get("references"):
-        parts += _references(references)
-    parts += [tagged("h3", f"{heading} against wall time"), tagged("p", clock)]
-    parts += [html.svg(figures["seconds"]), tagged("h3", f"Final {name}")]
-    parts += [
-        tagged("p", "The IQM, its interval, and a dot for each seed."),
-        html.svg(figures["final"]),
-    ]
-    parts += [html.table(_scores(measured), "h3"), tagged("p", _legend(measured, name))]
+        yield from _references(references)
+    clock = "Without start-up and compilation. Trials that were vmapped together share one clock."
+    yield from plot(f"{heading} against wall time", clock, "seconds")
+    yield from plot(f"Final {name}", "The IQM, its interval, and a dot for each seed.", "final")
+    yield _scores(measured)
+    yield tagged("p", _legend(measured, name))
     if "sensitivity" in figures:
-        about = "Each setting alone, over all values of the others. Dots are runs. An effect is "
-        about += "the gap between the best value's IQM and the worst's. "
-        about += "Settings that change together cannot be told apart here."
-        parts += [html.table(_sensitivity(measured, options.sign), "h3"), tagged("p", about)]
-        parts.append(html.svg(figures["sensitivity"]))
+        yield from _sensitivity(measured, options.sign, figures["sensitivity"])
     for number, population in enumerate(measured.get("populations", []), 1):
-        parts += _population(population, figures[f"schedule-{number}"])
+        yield from _population(population, figures[f"schedule-{number}"])
     if measured["differing"]:
-        parts.append(html.table(_settings(measured), "h3"))
-    return parts
+        yield _settings(measured)
 
 
 def _references(references: list[dict[str, Any]]) -> list[str]:
@@ -120,8 +105,7 @@ def _references(references: list[dict[str, Any]]) -> list[str]:
         for each in references
     ]
     header = ["Reference", "Seeds", "Its steps", "Training return after them"]
-    table = Table("Reference runs", header, rows)
-    return [html.table(table, "h4"), tagged("p", about)]
+    return [table("Reference runs", header, rows, "h4"), tagged("p", about)]
 
 
 def _population(population: dict[str, Any], schedule: Figure) -> list[str]:
@@ -139,8 +123,8 @@ def _population(population: dict[str, Any], schedule: Figure) -> list[str]:
     return [
         tagged("h3", f"Population-based training in {population['folder']}"),
         tagged("p", about),
-        html.svg(schedule),
-        html.table(Table("The winner's lineage", header, rows), "h4"),
+        svg(schedule),
+        table("The winner's lineage", header, rows, "h4"),
     ]
 
 
@@ -155,7 +139,7 @@ def _cautions(configs: list[Any]) -> str:
     return " ".join(cautions)
 
 
-def _scores(measured: dict[str, Any]) -> Table:
+def _scores(measured: dict[str, Any]) -> str:
     header = ["#", "Config", "Seeds", "Final", "Reached", "Steps", "Seconds"]
     header += ["Average", "Largest fall", "Deviation"]
     rows = []
@@ -173,7 +157,7 @@ def _scores(measured: dict[str, Any]) -> Table:
             cells += [_interval(config["average"]), _number(config["largest_fall"])]
             cells.append(_number(config["deviation"]))
         rows.append([str(place), config["label"], seeds, *cells])
-    return Table("Time to a threshold, sample efficiency and stability", header, rows)
+    return table("Time to a threshold, sample efficiency and stability", header, rows)
 
 
 def _legend(measured: dict[str, Any], name: str) -> str:
@@ -188,7 +172,7 @@ def _legend(measured: dict[str, Any], name: str) -> str:
     )
 
 
-def _sensitivity(measured: dict[str, Any], sign: int) -> Table:
+def _sensitivity(measured: dict[str, Any], sign: int, figure: Figure) -> list[str]:
     def span(level: dict[str, Any]) -> str:
         return " to ".join(dict.fromkeys(show(level[end]) for end in ("from", "to")))
 
@@ -199,17 +183,22 @@ def _sensitivity(measured: dict[str, Any], sign: int) -> Table:
             best = max(setting["levels"], key=lambda level, name=name: sign * level[name]["value"])
             rows[-1] += [_number(effect), span(best) if effect else "-"]
     header = ["Setting", "Effect on the final value", "Best at", "On the average", "Best at"]
-    return Table("Sensitivity, the largest first", header, rows)
+    about = (
+        "Each setting alone, over all values of the others. Dots are runs. An effect is the gap "
+        "between the best value's IQM and the worst's. Settings that change together cannot be "
+        "told apart here."
+    )
+    return [table("Sensitivity, the largest first", header, rows), tagged("p", about), svg(figure)]
 
 
-def _settings(measured: dict[str, Any]) -> Table:
+def _settings(measured: dict[str, Any]) -> str:
     keys, configs = measured["differing"], measured["configs"][:_MOST_ROWS]
     grid = [["#", *keys]]
     for place, config in enumerate(configs, 1):
         grid.append([str(place), *(show(config["settings"].get(key)) for key in keys)])
     if len(keys) > len(configs):
         grid = [list(column) for column in zip(*grid, strict=True)]
-    return Table("The settings that differ", grid[0], grid[1:])
+    return table("The settings that differ", grid[0], grid[1:])
 
 
 def _interval(estimate: dict[str, Any]) -> str:

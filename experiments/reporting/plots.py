@@ -41,11 +41,8 @@ def figures(task: str, measured: dict[str, Any], style: Style) -> dict[str, Figu
 def figures_across_tasks(across: dict[str, Any] | None, style: Style) -> dict[str, Figure]:
     if not (across and across["configs"]):
         return {}
-    tasks = (
-        "; ".join(across["ranges"])
-        if len(across["ranges"]) <= 3
-        else f"{len(across['ranges'])} tasks"
-    )
+    names = list(across["ranges"])
+    tasks = "; ".join(names) if len(names) <= 3 else f"{len(names)} tasks"
     rows = [(c["label"], c["label"], c["normalized"], []) for c in across["configs"]]
     drawn = {"iqm": _intervals(tasks, rows, f"normalised {style.options.y_label}, IQM", style)}
     if pairs := across["improvements"]:

@@ -1,5 +1,6 @@
 """How a report's figures look: their size, their text, and the colour of each config."""
 
+import math
 import re
 import textwrap
 from typing import Any, NamedTuple
@@ -62,16 +63,13 @@ class Style(NamedTuple):
     def colour(self, label: str) -> Any:
         return self.colours.get(label, "0.5")
 
-    def figure(self, task: str, height: float, width: float | None = None) -> Figure:
+    def figure(self, task: str, height: float, width: float = math.inf) -> Figure:
         """A figure that is headed by its task. Sizes are in inches."""
         title = self.options.title or task
-        size = (
-            min(width or self.options.width, self.options.width),
-            height + 0.2 * (title != "none"),
-        )
-        figure = Figure(figsize=size, layout="constrained")
+        width, height = min(width, self.options.width), height + 0.2 * (title != "none")
+        figure = Figure(figsize=(width, height), layout="constrained")
         if title != "none":
-            figure.suptitle(wrapped(title, int(13 * size[0])))
+            figure.suptitle(wrapped(title, int(13 * width)))
         return figure
 
 

@@ -72,14 +72,14 @@ def forecast(fit: Fit, samples: Samples, setup: Setup, noise_scale: float | None
             "knee": knee(dict(zip(COUNTS, middle.tolist(), strict=True))),
         }
 
-    shares = model.serial_share, model.rollouts_only_serial_share
+    serial, rollouts_only = model.serial_share, model.rollouts_only_serial_share
     return {
         "cores": COUNTS,
         "curves": {name: describe(curve) for name, curve in curves.items()},
-        "serial_share": shares[0],
-        "ceiling": 1 / shares[0] if shares[0] else None,
-        "rollouts_only_serial_share": shares[1],
-        "rollouts_only_ceiling": 1 / shares[1] if shares[1] else None,
+        "serial_share": serial,
+        "ceiling": 1 / serial if serial else None,
+        "rollouts_only_serial_share": rollouts_only,
+        "rollouts_only_ceiling": 1 / rollouts_only if rollouts_only else None,
         "contention": model.contention,
         "fitted": {"contention": model.contention} if model.fitted else {},
         "limits": [_limit(model, cores) for cores in _LIMITS_AT],

@@ -88,9 +88,7 @@ def _setup(
         sample for repeats in found.samples.values() for sample in repeats if sample.all_reduces
     ]
     least = any(t.kind == "shard" and t.batch == 1 / sizes[0] for t in found.samples)
-    if len(found.links) < 2 or not (least or sizes[0] == 1):
-        return None
-    if not counted:
+    if len(found.links) < 2 or not (least or sizes[0] == 1) or not counted:
         return None
     local = found.links["processes"]
     network = local._replace(
@@ -99,7 +97,7 @@ def _setup(
         algorithm=options.all_reduce,
     )
     traffic = (
-        statistics.median([getattr(sample, name) for sample in counted] or [0])
+        statistics.median(getattr(sample, name) for sample in counted)
         for name in ("all_reduces", "all_reduce_bytes")
     )
     links = found.links | {"network": network}

@@ -1,13 +1,17 @@
 """A report's tables, as text for the terminal and the page alike."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ..reporting.html import Table
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
 
 
 def tables(report: dict[str, Any]) -> list[Table]:
