@@ -38,8 +38,8 @@ def read_policy(stored: StoredPolicy, network: nn.Module | None, greedy: bool | 
     agent = make_agent(config, spaces)
     sampler = Sampler(config, agent, spaces.observation_space)
     state = stored.state(unoptimised_jit(agent.init)(root_key(0)), sampler)
-    greedy = config.eval.greedy if greedy is None else FIELDS["greedy"].parse("greedy", greedy)
-    return Policy(config, spaces, agent, state, stored.step, greedy)
+    likeliest = config.eval.greedy if greedy is None else FIELDS["greedy"].parse("greedy", greedy)
+    return Policy(config, spaces, agent, state, stored.step, likeliest)
 
 
 def load(
