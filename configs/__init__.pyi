@@ -1,91 +1,52 @@
-from . import keywords
-from .checks import check_conditions
-from .files import SHORT_FOR, flatten, naming, read_document, read_flag, read_layer, user_path
-from .imports import PASSED, find_algorithm, hook_functions, is_importable, with_module
-from .inheritance import inherited_settings, passed_again
-from .keywords import ENV_KEYWORD
-from .measure_names import in_evaluation, info_key, require_episode_metric
-from .migrations import completed, migrated, older_values
-from .parsing import from_settings, parse_settings
-from .preset_files import choose_preset, describe_presets, preset_layer
-from .resolution import (
-    amend,
-    can_change_on_resume,
-    given_settings,
-    outdated_by,
-    read_saved,
-    read_settings,
-    resolve,
-    with_history,
-)
-from .run_config import (
-    DEFAULT_AGENT,
-    NO_PARENT,
-    AdaptConfig,
-    EvalConfig,
-    RunConfig,
-    schema,
-    to_settings,
-)
-from .settling import settled
-from .units import parse_bandwidth, parse_seconds
-from .unknown_names import unknown_settings
-from .values import Field, WhichPolicy, parse_value
-from .wrappers import parse_wrappers
-from .writing import settings_to_yaml, to_yaml
-
-__all__ = [
-    "DEFAULT_AGENT",
-    "ENV_KEYWORD",
-    "NO_PARENT",
-    "PASSED",
-    "SHORT_FOR",
-    "AdaptConfig",
-    "EvalConfig",
-    "Field",
-    "RunConfig",
-    "WhichPolicy",
-    "amend",
-    "can_change_on_resume",
-    "check_conditions",
-    "choose_preset",
-    "completed",
-    "describe_presets",
-    "find_algorithm",
-    "flatten",
-    "from_settings",
-    "given_settings",
-    "hook_functions",
-    "in_evaluation",
-    "info_key",
-    "inherited_settings",
-    "is_importable",
-    "keywords",
-    "migrated",
-    "naming",
-    "older_values",
-    "outdated_by",
-    "parse_bandwidth",
-    "parse_seconds",
-    "parse_settings",
-    "parse_value",
-    "parse_wrappers",
-    "passed_again",
-    "preset_layer",
-    "read_document",
-    "read_flag",
-    "read_layer",
-    "read_saved",
-    "read_settings",
-    "require_episode_metric",
-    "resolve",
-    "schema",
-    "settings_to_yaml",
-    "settled",
-    "to_settings",
-    "to_yaml",
-    "unknown_settings",
-    "user_path",
-    "with_history",
-    "with_module",
-]
+from . import keywords as keywords
+from .checks import check_conditions as check_conditions
+from .files import SHORT_FOR as SHORT_FOR
+from .files import flatten as flatten
+from .files import naming as naming
+from .files import read_document as read_document
+from .files import read_flag as read_flag
+from .files import read_layer as read_layer
+from .files import user_path as user_path
+from .imports import PASSED as PASSED
+from .imports import find_algorithm as find_algorithm
+from .imports import hook_functions as hook_functions
+from .imports import is_importable as is_importable
+from .imports import with_module as with_module
+from .inheritance import inherited_settings as inherited_settings
+from .inheritance import passed_again as passed_again
+from .keywords import ENV_KEYWORD as ENV_KEYWORD
+from .measure_names import in_evaluation as in_evaluation
+from .measure_names import info_key as info_key
+from .measure_names import require_episode_metric as require_episode_metric
+from .migrations import completed as completed
+from .migrations import migrated as migrated
+from .migrations import older_values as older_values
+from .preset_files import choose_preset as choose_preset
+from .preset_files import describe_presets as describe_presets
+from .preset_files import preset_layer as preset_layer
+from .resolution import from_settings as from_settings
+from .resolution import given_settings as given_settings
+from .resolution import outdated_by as outdated_by
+from .resolution import parse_settings as parse_settings
+from .resolution import resolve as resolve
+from .resuming import amend as amend
+from .resuming import can_change_on_resume as can_change_on_resume
+from .resuming import read_saved as read_saved
+from .resuming import read_settings as read_settings
+from .resuming import with_history as with_history
+from .run_config import DEFAULT_AGENT as DEFAULT_AGENT
+from .run_config import NO_PARENT as NO_PARENT
+from .run_config import AdaptConfig as AdaptConfig
+from .run_config import RunConfig as RunConfig
+from .run_config import schema as schema
+from .run_config import to_settings as to_settings
+from .settling import settled as settled
+from .units import parse_bandwidth as parse_bandwidth
+from .units import parse_seconds as parse_seconds
+from .unknown_names import unknown_settings as unknown_settings
+from .values import Field as Field
+from .values import WhichPolicy as WhichPolicy
+from .values import parse_value as parse_value
+from .wrappers import parse_wrappers as parse_wrappers
+from .writing import settings_to_yaml as settings_to_yaml
+from .writing import to_yaml as to_yaml

@@ -20,18 +20,7 @@ SHORT_FOR = {
     "cluster": "cluster.name",
     "adapt": "adapt.rule",
 }
-_SECTIONS = (
-    "agent",
-    "env",
-    "network",
-    "actors",
-    "hogwild",
-    "cluster",
-    "adapt",
-    "replay",
-    "stop",
-    "eval",
-)
+_SECTIONS = (*SHORT_FOR, *keywords.SECTIONS, "actors", "hogwild", "replay", "stop", "eval")
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -144,7 +133,7 @@ def _entries(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
                     f"{key} takes a value, not further settings. Check the indentation."
                 )
             yield from _entries(value, f"{key}.")
-        elif key in (*_SECTIONS, *keywords.SECTIONS) and isinstance(value, str) and not value:
+        elif key in _SECTIONS and isinstance(value, str) and not value:
             continue  # A section with every line commented out.
         elif key in keywords.SECTIONS:
             raise InputError(f"{key} takes names and values, such as --{key}.size=5.")

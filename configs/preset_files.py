@@ -42,22 +42,36 @@ def choose_preset(agent: str, kind: str, task: str, chosen: str = "auto") -> str
 
 
 def preset_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:
-    """A preset's settings, for an environment of this kind."""
+    """A preset's settings, for an environment of this kind.
+
+    A variant keeps the defaults that it declares, and a schedule that it can run under.
+    """
     layer = _built_in_layer(owner := _owner(agent), kind, chosen)
     if owner == agent:
         return layer
-    from .variants import as_applies_to  # Late, as help for a built-in agent needs no JAX.
+    from .imports import find_algorithm  # Late, as help for a built-in agent needs no JAX.
 
-    return as_applies_to(agent, owner, layer)
+    own, inherited = find_algorithm(agent), find_algorithm(owner).hyperparameters.__mro__
+    classes = (cls for cls in own.hyperparameters.__mro__ if cls not in inherited)
+    dropped = {f"agent.{name}" for cls in classes for name in vars(cls)}
+    if layer.get("schedule") not in own.schedules:
+        dropped.add("schedule")
+    return {key: value for key, value in layer.items() if key not in dropped}
 
 
 def _owner(agent: str) -> str:
-    """The agent whose presets this one takes."""
+    """The agent whose presets this one takes: the nearest that it derives its settings from."""
     if _paths(agent):
         return agent
-    from .variants import bases_of
+    from ..agents import ALGORITHMS
+    from .imports import find_algorithm
 
-    return next((base for base in bases_of(agent) if _paths(base)), agent)
+    own = find_algorithm(agent)
+    for cls in own.hyperparameters.__mro__:
+        bases = [n for n, each in ALGORITHMS.items() if each.hyperparameters is cls and _paths(n)]
+        if bases:  # The Q-learners share their settings, and differ in their `make`.
+            return min(bases, key=lambda name: ALGORITHMS[name].make is not own.make)
+    return agent
 
 
 def _built_in_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:

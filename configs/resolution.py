@@ -1,49 +1,30 @@
-"""Merging defaults, presets, files and flags into a run config."""
+"""Merging defaults, presets, files and flags into a run config that has been checked."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ..envs import EnvConfig, InputError, find_env, named_protocol
+import flax.linen as nn
+
+from ..agents import ALGORITHMS
+from ..envs import EnvConfig, InputError, Setting, find_env, named_protocol, settings_of_env
 from ..launch import configure_cpu
 from ..launch.cluster import ONLY_FOR
 from ..launch.machine import prepare_gpus
-from .checks import check_conditions
-from .files import flatten, naming, read_layer
-from .imports import PASSED
+from . import keywords
+from .checks import check_combination, check_conditions
+from .files import MAX_BYTES, flatten, naming, read_layer
+from .imports import find_algorithm, module_settings
 from .inheritance import inherited_settings, passed_again
-from .migrations import completed, migrated, older_values
-from .parsing import from_settings, parse_settings
+from .migrations import completed
 from .preset_files import choose_preset, preset_layer
-from .run_config import DEFAULT_AGENT, RunConfig, schema, to_settings
-from .writing import nest
+from .run_config import DEFAULT_AGENT, RunConfig, schema, sections_of
+from .unknown_names import unknown_settings
+from .values import parse_value
+from .wrappers import parse_wrappers
+from .writing import nest, to_yaml
 
-# These change where a run executes, how long, or what is recorded, and not what it learns.
-CHANGEABLE_ON_RESUME = (
-    "steps",
-    "devices",
-    "log_every",
-    "profile",
-    "time_phases",
-    "checkpoint_seconds",
-    "eval.every",
-    "env.threads",
-    "env.subprocesses",
-    "env.timeout",
-    "actors.count",
-    "actors.device",
-    "workers",
-    "hogwild.device",
-    "hogwild.restarts",
-    "processes",
-    "cluster.*",
-    "stop.*",
-    "keep_every",
-    "replay.*",
-)
-_MOST_CHANGES = 64  # Of `steps`, as a list in a config has no more entries.
+_ROOM_TO_RESUME = 1024  # Bytes, for settings that change.
 
 
 def resolve(
@@ -93,8 +74,11 @@ def given_settings(
     given, assumed = flatten(settings), {"agent.name": agent} if agent else {}
     if config is None:
         return parse_settings(assumed | given)
-    in_file = _checked(config, assumed, given.get("agent.name"))
-    merged = _over(in_file, given)
+    layer, agent = read_layer(config), given.get("agent.name")
+    named = {} if agent is None else parse_settings({"agent.name": agent})
+    with naming(config):
+        in_file = parse_settings(assumed | completed(layer) | named)
+    merged = merge_layers(in_file, given)
     outdated = outdated_by({key for key in given if merged.get(key) != in_file.get(key)})
     return {key: value for key, value in merged.items() if key in given or key not in outdated}
 
@@ -105,69 +89,7 @@ def outdated_by(changed: Collection[str]) -> set[str]:
     return outdated | ({"start_sha256"} if {"start_from", "start_policy"} & {*changed} else set())
 
 
-def read_saved(path: Path) -> RunConfig:
-    """A run folder's config. Presets play no part, so retuning them cannot change a saved run."""
-    prepare_gpus()
-    settings = read_settings(path)
-    if "env.name" not in settings:
-        raise InputError(f"{path} names no environment. Restore the file from a copy.")
-    return from_settings(older_values(settings.get("agent.name", DEFAULT_AGENT)) | settings)
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """What a stored file says, checked and typed, with nothing added."""
-    layer = migrated(read_layer(path))
-    with naming(path):
-        return parse_settings(layer)
-
-
-def can_change_on_resume(key: str) -> bool:
-    return any(fnmatch(key, pattern) for pattern in CHANGEABLE_ON_RESUME)
-
-
-def amend(saved: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
-    """The config with which a saved run goes on."""
-    before = to_settings(saved)
-    after = _over(before, passed_again(saved.env.name, settings))
-    for key, value in after.items():
-        value = value if key != "network.module" or isinstance(value, str) else PASSED
-        if value != before.get(key) and not can_change_on_resume(key):
-            raise InputError(
-                f"{key} is {before.get(key)} in this run, and cannot change on resume; only "
-                f"{', '.join(CHANGEABLE_ON_RESUME)} can. To go on from this run's weights with "
-                "other settings, use --start_from in place of --resume."
-            )
-    return from_settings(after)
-
-
-def with_history(config: RunConfig, saved: RunConfig, done: int) -> RunConfig:
-    """Record that a run which has taken `done` steps is to go on to another total."""
-    until = min(done, saved.steps)
-    if config.steps == saved.steps or until <= max(saved.earlier_until, default=0):
-        return config
-    history = {
-        "earlier_steps": (*saved.earlier_steps, saved.steps),
-        "earlier_until": (*saved.earlier_until, until),
-    }
-    if len(saved.earlier_steps) == _MOST_CHANGES:
-        raise InputError(
-            f"steps has been changed {_MOST_CHANGES} times, which is the most. Go on in a new run, "
-            "with --start_from in place of --resume."
-        )
-    return dataclasses.replace(config, **history)
-
-
-def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The choices without which some of the given settings would do nothing, or be refused."""
-    implied = {}
-    for key, field in schema(agent).items():
-        if key in given and field.setting.implies:
-            name, value = field.setting.implies
-            implied[f"{key.rpartition('.')[0]}.{name}"] = value
-    return implied
-
-
-def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+def merge_layers(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Both layers. Naming another launcher drops the earlier settings that it does not have."""
     if not isinstance(later.get("env.name", ""), str):  # An object brings settings of its own.
         agent = {"agent.name": earlier.get("agent.name", DEFAULT_AGENT)}
@@ -181,9 +103,64 @@ def _over(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any
     return {key: value for key, value in merged.items() if key not in dropped}
 
 
-def _checked(path: str | Path, assumed: dict[str, Any], agent: str | None) -> dict[str, Any]:
-    """Read a file, so that a message about one of its settings names it."""
-    layer = read_layer(path)
-    named = {} if agent is None else parse_settings({"agent.name": agent})
-    with naming(path):
-        return parse_settings(assumed | completed(layer) | named)
+def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Check dotted keys and give their values the right types."""
+    name = parse_value("agent", settings.get("agent.name", DEFAULT_AGENT), str, Setting(""))
+    fields = schema(name)
+    if unknown := [key for key in settings if key not in fields and not keywords.is_keyword(key)]:
+        of_all = {key: field for agent in ALGORITHMS for key, field in schema(agent).items()}
+        see = f"See `shoal train --agent={name} --help`."
+        raise unknown_settings(unknown, fields, of_all, f"{name} setting", see)
+    if not isinstance(env := settings.get("env.name", ""), str | list | int | float | None):
+        settings = _with_env_object(settings, env)
+    if not isinstance(module := settings.get("network.module", ""), str):
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                f"network must be an import path or a Flax module, not {module!r:.60}. "
+                "Pass MyNet(), and not the class."
+            )
+        settings = {**settings, **module_settings(module)}
+    return {
+        key: fields[key].parse(key, value) if key in fields else keywords.parse_keyword(key, value)
+        for key, value in settings.items()
+    }
+
+
+def from_settings(settings: Mapping[str, Any]) -> RunConfig:
+    """Build a config from dotted keys. Those left out take their defaults."""
+    values = parse_settings(settings)
+    if "env.name" not in values:
+        raise InputError("no environment is named. Add one, such as --env=CartPole-v1.")
+    agent = values.pop("agent.name", DEFAULT_AGENT)
+    values.setdefault("schedule", find_algorithm(agent).schedules[0])
+    nested = nest(values)
+    sections = {name: cls(**nested.pop(name, {})) for name, cls in sections_of(agent).items()}
+    config = RunConfig(agent, **sections, **nested)
+    check_combination(config)
+    has_keywords = config.env.kwargs or config.network.kwargs or config.env.wrappers
+    if has_keywords and len(to_yaml(config).encode()) > MAX_BYTES - _ROOM_TO_RESUME:
+        raise InputError(
+            f"the kwargs do not fit a config of {MAX_BYTES // 1024} KiB. "
+            "Put the large ones in a file, and pass that file's name."
+        )
+    return config
+
+
+def _with_env_object(settings: Mapping[str, Any], env: Any) -> dict[str, Any]:
+    """With the settings that stand for it. Any wrappers that are given go around its own."""
+    own = flatten({"env": settings_of_env(env)})
+    merged = {**own, **settings, "env.name": own["env.name"]}
+    if own.get("env.wrappers"):
+        outer = parse_wrappers("env.wrappers", settings.get("env.wrappers", ()))
+        merged["env.wrappers"] = [*own["env.wrappers"], *outer]
+    return merged
+
+
+def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The choices without which some of the given settings would do nothing, or be refused."""
+    implied = {}
+    for key, field in schema(agent).items():
+        if key in given and field.setting.implies:
+            name, value = field.setting.implies
+            implied[f"{key.rpartition('.')[0]}.{name}"] = value
+    return implied

@@ -124,12 +124,16 @@ class RunConfig:
     """A run, with nothing left to decide."""
 
     agent_name: str
+    env: EnvConfig
     agent: Any
     """The agent's hyperparameters."""
-    env: EnvConfig
     network: NetworkConfig
     actors: ActorConfig
     hogwild: HogwildConfig
+    cluster: ClusterConfig
+    adapt: AdaptConfig
+    replay: ReplayConfig
+    stop: StopConfig
     eval: EvalConfig
     steps: Annotated[
         int, Setting("Agent steps to train for, such as 200k or 1M.", 1, at_most=_MOST_STEPS)
@@ -171,8 +175,6 @@ class RunConfig:
             at_most=4096,
         ),
     ] = 1
-    cluster: ClusterConfig = dataclasses.field(default_factory=ClusterConfig)
-    adapt: AdaptConfig = dataclasses.field(default_factory=AdaptConfig)
     profile: Annotated[
         bool, Setting("Time the update's phases, and write a JAX trace to the run's trace/.")
     ] = False
@@ -210,8 +212,6 @@ class RunConfig:
             at_most=_MOST_STEPS,
         ),
     ] = 0
-    stop: StopConfig = dataclasses.field(default_factory=StopConfig)
-    replay: ReplayConfig = dataclasses.field(default_factory=ReplayConfig)
     start_sha256: Annotated[
         str, Setting("The hash of the weights that start_from must give. Shoal records it.")
     ] = NO_PARENT
@@ -262,18 +262,11 @@ class RunConfig:
         return self.adapt.rule != "none"
 
 
-def sections_of(agent: str) -> dict[str, type]:
+def sections_of(agent: str) -> dict[str, Any]:
+    """The class of each of `RunConfig`'s fields that holds settings of its own."""
+    types = RunConfig.__annotations__ | {"agent": find_algorithm(agent).hyperparameters}
     return {
-        "env": EnvConfig,
-        "agent": find_algorithm(agent).hyperparameters,
-        "network": NetworkConfig,
-        "actors": ActorConfig,
-        "hogwild": HogwildConfig,
-        "cluster": ClusterConfig,
-        "adapt": AdaptConfig,
-        "replay": ReplayConfig,
-        "stop": StopConfig,
-        "eval": EvalConfig,
+        name: cls for name, cls in types.items() if name == "agent" or dataclasses.is_dataclass(cls)
     }
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from shoal.configs import resolve, schema, to_yaml
 from shoal.configs.preset_files import describe_presets
-from shoal.configs.resolution import amend, read_saved
+from shoal.configs.resuming import amend, read_saved
 from shoal.envs import InputError
 from shoal.experiments.cli.flags import parse_flags
 

@@ -11,7 +11,7 @@ import pytest
 from running import SMALL, SMALL_FLAGS, rows_of, shoal, wait_until
 
 from shoal.configs import resolve
-from shoal.configs.resolution import amend
+from shoal.configs.resuming import amend
 from shoal.envs import InputError
 from shoal.experiments import cli, train
 from shoal.experiments.runs import checkpoints
