@@ -3,14 +3,13 @@
 import jax
 
 from ..envs import Actions, Observations, Trajectory
-from .agent import Agent, AgentState, hyperparameters
+from .agent import Agent, hyperparameters
 from .parts import settings
 from .parts.gradients import descent
-from .parts.gradients.unrolls import actor_critic_gradient
-from .parts.networks.actor_critic import Model
+from .parts.gradients.unrolls import actor_critic_agent
+from .parts.networks.actor_critic import ActorCritic
 from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
-from .types import Diagnostics, Params
 from .variant import Variant
 
 
@@ -25,15 +24,12 @@ class Hyperparameters(descent.DescentSettings):
     rate_decay: settings.RateDecay = 0.0
 
 
-def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Params, Diagnostics]:
-    """The loss's gradient, taking the trajectory for the present policy's own."""
-    h: Hyperparameters = state.hyperparameters
-
-    def estimate(part: Trajectory, value: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-        advantage = generalized_advantages(part, value, h.gamma, h.gae_lambda)
-        return value[:-1] + advantage, advantage
-
-    return actor_critic_gradient(net, state, trajectory, estimate)
+def estimate(
+    h: Hyperparameters, trajectory: Trajectory, value: jax.Array, log_ratio: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Targets and advantages, taking the trajectory for the present policy's own."""
+    advantage = generalized_advantages(trajectory, value, h.gamma, h.gae_lambda)
+    return value[:-1] + advantage, advantage
 
 
 def make(
@@ -53,4 +49,5 @@ def make(
         variant: What to do differently.
     """
     h = hyperparameters or Hyperparameters()
-    return descent.single_step_agent(observation_space, action_space, h, network, variant, gradient)
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso, variant)
+    return actor_critic_agent(model, h, estimate)

@@ -17,7 +17,7 @@ from .parts.action_values import huber_loss, value_of
 from .parts.gradients import descent
 from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
-from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+from .parts.transitions import Transitions, describe_replay, over_minibatches
 from .types import Diagnostics, Observation, Params, PRNGKey
 
 _APEX_HIGHEST, _APEX_SPREAD = 0.4, 7
@@ -69,6 +69,11 @@ def losses(
     return loss, {"q_loss": loss, "q": q, "explore_rate": rate}, q - target
 
 
+def step(state: AgentState, gradient: Params) -> tuple[AgentState, Diagnostics]:
+    state, diagnostics = descent.next_version(state, gradient)
+    return q_learning.copy_to_target_if_due(state), diagnostics
+
+
 def with_apex_rates(state: AgentState, position: jax.Array) -> AgentState:
     rates = _APEX_HIGHEST ** (1 + _APEX_SPREAD * position)
     return state._replace(
@@ -96,17 +101,9 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        def step(
-            state: AgentState, batch: Transitions
-        ) -> tuple[AgentState, Diagnostics, jax.Array]:
-            net = model.bind(state, axis_name)
-            gradient, diagnostics, errors = weighted_gradient(
-                functools.partial(losses, net, state), state, batch, net.chunk_size, axis_name
-            )
-            state, figures = descent.next_version(state, gradient)
-            return q_learning.copy_to_target_if_due(state), diagnostics | figures, errors
-
-        return over_minibatches(step, state, Transitions.of(state, trajectory), h.minibatches)
+        net, rows = model.bind(state, axis_name), Transitions.of(state, trajectory)
+        bound = functools.partial(losses, net)
+        return over_minibatches(bound, step, state, rows, h.minibatches, net.chunk_size, axis_name)
 
     return learner._replace(
         update=update,

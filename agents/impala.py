@@ -6,14 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from ..envs import Actions, Condition, Observations, Setting, Trajectory
-from .agent import Agent, AgentState, hyperparameters
+from .agent import Agent, hyperparameters
 from .parts import settings
 from .parts.gradients import descent
-from .parts.gradients.unrolls import actor_critic_gradient
-from .parts.networks.actor_critic import Model
+from .parts.gradients.unrolls import actor_critic_agent
+from .parts.networks.actor_critic import ActorCritic
 from .parts.networks.torsos import Network
 from .parts.returns import vtrace
-from .types import Diagnostics, Params
 from .variant import Variant
 
 _IF_VTRACE = Condition.needs("vtrace", True)
@@ -51,18 +50,13 @@ class Hyperparameters(descent.DescentSettings):
     learning_rate: settings.LearningRate = 6e-4
 
 
-def gradient(net: Model, state: AgentState, trajectory: Trajectory) -> tuple[Params, Diagnostics]:
-    """The loss's gradient, on a trajectory that an older policy may have made."""
-    h: Hyperparameters = state.hyperparameters
-
-    def estimate(
-        part: Trajectory, value: jax.Array, log_ratio: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        if not h.vtrace:
-            return vtrace(part, value, jnp.zeros_like(log_ratio), h.gamma, h.trace_lambda)
-        return vtrace(part, value, log_ratio, h.gamma, h.trace_lambda, h.max_rho, h.max_c)
-
-    return actor_critic_gradient(net, state, trajectory, estimate)
+def estimate(
+    h: Hyperparameters, trajectory: Trajectory, value: jax.Array, log_ratio: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Targets and advantages, on a trajectory that an older policy may have made."""
+    if not h.vtrace:
+        return vtrace(trajectory, value, jnp.zeros_like(log_ratio), h.gamma, h.trace_lambda)
+    return vtrace(trajectory, value, log_ratio, h.gamma, h.trace_lambda, h.max_rho, h.max_c)
 
 
 def make(
@@ -82,5 +76,6 @@ def make(
             `NetworkConfig("resnet", (256,), "relu")`.
         variant: What to do differently.
     """
-    h, spaces = hyperparameters or Hyperparameters(), (observation_space, action_space)
-    return descent.single_step_agent(*spaces, h, network, variant, gradient, corrects_lag=h.vtrace)
+    h = hyperparameters or Hyperparameters()
+    model = ActorCritic.build(observation_space, action_space, network, h.shared_torso, variant)
+    return actor_critic_agent(model, h, estimate, corrects_lag=h.vtrace)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ..envs import Actions, Annealing, Condition, Observations, Setting, Trajectory
+from ..envs import Actions, Condition, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, Phases, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
@@ -51,14 +51,7 @@ class Hyperparameters(descent.DescentSettings):
         ),
     ] = 0.2
     clip_decay: Annotated[
-        float,
-        Setting(
-            "Anneal the clip range linearly by this fraction over the run.",
-            0,
-            at_most=1,
-            condition=_IF_CLIPPED,
-            anneals=Annealing.decay("clip"),
-        ),
+        float, settings.decay("the clip range", "clip", condition=_IF_CLIPPED)
     ] = 0.0
     target_kl: Annotated[
         float,

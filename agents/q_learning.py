@@ -24,7 +24,7 @@ from .parts.action_values import (
 )
 from .parts.distributions import MASKED, is_allowed
 from .parts.gradients import descent
-from .parts.gradients.unrolls import unroll_gradient
+from .parts.gradients.unrolls import single_step, unroll_gradient
 from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
@@ -142,7 +142,7 @@ def make(
     require_discrete(action_space)
     variant.refuse("a Q-learner", "advantages")
     model = ActorCritic.build(observation_space, action_space, network, True, variant)
-    loss_gradient = functools.partial(gradient, targets)
+    step, phases = single_step(model, functools.partial(gradient, targets))
 
     def init(key: PRNGKey) -> AgentState:
         return copy_to_target(descent.initial_state(model, h, key))
@@ -150,12 +150,9 @@ def make(
     def update(
         state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
     ) -> tuple[AgentState, Diagnostics]:
-        state, diagnostics = descent.single_step_update(
-            model, loss_gradient, state, trajectory, key, axis_name
-        )
+        state, diagnostics = step(state, trajectory, key, axis_name)
         return copy_to_target_if_due(state), diagnostics
 
-    phases = descent.single_step_phases(model, loss_gradient)
     phases = phases._replace(refresh=copy_to_target, refresh_every=h.target_every)
     act, carry = epsilon_greedy_policy(model, functools.partial(action_values, h))
     return model.agent(h, init, update, act=act, initial_carry=carry, phases=phases)

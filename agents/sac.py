@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import optax
 from jax.lax import stop_gradient
 
-from ..envs import Actions, Annealing, Condition, Observations, Setting, Trajectory
+from ..envs import Actions, Condition, Observations, Setting, Trajectory
 from .agent import Agent, AgentState, hyperparameters
 from .parts import settings
-from .parts.networks.actor_critic import initial_statistics, observe, return_carrier
+from .parts.networks.actor_critic import chunk_size_for, new_state, observe, return_carrier
 from .parts.networks.torsos import Network
 from .parts.networks.twin_critics import TwinCritics
 from .parts.sampling import env_keys
-from .parts.transitions import Transitions, describe_replay, over_minibatches, weighted_gradient
+from .parts.transitions import Transitions, describe_replay, over_minibatches
 from .types import Carry, Diagnostics, Observation, Params, PRNGKey, PyTree
 
 _ADAM = optax.scale_by_adam()
@@ -36,13 +36,7 @@ class Hyperparameters:
     ] = 3e-4
     critic_rate: Annotated[float, Setting("Adam's learning rate for the critics.", above=0)] = 3e-4
     rate_decay: Annotated[
-        float,
-        Setting(
-            "Anneal both learning rates linearly by this fraction over the run.",
-            0,
-            at_most=1,
-            anneals=Annealing.decay("learning_rate", "critic_rate"),
-        ),
+        float, settings.decay("both learning rates", "learning_rate", "critic_rate")
     ] = 0.0
     tau: Annotated[
         float,
@@ -123,15 +117,9 @@ def losses(
     return critic_loss + policy_loss + temperature_loss, diagnostics, abs(errors).mean(axis=0)
 
 
-def step(
-    model: TwinCritics, axis_name: str | None, state: AgentState, batch: Transitions
-) -> tuple[AgentState, Diagnostics, jax.Array]:
+def step(state: AgentState, gradient: Params) -> tuple[AgentState, Diagnostics]:
     """One step of Adam on every part, and one of the target critics towards the critics."""
     h: Hyperparameters = state.hyperparameters
-    chunk_size = model.bind(state).chunk_size
-    gradient, diagnostics, errors = weighted_gradient(
-        functools.partial(losses, model, state), state, batch, chunk_size, axis_name
-    )
     direction: Params
     direction, optimizer = _ADAM.update(gradient, state.optimizer)
     rates = {"policy": h.learning_rate, "temperature": h.learning_rate, "critic": h.critic_rate}
@@ -141,7 +129,7 @@ def step(
     }
     target = optax.incremental_update({"critic": params["critic"]}, state.target, h.tau)
     state = state._replace(params=params, optimizer=optimizer, target=target)
-    return state._replace(version=state.version + 1), diagnostics, errors
+    return state._replace(version=state.version + 1), {}
 
 
 def make(
@@ -160,19 +148,8 @@ def make(
     size = model.policy.size
 
     def init(key: PRNGKey) -> AgentState:
-        params, floats = jax.tree.map(
-            lambda leaf: jnp.array(leaf, jnp.zeros(()).dtype),
-            (model.init(key) | {"temperature": 0.0}, h),
-        )
-        return AgentState(
-            params=params,
-            optimizer=_ADAM.init(params),
-            statistics=initial_statistics(observation_space),
-            hyperparameters=floats,
-            progress=jnp.zeros(()),
-            version=jnp.zeros((), jnp.int32),
-            target={"critic": params["critic"]},
-        )
+        state = new_state(observation_space, h, model.init(key) | {"temperature": 0.0}, _ADAM.init)
+        return state._replace(target={"critic": state.params["critic"]})
 
     def act(
         state: AgentState,
@@ -197,9 +174,9 @@ def make(
         draw = jax.vmap(lambda key: jax.random.normal(key, (length, 2, size)), out_axes=1)
         noise = draw(env_keys(key, columns, axis_name))
         rows = Transitions.of(state, trajectory)._replace(noise=noise)
-        return over_minibatches(
-            functools.partial(step, model, axis_name), state, rows, h.minibatches
-        )
+        bound = functools.partial(losses, model)
+        chunk_size = chunk_size_for(observation_space, state.hyperparameters)
+        return over_minibatches(bound, step, state, rows, h.minibatches, chunk_size, axis_name)
 
     return Agent(
         init,

@@ -12,7 +12,7 @@ from ..envs import Actions, Annealing, Condition, Observations, Setting, Traject
 from .agent import Agent, AgentState, hyperparameters
 from .parts import sampling, settings
 from .parts.batch import Batch, estimate_advantages
-from .parts.collectives import after, all_mean, varying
+from .parts.collectives import after, all_mean
 from .parts.gradients import critic, natural, noise
 from .parts.gradients.mean import mean_gradient
 from .parts.line_search import Search, backtracking_line_searches
@@ -46,15 +46,7 @@ class Hyperparameters:
             "The trust region: the largest mean KL divergence that an update may cause.", above=0
         ),
     ] = 0.01
-    kl_decay: Annotated[
-        float,
-        Setting(
-            "Anneal max_kl linearly by this fraction over the run.",
-            0,
-            at_most=1,
-            anneals=Annealing.decay("max_kl"),
-        ),
-    ] = 0.0
+    kl_decay: Annotated[float, settings.decay("max_kl")] = 0.0
     entropy_bonus: settings.EntropyBonus = 0.0
     cg_steps: Annotated[
         int, Setting("The largest number of conjugate-gradient steps in an update.", 1)
@@ -99,24 +91,13 @@ class Hyperparameters:
     critic_rate: Annotated[
         float, Setting("The critic's Adam learning rate.", above=0, implies=_ADAM)
     ] = 1e-3
-    critic_decay: Annotated[
-        float,
-        Setting(
-            "Anneal critic_rate linearly by this fraction over the run.",
-            0,
-            at_most=1,
-            implies=_ADAM,
-            anneals=Annealing.decay("critic_rate"),
-        ),
-    ] = 0.0
+    critic_decay: Annotated[float, settings.decay("critic_rate", implies=_ADAM)] = 0.0
     normalize_observations: settings.NormalizeObservations = True
     scale_rewards: settings.ScaleRewards = True
     chunk_size: settings.ChunkSize = 0
     preconditioner: Annotated[
         Literal["none", "kronecker"],
-        Setting(
-            "Precondition conjugate gradients by Kronecker factors, to need fewer steps.",
-        ),
+        Setting("Precondition conjugate gradients by Kronecker factors, to need fewer steps."),
     ] = "none"
     factor_decay: Annotated[
         float,
@@ -134,11 +115,7 @@ class Hyperparameters:
         ),
     ] = 1
     lengths_at_once: Annotated[
-        int,
-        Setting(
-            "The number of step lengths that the line search tries in one all-reduce.",
-            1,
-        ),
+        int, Setting("The number of step lengths that the line search tries in one all-reduce.", 1)
     ] = 1
     critic_method: Annotated[
         Literal["adam", "gauss_newton"],
@@ -212,21 +189,20 @@ def update(
         slope = jnp.asarray(optax.tree.vdot(steps["policy"], gradient))
         length = jnp.where(slope > 0, jnp.sqrt(2 * h.max_kl) * jax.lax.rsqrt(slope), 0)
         steps["policy"] = optax.tree.scale(length, steps["policy"])
-        searches, rounds = line_search(net, state, steps, batch, old_policy, objectives, h)
+        searches, rounds = line_search(net, state, steps, batch, old_policy, objectives)
         search = searches["policy"]
+    state = state._replace(params=state.params | {n: each.params for n, each in searches.items()})
     if solves_critic:
         figures = {
             "critic_loss": -objectives["critic"] - searches["critic"].gain,
             "critic_step_fraction": searches["critic"].fraction,
         }
-        fit = critic.Fit(searches["critic"].params, state.optimizer, figures)
     else:
         with jax.named_scope("critic"):
             rows = rows._replace(weight=after(search.kl, rows.weight, axis_name))
-            fit = critic.fit(net, state, rows, num_envs, critic_key)
+            state, figures = critic.fit(net, state, rows, num_envs, critic_key)
 
-    params = {"policy": search.params, "critic": fit.params}
-    return state._replace(params=params, optimizer=fit.optimizer, version=state.version + 1), {
+    return state._replace(version=state.version + 1), {
         "kl": search.kl,
         "max_kl": jnp.asarray(h.max_kl),
         "expected_gain": search.fraction * length * slope,
@@ -242,7 +218,7 @@ def update(
         "behaviour_kl": means["behaviour_kl"],
         "explained_variance": explained,
         **{name: means[name] for name in (noise.SIGNAL, noise.NOISE)},
-        **fit.diagnostics,
+        **figures,
     }
 
 
@@ -275,20 +251,9 @@ def policy_gradient(
         }
         return sums["objective"], (sums, policy)
 
-    def chunk(rows: Batch, weight: jax.Array) -> tuple[PyTree, PyTree]:
-        gradient, (sums, policy) = jax.grad(objective, has_aux=True)(local, rows, weight)
-        return (gradient, sums), policy
-
-    local = varying(theta, net.axis_name)
+    weight, placement = batch.weight, (net.chunk_size, net.axis_name)
     gradient, means, old = mean_gradient(
-        chunk,
-        batch,
-        batch.weight,
-        batch.weight,
-        num_envs,
-        net.chunk_size,
-        net.axis_name,
-        other_sums,
+        objective, theta, batch, weight, weight, num_envs, *placement, other_sums
     )
     return gradient, old, means
 
@@ -300,9 +265,9 @@ def line_search(
     batch: Batch,
     old: Any,
     old_objectives: dict[str, jax.Array],
-    h: Hyperparameters,
 ) -> tuple[dict[str, Search], jax.Array]:
     """Shrink each step until, on the whole batch, its objective gains and the KL is in bounds."""
+    h: Hyperparameters = state.hyperparameters
 
     def gains_and_kls(candidates: dict[str, Params]) -> dict[str, tuple[jax.Array, jax.Array]]:
         def chunk(data: tuple[Batch, Any], weight: jax.Array) -> tuple[PyTree, None]:

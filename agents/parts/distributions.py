@@ -57,38 +57,24 @@ class Categorical(NamedTuple):
         log_p = jax.nn.log_softmax(self.logits)
         return (jnp.exp(log_p) * (log_p - jax.nn.log_softmax(other.logits))).sum(-1)
 
-    def fisher_product(self, tangent: "Categorical") -> "Categorical":
+    def fisher_product(self, tangent: "Categorical") -> Self:
         """Multiply by the Fisher matrix in the logits, diag(p) - pp'."""
         p = jax.nn.softmax(self.logits)
-        return Categorical(p * (tangent.logits - (p * tangent.logits).sum(-1, keepdims=True)))
+        return type(self)(p * (tangent.logits - (p * tangent.logits).sum(-1, keepdims=True)))
 
 
-class MultiCategorical(NamedTuple):
+class MultiCategorical(Categorical):
     """Independent choices, as [..., choice, size] logits. Smaller ones are padded with `MASKED`."""
 
-    logits: jax.Array
-
-    def sample(self, key: PRNGKey) -> jax.Array:
-        return Categorical(self.logits).sample(key)
-
-    def from_uniform(self, uniform: jax.Array) -> jax.Array:
-        return Categorical(self.logits).from_uniform(uniform)
-
-    def mode(self) -> jax.Array:
-        return Categorical(self.logits).mode()
-
     def log_prob(self, action: jax.Array) -> jax.Array:
-        return Categorical(self.logits).log_prob(action).sum(-1)
+        return super().log_prob(action).sum(-1)
 
     def entropy(self) -> jax.Array:
-        return Categorical(self.logits).entropy().sum(-1)
+        return super().entropy().sum(-1)
 
-    def kl(self, other: "MultiCategorical") -> jax.Array:
+    def kl(self, other: Categorical) -> jax.Array:
         """KL(self || other)."""
-        return Categorical(self.logits).kl(Categorical(other.logits)).sum(-1)
-
-    def fisher_product(self, tangent: "MultiCategorical") -> "MultiCategorical":
-        return MultiCategorical(*Categorical(self.logits).fisher_product(Categorical(*tangent)))
+        return super().kl(other).sum(-1)
 
 
 class Gaussian(NamedTuple):

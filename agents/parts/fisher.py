@@ -14,7 +14,7 @@ from .distributions import Distribution
 
 
 def fisher_vector_product(
-    model: Callable[[Params, Observation], Distribution],
+    model: Callable[[Params, Observation], Distribution | dict[str, Distribution]],
     params: Params,
     inputs: PyTree,
     weight: jax.Array | None = None,
@@ -30,7 +30,8 @@ def fisher_vector_product(
     `MultiCategorical` or `Gaussian`, and M is that distribution's own Fisher matrix.
 
     Args:
-        model: Maps parameters and [row, ...] inputs to a distribution for each row.
+        model: Maps parameters and [row, ...] inputs to a distribution for each row, or to a dict
+            of independent ones.
         params: Where the model is linearised.
         inputs: A pytree with [row, ...] leaves.
         weight: [row] weights or a mask. By default all rows count alike. For a recurrent model,
@@ -59,7 +60,12 @@ def fisher_vector_product(
         pull = jax.linear_transpose(push, params)
 
         def weighted_sum(vector: Params) -> Params:
-            curved = distribution.fisher_product(push(vector))
+            curved = jax.tree.map(
+                lambda each, tangent: each.fisher_product(tangent),
+                distribution,
+                push(vector),
+                is_leaf=lambda node: not isinstance(node, dict),
+            )
             return pull(jax.tree.map(lambda leaf: scale_rows(weight, leaf), curved))[0]
 
         return weighted_sum

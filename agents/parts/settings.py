@@ -1,8 +1,15 @@
 """Hyperparameters that mean the same in several algorithms, each of which gives its defaults."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from ...envs import Annealing, Condition, Setting
+
+
+def decay(what: str, *names: str, **options: Any) -> Setting:
+    """The fraction by which `what` falls over a run. Give `names` if that is no setting's name."""
+    about = f"Anneal {what} linearly by this fraction over the run."
+    return Setting(about, 0, at_most=1, anneals=Annealing.decay(*names or [what]), **options)
+
 
 RolloutLength = Annotated[
     int, Setting("The number of steps that each environment takes for one update.", 1)
@@ -17,15 +24,7 @@ Lambda = Annotated[
     ),
 ]
 EntropyBonus = Annotated[float, Setting("The weight of the policy's entropy in the objective.", 0)]
-EntropyDecay = Annotated[
-    float,
-    Setting(
-        "Anneal entropy_bonus linearly by this fraction over the run.",
-        0,
-        at_most=1,
-        anneals=Annealing.decay("entropy_bonus"),
-    ),
-]
+EntropyDecay = Annotated[float, decay("entropy_bonus")]
 NormalizeObservations = Annotated[
     bool,
     Setting(
@@ -57,15 +56,7 @@ SharedTorso = Annotated[
 ]
 Optimizer = Annotated[Literal["adam", "rmsprop"], Setting("The optimiser.")]
 LearningRate = Annotated[float, Setting("The learning rate at the start of the run.", above=0)]
-RateDecay = Annotated[
-    float,
-    Setting(
-        "Anneal the learning rate linearly by this fraction over the run.",
-        0,
-        at_most=1,
-        anneals=Annealing.decay("learning_rate"),
-    ),
-]
+RateDecay = Annotated[float, decay("the learning rate", "learning_rate")]
 Epochs = Annotated[int, Setting("The number of passes over each batch.", 1)]
 Minibatches = Annotated[
     int,

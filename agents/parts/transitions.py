@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from ...envs import InputError, Trajectory
 from ..agent import PRIORITY, AgentState, Replay
 from ..types import Diagnostics, Observation, Params, PyTree, Settings
-from .collectives import varying
 from .gradients.mean import mean_gradient
 from .gradients.noise import NOISE_SCALE
 from .networks.actor_critic import reward_scale
@@ -62,10 +61,10 @@ class Transitions(NamedTuple):
         )
 
 
-Losses = Callable[[Params, Transitions], tuple[jax.Array, Diagnostics, jax.Array]]
-"""(parameters, [row] transitions) -> each row's loss, diagnostics and temporal-difference error"""
-Step = Callable[[AgentState, Transitions], tuple[AgentState, Diagnostics, jax.Array]]
-"""(state, a minibatch) -> (new state, diagnostics, each row's temporal-difference error)"""
+Losses = Callable[[AgentState, Params, Transitions], tuple[jax.Array, Diagnostics, jax.Array]]
+"""(state, parameters, [row] transitions) -> each row's loss, diagnostics and TD error"""
+Step = Callable[[AgentState, Params], tuple[AgentState, Diagnostics]]
+"""(state, gradient) -> (new state, diagnostics)"""
 
 
 def describe_replay(h: Settings, network: Network | None, observe: Callable[..., Any]) -> Replay:
@@ -94,19 +93,15 @@ def weighted_gradient(
     """
 
     def total(params: Params, rows: Transitions, weight: jax.Array) -> tuple[jax.Array, Any]:
-        loss, diagnostics, errors = losses(params, rows)
+        loss, diagnostics, errors = losses(state, params, rows)
         sums = {name: (weight * values).sum() for name, values in diagnostics.items()}
         return (weight * loss).sum(), (sums | {"weight": weight.sum()}, errors)
 
-    def chunk(rows: Transitions, weight: jax.Array) -> Any:
-        gradient, (sums, errors) = jax.grad(total, has_aux=True)(local, rows, weight)
-        return (gradient, sums), errors
-
-    local, weight = varying(state.params, axis_name), batch.weight
+    weight = batch.weight
     halved = len(weight) if state.hyperparameters.measure_noise else None
     counted = (weight > 0).astype(weight.dtype)
     gradient, means, errors = mean_gradient(
-        chunk, batch, weight, counted, halved, chunk_size, axis_name
+        total, state.params, batch, weight, counted, halved, chunk_size, axis_name
     )
     mean_weight = means.pop("weight")
     if state.hyperparameters.prioritized:
@@ -117,9 +112,15 @@ def weighted_gradient(
 
 
 def over_minibatches(
-    step: Step, state: AgentState, rows: Transitions, minibatches: int
+    losses: Losses,
+    step: Step,
+    state: AgentState,
+    rows: Transitions,
+    minibatches: int,
+    chunk_size: int,
+    axis_name: str | None,
 ) -> tuple[AgentState, Diagnostics]:
-    """Take a step on each minibatch of [time, column] rows, and average the diagnostics.
+    """Step down `losses` on each minibatch of [time, column] rows, and average the diagnostics.
 
     Minibatch m has every column whose index is m modulo their number, so it holds the same rows on
     any number of shards.
@@ -130,8 +131,9 @@ def over_minibatches(
         return jnp.moveaxis(leaf.reshape(-1, minibatches, *leaf.shape[2:]), 1, 0)
 
     def take_step(state: AgentState, batch: Transitions) -> tuple[AgentState, Any]:
-        state, diagnostics, errors = step(state, batch)
-        return state, (diagnostics, errors)
+        gradient, means, errors = weighted_gradient(losses, state, batch, chunk_size, axis_name)
+        state, figures = step(state, gradient)
+        return state, (means | figures, errors)
 
     if columns % minibatches:
         raise InputError(

@@ -18,11 +18,12 @@ def estimate(_, data, axis_name=None):
     """For [time, env, ...] gradients and weights."""
     gradients, weight = data
 
-    def chunk(rows, weight):
-        return (weight @ rows, {}), 2 * rows
+    def total(params, rows, weight):
+        return weight @ rows @ params, ({}, 2 * rows)
 
     rows, flat = gradients.reshape(weight.size, -1), weight.ravel()
-    mean, figures, values = mean_gradient(chunk, rows, flat, flat, weight.shape[1], 7, axis_name)
+    params, num_envs = jnp.zeros_like(rows[0]), weight.shape[1]
+    mean, figures, values = mean_gradient(total, params, rows, flat, flat, num_envs, 7, axis_name)
     return mean, figures, abs(values - 2 * rows).max()
 
 

@@ -88,7 +88,7 @@ def test_each_part_gets_the_gradient_of_its_own_loss_alone(x64, prioritized):
 
     @jax.jit
     def actual(state, rows):
-        return weighted_gradient(lambda *a: sac.losses(model, state, *a), state, rows, 7, None)[0]
+        return weighted_gradient(lambda *a: sac.losses(model, *a), state, rows, 7, None)[0]
 
     losses = {"critic": critic_loss, "policy": policy_loss, "temperature": temperature_loss}
     assert_close(actual(state, rows), {k: gradient_of(losses[k], k) for k in losses}, 1e-8)

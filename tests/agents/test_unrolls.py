@@ -1,5 +1,7 @@
 """A2C and IMPALA against their losses written out, and the step that they take."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,7 @@ from batches import (
 from shoal.agents import a2c, impala
 from shoal.agents.parts import vtrace
 from shoal.agents.parts.gradients import descent
+from shoal.agents.parts.gradients.unrolls import actor_critic_gradient
 from shoal.agents.parts.networks.actor_critic import ActorCritic
 from shoal.envs import Box
 
@@ -49,7 +52,8 @@ def test_the_gradient_is_that_of_the_papers_loss(x64, name, settings, corrected)
         return (each - 0.01 * entropy)[rows.valid].mean(), 1 - error.var() / valid_target.var()
 
     model = ActorCritic.build(Box((3,)), ACTIONS["categorical"], NETWORK, shared=True)
-    gradient = {"a2c": a2c, "impala": impala}[name].gradient
+    estimate = {"a2c": a2c, "impala": impala}[name].estimate
+    gradient = functools.partial(actor_critic_gradient, estimate)
     actual, diagnostics = jax.jit(lambda state: gradient(model.bind(state), state, rows))(state)
     expected = jax.jit(jax.grad(loss, has_aux=True))(state.params, state.params)
     assert_close((actual, diagnostics["explained_variance"]), expected, 1e-10)

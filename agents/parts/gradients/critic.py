@@ -1,7 +1,7 @@
 """Fitting a critic that has its own torso and optimiser."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +16,6 @@ from ..networks.actor_critic import Model
 
 # The learning rate is applied apart, as it is a traced hyperparameter.
 _ADAM = optax.flatten(optax.scale_by_adam(eps=1e-5))
-
-
-class Fit(NamedTuple):
-    params: Params
-    optimizer: OptState
-    diagnostics: Diagnostics
 
 
 def init_optimizer(params: Params) -> OptState:
@@ -40,13 +34,13 @@ def error_and_gradient(net: Model, params: Params, batch: Batch) -> tuple[jax.Ar
     return net.over_chunks(lambda *rows: (chunk(*rows), None), batch, batch.weight)[0]
 
 
-def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: PRNGKey) -> Fit:
+def fit(
+    net: Model, state: AgentState, batch: Batch, num_envs: int, key: PRNGKey
+) -> tuple[AgentState, Diagnostics]:
     """Adam on the squared error of this shard's `num_envs`; one all-reduce per minibatch."""
     h = state.hyperparameters
 
-    def step(
-        carry: tuple[PyTree, PyTree], rows: jax.Array
-    ) -> tuple[tuple[PyTree, PyTree], jax.Array]:
+    def step(carry: tuple[Params, OptState], rows: jax.Array) -> tuple[PyTree, jax.Array]:
         params, optimizer = carry
         minibatch = sampling.take(batch, rows)
         sums = error_and_gradient(net, params, minibatch)
@@ -58,4 +52,5 @@ def fit(net: Model, state: AgentState, batch: Batch, num_envs: int, key: PRNGKey
     rows = sampling.minibatch_rows(key, shape, h.critic_epochs, h.critic_minibatches, net.axis_name)
     start = (state.params["critic"], state.optimizer)
     (params, optimizer), errors = jax.lax.scan(step, start, rows)
-    return Fit(params, optimizer, {"critic_loss": errors.mean(), "critic_rate": h.critic_rate})
+    state = state._replace(params=state.params | {"critic": params}, optimizer=optimizer)
+    return state, {"critic_loss": errors.mean(), "critic_rate": h.critic_rate}

@@ -1,23 +1,17 @@
 """Gradient descent on all the parameters, with the optimiser that the hyperparameters name."""
 
-import functools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from ....envs import Actions, Observations, Trajectory
-from ...agent import Agent, AgentState, OptimizerRule, Phases, hyperparameters
-from ...types import Diagnostics, Params, PRNGKey, Settings
-from ...variant import Variant
+from ...agent import AgentState, OptimizerRule, hyperparameters
+from ...types import Diagnostics, Params, PRNGKey
 from .. import settings
-from ..networks.actor_critic import ActorCritic, Model
-from ..networks.torsos import Network
+from ..networks.actor_critic import ActorCritic
 
 ADAM_DECAYS, RMSPROP_DECAY = (0.9, 0.999), 0.99
-Gradient = Callable[[Model, AgentState, Trajectory], tuple[Params, Diagnostics]]
 
 
 @hyperparameters
@@ -89,51 +83,3 @@ def next_version(state: AgentState, gradient: Params) -> tuple[AgentState, Diagn
     state, norm = gradient_step(state, gradient)
     diagnostics = {"gradient_norm": norm, "learning_rate": learning_rate(state)}
     return state._replace(version=state.version + 1), diagnostics
-
-
-def single_step_update(
-    model: ActorCritic,
-    gradient: Gradient,
-    state: AgentState,
-    trajectory: Trajectory,
-    key: PRNGKey,
-    axis_name: str | None = None,
-) -> tuple[AgentState, Diagnostics]:
-    """An `Agent.update` of one step on the whole batch, once `model` and `gradient` are bound."""
-    del key
-    with jax.named_scope("advantages"):
-        state = model.observe(state, trajectory, axis_name)
-    with jax.named_scope("gradient"):
-        direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
-    with jax.named_scope("apply"):
-        state, figures = next_version(state, direction)
-    return state, diagnostics | figures
-
-
-def single_step_phases(model: ActorCritic, gradient: Gradient) -> Phases:
-    """The phases of `single_step_update`."""
-    return Phases(
-        lambda state, trajectory, _: (
-            model.observe(state, trajectory, None).statistics,
-            trajectory,
-        ),
-        lambda state, trajectory, _: (*gradient(model.bind(state), state, trajectory), False),
-        optimizer_rule=optimizer_rule,
-        learning_rate=learning_rate,
-    )
-
-
-def single_step_agent(
-    observations: Observations,
-    actions: Actions,
-    h: Settings,
-    network: Network | None,
-    variant: Variant,
-    gradient: Gradient,
-    corrects_lag: bool = False,
-) -> Agent:
-    """An actor-critic that takes one step down `gradient` for each batch."""
-    model = ActorCritic.build(observations, actions, network, h.shared_torso, variant)
-    update = functools.partial(single_step_update, model, gradient)
-    phases = single_step_phases(model, gradient)._replace(corrects_lag=corrects_lag)
-    return model.agent(h, functools.partial(initial_state, model, h), update, phases=phases)

@@ -8,16 +8,17 @@ import jax.numpy as jnp
 
 from ...types import Diagnostics, Params, PyTree
 from ..chunks import over_chunks, scale_rows
-from ..collectives import all_mean, all_sum
+from ..collectives import all_mean, all_sum, varying
 from ..sampling import first_env_of_shard
 from .noise import signal_and_noise
 
-Chunk = Callable[[PyTree, jax.Array], tuple[tuple[Params, Diagnostics], Any]]
-"""(rows, weight) -> ((the gradient's and the diagnostics' weighted sums), [row] values)"""
+Objective = Callable[[Params, PyTree, jax.Array], tuple[jax.Array, tuple[Diagnostics, Any]]]
+"""(parameters, rows, weight) -> (its weighted sum, (the diagnostics' sums, [row] values))"""
 
 
 def mean_gradient(
-    chunk: Chunk,
+    objective: Objective,
+    params: Params,
     rows: PyTree,
     weight: jax.Array,
     steps: jax.Array,
@@ -36,16 +37,21 @@ def mean_gradient(
     `other_sums` go in the same all-reduce. They are divided by the same count of steps, and are
     returned among the diagnostics.
     """
-    others = other_sums or {}
+    local, others = varying(params, axis_name), other_sums or {}
+
+    def chunk(rows: PyTree, weight: jax.Array) -> tuple[PyTree, PyTree]:
+        gradient, (sums, values) = jax.grad(objective, has_aux=True)(local, rows, weight)
+        return (gradient, sums), values
+
+    def over(rows: PyTree, weight: jax.Array) -> Any:
+        return over_chunks(chunk, rows, weight, chunk_size, axis_name)
+
     if num_envs is None:
-        (gradient, sums), values = over_chunks(chunk, rows, weight, chunk_size, axis_name)
+        (gradient, sums), values = over(rows, weight)
         return *all_mean((gradient, sums | others), steps.sum(), axis_name), values
 
     parity = (first_env_of_shard(num_envs, axis_name) + jnp.arange(len(weight)) % num_envs) % 2
     member = parity[None] == jnp.arange(2)[:, None]
-
-    def over(rows: PyTree, weight: jax.Array) -> Any:
-        return over_chunks(chunk, rows, weight, chunk_size, axis_name)
 
     def half(index: jax.Array) -> Any:
         pairs = jax.tree.map(lambda leaf: leaf.reshape(-1, 2, *leaf.shape[1:]), (rows, weight))

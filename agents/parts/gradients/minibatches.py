@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from ...agent import AgentState
 from ...types import Diagnostics, Params, PyTree
 from ..batch import Batch
-from ..collectives import after, varying
+from ..collectives import after
 from ..networks.actor_critic import Model
 from .mean import mean_gradient
 from .noise import NOISE, SIGNAL
@@ -37,18 +37,16 @@ def batch_gradient(
         The gradient, and the means of the diagnostics.
     """
 
-    def total(params: Params, data: PyTree, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
+    def total(params: Params, data: PyTree, weight: jax.Array) -> tuple[jax.Array, PyTree]:
         rows, now = data[0], state._replace(params=params)
         policy, value, _, features = net.forward(params, rows.observation)
         each = net.variant.with_loss(now, features, rows.steps, losses(now, policy, value, *data))
-        return jax.tree.map(lambda rows: jnp.vdot(weight, rows), each)
+        loss, sums = jax.tree.map(lambda rows: jnp.vdot(weight, rows), each)
+        return loss, (sums, None)
 
-    def chunk(data: PyTree, weight: jax.Array) -> tuple[PyTree, None]:
-        return jax.grad(total, has_aux=True)(local, data, weight), None
-
-    local, weight = varying(state.params, net.axis_name), batch.weight
+    data, weight = (batch, *others), batch.weight
     return mean_gradient(
-        chunk, (batch, *others), weight, weight, num_envs, net.chunk_size, net.axis_name
+        total, state.params, data, weight, weight, num_envs, net.chunk_size, net.axis_name
     )[:2]
 
 

@@ -7,7 +7,7 @@ Gauss-Newton matrix of its squared error (Wu et al. 2017, arXiv:1708.05144).
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,16 +22,6 @@ from ..distributions import Gaussian
 from ..fisher import fisher_vector_product
 from ..kronecker import factor_sums, kronecker_preconditioner
 from ..networks.actor_critic import Model
-
-
-class _Predictions(NamedTuple):
-    """The networks' distributions. They share no parameters, so their Fisher matrices are apart."""
-
-    by_network: dict[str, Any]
-
-    def fisher_product(self, tangent: "_Predictions") -> "_Predictions":
-        pairs = self.by_network.items()
-        return _Predictions({n: each.fisher_product(tangent.by_network[n]) for n, each in pairs})
 
 
 def natural_gradients(
@@ -142,8 +132,9 @@ def _factor_sums(
 
 
 def _predictions(net: Model, params: dict[str, Params], observation: Observation) -> Any:
+    """The networks' distributions. They share no parameters, so their Fisher matrices are apart."""
     predictions: dict[str, Any] = {"policy": net.policy(params["policy"], observation)}
     if "critic" in params:
         value = net.value(params["critic"], observation)[..., None]
         predictions["critic"] = Gaussian(value, jnp.zeros_like(value))
-    return _Predictions(predictions)
+    return predictions

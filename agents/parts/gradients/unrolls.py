@@ -1,5 +1,6 @@
-"""Gradients of whole unrolls, whose returns come from the same forward pass."""
+"""Agents that take one step on whole unrolls, whose returns come from the same forward pass."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,20 +9,22 @@ import jax
 import jax.numpy as jnp
 
 from ....envs import Trajectory
-from ...agent import AgentState
-from ...types import Diagnostics, Params, PyTree
+from ...agent import Agent, AgentState, Phases, Update
+from ...types import Diagnostics, Params, PRNGKey, PyTree, Settings
 from ...variant import Steps
-from ..collectives import varying
-from ..networks.actor_critic import Model, reward_scale
+from ..networks.actor_critic import ActorCritic, Model, reward_scale
 from ..networks.recurrence import swap_axes
 from ..returns import explained_variance
+from . import descent
 from .mean import mean_gradient
 
 Losses = Callable[[Any, jax.Array, Trajectory], tuple[jax.Array, Diagnostics]]
 """(the [time + 1, env] policy and value, their columns with rewards scaled) -> each row's loss and
 diagnostics"""
-Estimator = Callable[[Trajectory, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
-"""(trajectory, [time + 1, env] values, log policy / behaviour) -> (targets, advantages)"""
+Estimator = Callable[[Settings, Trajectory, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+"""(hyperparameters, trajectory, [time + 1, env] values, log policy / behaviour) -> (targets,
+advantages)"""
+Gradient = Callable[[Model, AgentState, Trajectory], tuple[Params, Diagnostics]]
 
 
 def unroll_gradient(
@@ -31,29 +34,29 @@ def unroll_gradient(
     length, num_envs = trajectory.valid.shape
     chex.assert_tree_shape_prefix(trajectory.observation, (length + 1, num_envs))
 
-    def total(params: Params, part: Trajectory, weight: jax.Array) -> tuple[jax.Array, Diagnostics]:
+    def total(params: Params, columns: Trajectory, counted: jax.Array) -> tuple[jax.Array, PyTree]:
+        part = _transposed(columns)
+        weight = part.valid * counted[None]
         policy, value, _, features = net.along(params, part)
         each = losses(policy, value, part._replace(reward=part.reward / reward_scale(state)))
         now = state._replace(params=params)
         each = net.variant.with_loss(now, features[:-1], Steps.of(part), each)
-        return jax.tree.map(lambda rows: (weight * rows).sum(), each)
-
-    def chunk(columns: Trajectory, counted: jax.Array) -> tuple[PyTree, None]:
-        part = _transposed(columns)
-        return jax.grad(total, has_aux=True)(local, part, part.valid * counted[None]), None
+        loss, sums = jax.tree.map(lambda rows: (weight * rows).sum(), each)
+        return loss, (sums, None)
 
     # Returns run along time, so a chunk is a number of whole columns.
     columns = _transposed(trajectory._replace(version=None, first_return=()))
     dtype = jnp.result_type(trajectory.reward, reward_scale(state))
-    local, counted = varying(state.params, net.axis_name), jnp.ones(num_envs, dtype)
-    size = max(net.chunk_size // (length + 1), 1)
+    counted, size = jnp.ones(num_envs, dtype), max(net.chunk_size // (length + 1), 1)
     steps = trajectory.valid.sum(axis=0, dtype=dtype)
     halved = num_envs if state.hyperparameters.measure_noise else None
-    return mean_gradient(chunk, columns, counted, steps, halved, size, net.axis_name)[:2]
+    return mean_gradient(total, state.params, columns, counted, steps, halved, size, net.axis_name)[
+        :2
+    ]
 
 
 def actor_critic_gradient(
-    net: Model, state: AgentState, trajectory: Trajectory, estimate: Estimator
+    estimate: Estimator, net: Model, state: AgentState, trajectory: Trajectory
 ) -> tuple[Params, Diagnostics]:
     """The gradient of the policy's, the critic's and the entropy's losses together."""
     h = state.hyperparameters
@@ -62,7 +65,7 @@ def actor_critic_gradient(
         policy = jax.tree.map(lambda leaf: leaf[:-1], policy)
         log_prob, entropy = policy.log_prob(part.action), policy.entropy()
         log_ratio = jnp.where(part.valid, log_prob - part.behaviour.log_prob(part.action), 0)
-        target, advantage = estimate(part, *jax.lax.stop_gradient((value, log_ratio)))
+        target, advantage = estimate(h, part, *jax.lax.stop_gradient((value, log_ratio)))
         if change := net.variant.advantages:
             # `per_env` would not line up with a chunk's columns.
             advantage = change(state._replace(per_env=()), part, advantage)
@@ -82,6 +85,37 @@ def actor_critic_gradient(
     of_targets = means.pop("_squared_target") - means.pop("_target") ** 2
     of_errors = 2 * means["critic_loss"] - means.pop("_error") ** 2
     return gradient, means | {"explained_variance": explained_variance(of_targets, of_errors)}
+
+
+def single_step(model: ActorCritic, gradient: Gradient) -> tuple[Update, Phases]:
+    """An update of one step down `gradient` on the whole batch, and the same in phases."""
+
+    def update(
+        state: AgentState, trajectory: Trajectory, key: PRNGKey, axis_name: str | None = None
+    ) -> tuple[AgentState, Diagnostics]:
+        with jax.named_scope("advantages"):
+            state = model.observe(state, trajectory, axis_name)
+        with jax.named_scope("gradient"):
+            direction, diagnostics = gradient(model.bind(state, axis_name), state, trajectory)
+        with jax.named_scope("apply"):
+            state, figures = descent.next_version(state, direction)
+        return state, diagnostics | figures
+
+    return update, Phases(
+        lambda state, rows, _: (model.observe(state, rows, None).statistics, rows),
+        lambda state, rows, _: (*gradient(model.bind(state), state, rows), False),
+        optimizer_rule=descent.optimizer_rule,
+        learning_rate=descent.learning_rate,
+    )
+
+
+def actor_critic_agent(
+    model: ActorCritic, h: Settings, estimate: Estimator, corrects_lag: bool = False
+) -> Agent:
+    """An agent that takes one step down `actor_critic_gradient` for each batch."""
+    update, phases = single_step(model, functools.partial(actor_critic_gradient, estimate))
+    init = functools.partial(descent.initial_state, model, h)
+    return model.agent(h, init, update, phases=phases._replace(corrects_lag=corrects_lag))
 
 
 def _transposed(trajectory: Trajectory) -> Trajectory:

@@ -163,9 +163,8 @@ class ActorCritic(NamedTuple):
         self, hyperparameters: Settings, init_optimizer: Callable[[Params], OptState], key: PRNGKey
     ) -> AgentState:
         """A new state. `init_optimizer` maps its parameters to their optimiser's state."""
-        space = self.observation_space
-        statistics = initial_statistics(space)
-        encode = observation_encoder(space, statistics["observation"], clip=False)
+        space, variant = self.observation_space, self.variant
+        encode = observation_encoder(space, initial_observation_moments(space), clip=False)
         rows = self.blank_row()
 
         # On a CPU, the batched QRs of orthogonal weights can deadlock XLA's threads (jax 0.10).
@@ -183,17 +182,10 @@ class ActorCritic(NamedTuple):
                 params["variant"] = variant.params(params_key, outputs[1].reshape(1, -1))
             return params, batch, variant.own(own_key) if variant.own else ()
 
-        variant = self.variant
         params, batch, own = draw(key)
-        params, batch, hyperparameters = jax.tree.map(
-            lambda leaf: jnp.asarray(leaf, statistics["return"].mean.dtype),
-            (params, batch, hyperparameters),
-        )
-        statistics |= {"batch": batch} if batch else {}
-        counts = jnp.zeros(()), jnp.zeros((), jnp.int32)
-        return AgentState(
-            params, init_optimizer(params), statistics, hyperparameters, *counts, own=own
-        )
+        state = new_state(space, hyperparameters, params, init_optimizer)
+        of_batch_norm = {"batch": _as_floats(batch)} if batch else {}
+        return state._replace(statistics=state.statistics | of_batch_norm, own=own)
 
     def bind(self, state: AgentState, axis_name: str | None = None) -> Model:
         """The networks behind the state's observation normaliser."""
@@ -294,12 +286,22 @@ def chunk_size_for(space: Observations, h: Settings) -> int:
     return h.chunk_size or chunks.default_chunk_size(row_size)
 
 
-def initial_statistics(space: Observations) -> dict[str, Any]:
-    return {
+def new_state(
+    space: Observations, h: Settings, params: Params, init_optimizer: Callable[[Params], OptState]
+) -> AgentState:
+    """A state with these parameters, and the statistics that `observe` keeps."""
+    params, h = _as_floats((params, h))
+    statistics = {
         "observation": initial_observation_moments(space),
         "return": Moments.initial(),
         "largest_reward": jnp.zeros(()),
     }
+    progress, version = jnp.zeros(()), jnp.zeros((), jnp.int32)
+    return AgentState(params, init_optimizer(params), statistics, h, progress, version)
+
+
+def _as_floats(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: jnp.array(leaf, float), tree)
 
 
 def observe(
@@ -323,9 +325,7 @@ def observe(
     own_largest = {"largest_reward": sizes.max()} if h.scale_rewards else {}
     chunk_size = chunks.default_chunk_size(row_size)
     new, largest = moments_and_maximum(seen, own_largest, weight, axis_name, chunk_size)
-    largest = {
-        k: jnp.maximum(v, state.statistics[k]) for k, v in largest.items() if k in state.statistics
-    }
+    largest = {name: jnp.maximum(size, state.statistics[name]) for name, size in largest.items()}
     merged = jax.tree.map(
         lambda old, new: old if new is None else old.merge(new),
         {name: state.statistics[name] for name in seen},
@@ -357,5 +357,5 @@ def reward_scale(state: AgentState) -> jax.Array:
     """
     returns = state.statistics["return"]
     mean_square = returns.variance + returns.mean**2
-    least = state.statistics.get("largest_reward", 0) / _LARGEST_SCALED_REWARD
+    least = state.statistics["largest_reward"] / _LARGEST_SCALED_REWARD
     return jnp.maximum(jnp.sqrt(jnp.where(mean_square > 0, mean_square, 1)), least)

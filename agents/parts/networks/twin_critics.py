@@ -15,7 +15,7 @@ from ...agent import AgentState
 from ...types import Observation, Params, PRNGKey, PyTree
 from ..distributions import SquashedGaussian
 from ..normalize import initial_observation_moments, observation_encoder
-from .actor_critic import blank_rows, chunk_size_for
+from .actor_critic import blank_rows
 from .heads import ActionCritic, SquashedPolicy
 from .privileged import part_for, policy_space
 from .torsos import Network, NetworkConfig, as_config, make_torso
@@ -30,7 +30,6 @@ class TwinModel(NamedTuple):
     """From `params["policy"]`."""
     q: Callable[[Params, Observation, jax.Array], jax.Array]
     """Both critics' values, as [2, row], from `params["critic"]`."""
-    chunk_size: int
 
 
 class TwinCritics(NamedTuple):
@@ -102,7 +101,7 @@ class TwinCritics(NamedTuple):
             ]
             return jnp.stack(values)
 
-        return TwinModel(policy, q, chunk_size_for(space, h))
+        return TwinModel(policy, q)
 
     def to_env_units(self, action: jax.Array) -> jax.Array:
         centre, radius = jnp.asarray(np.array([self.centre, self.radius]), action.dtype)
