@@ -78,7 +78,7 @@ class Experiment(NamedTuple):
 
     def writer(self, folder: RunFolder, extras: bool = True) -> RunWriter:
         title = f"{self.config.agent_name} on {self.config.env.name}, seed {self.config.seed}"
-        return RunWriter(folder, title, self.window, self.sampler, extras)
+        return RunWriter(folder, title, self.window, extras)
 
     @property
     def sampler(self) -> Sampler:

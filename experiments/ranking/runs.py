@@ -21,8 +21,8 @@ from ...envs import InputError
 from ...launch.rollouts import RETURN
 from ..runs import checkpoints
 from ..runs.folder import PBT_ROUNDS, RunFolder
-from ..runs.lineage import LINEAGE, Stage
 from ..runs.metrics import PHASE_PREFIX, read_rows
+from ..runs.record import LINEAGE, Stage
 from ..runs.series import Series, read_series
 from ..runs.stored_config import as_trained
 

@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import io
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -46,6 +48,22 @@ def fill(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         return array
 
     return jax.tree.map_with_path(lookup, template)
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those whose names begin with the prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def npz_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
+    archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.
+    np.savez(archive, allow_pickle=False, **arrays)
+    return archive.getvalue()
 
 
 def sha256(arrays: Mapping[str, np.ndarray]) -> str:

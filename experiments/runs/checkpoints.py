@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import io
 import json
 import logging
 import shutil
@@ -18,8 +17,9 @@ from ...agents import AgentState
 from ...envs import InputError, describe
 from ...launch import Count, RunState
 from . import migrations
-from .arrays import fill, named_arrays
+from .arrays import fill, named_arrays, npz_bytes, read_npz
 from .files import json_text, sync, writing
+from .folder import RunFolder
 from .record import Record
 
 _KEPT = 2
@@ -81,7 +81,7 @@ def newest_step(folder: Path) -> int | None:
 
 
 def save(
-    folder: Path,
+    run_folder: RunFolder,
     run: RunState,
     record: Record,
     samples: Mapping[str, np.ndarray],
@@ -92,6 +92,10 @@ def save(
     It is read back before it takes its name, and so before any older one goes. `replay` names
     the folder in which its replay buffer has been staged.
     """
+    if run_folder.metrics.exists():  # No checkpoint may be ahead of its metrics.
+        with writing(run_folder.metrics):
+            sync(run_folder.metrics)
+    folder = run_folder.checkpoints
     target, partial, unwanted = folder / str(record.steps), folder / ".partial", folder / ".old"
     with writing(target), contextlib.ExitStack() as on_failure:
         folder.mkdir(exist_ok=True)
@@ -101,7 +105,11 @@ def save(
         partial.mkdir()
         if replay:
             (folder / replay).rename(partial / REPLAY)
-        sync(*_write_files(partial, run, record, samples), partial)
+        for name, data in _files(run, record, samples).items():
+            (partial / name).write_bytes(data)
+            if (partial / name).read_bytes() != data:
+                raise OSError(f"{name} could not be read back as it was written")
+        sync(partial / _ARRAYS, partial / _RECORD, partial)
         if target.exists():  # An evaluation has been played since it was written.
             target.rename(unwanted)
         partial.rename(target)
@@ -148,6 +156,19 @@ def load_latest(
     return None
 
 
+def to_resume(
+    folder: RunFolder, wanted: Callable[[Checkpoint], bool] = lambda _: True
+) -> Checkpoint | None:
+    """The one from which a run goes on, or None if it has yet to begin."""
+    checkpoint = load_latest(folder.checkpoints, wanted)
+    if checkpoint is None and folder.metrics.exists():
+        raise InputError(
+            f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
+            f"elsewhere with --config={folder.config}."
+        )
+    return checkpoint
+
+
 def _saved_part(run: RunState) -> dict[str, Any]:
     """Its fields by the names under which they are saved."""
     fields = {name: tree for name, tree in run._asdict().items() if name not in _NOT_SAVED}
@@ -161,22 +182,11 @@ def _completed(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: int(path.name), reverse=True)
 
 
-def _write_files(
-    path: Path, run: RunState, record: Record, samples: Mapping[str, np.ndarray]
-) -> list[Path]:
-    """Write a checkpoint's two files, and read them back."""
-    arrays = named_arrays(_saved_part(run))
-    archive = io.BytesIO()  # On a file, NumPy would make several system calls for each array.
-    np.savez(archive, allow_pickle=False, **arrays, **samples)
-    described = vars(record)
-    checksum = _checksum(described, [archive.getvalue()])
-    text = json_text({"record": described, "files": [_ARRAYS], "sha256": checksum})
-    files = {path / _ARRAYS: archive.getvalue(), path / _RECORD: text.encode()}
-    for file, data in files.items():
-        file.write_bytes(data)
-        if file.read_bytes() != data:
-            raise OSError(f"{file.name} could not be read back as it was written")
-    return list(files)
+def _files(run: RunState, record: Record, samples: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    archive = npz_bytes({**named_arrays(_saved_part(run)), **samples})
+    checksum = _checksum(vars(record), [archive])
+    text = json_text({"record": vars(record), "files": [_ARRAYS], "sha256": checksum})
+    return {_ARRAYS: archive, _RECORD: text.encode()}
 
 
 def _read(path: Path) -> Checkpoint:
@@ -186,11 +196,7 @@ def _read(path: Path) -> Checkpoint:
         raise ValueError(f"{name} is missing")
     if _checksum(record, ((path / name).read_bytes() for name in files)) != saved["sha256"]:
         raise ValueError("its checksum does not match")
-    if _ARRAYS in files:
-        with np.load(path / _ARRAYS, allow_pickle=False) as archive:
-            arrays = dict(archive)
-    else:
-        arrays = migrations.read_orbax_arrays(path)
+    arrays = read_npz(path / _ARRAYS) if _ARRAYS in files else migrations.read_orbax_arrays(path)
     record, arrays = migrations.migrated(record, arrays)
     return Checkpoint(path, arrays, Record(**record))
 

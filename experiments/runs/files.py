@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old contents or the new, never a part."""
+"""Writing files so that a crash leaves the old contents or the new, and reading them back."""
 
 import contextlib
 import json
@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from ...envs import InputError
 
 
 @contextlib.contextmanager
@@ -55,3 +57,21 @@ def json_text(value: Any) -> str:
 
 def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json_text(value))
+
+
+@contextlib.contextmanager
+def reading_json(
+    path: Path, advice: str = "Restore it from a copy.", newest_format: int | None = None
+) -> Iterator[Any]:
+    """Gives what the file holds. Within, an entry that is missing or wrong counts as damage."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if newest_format is None or stored["format"] <= newest_format:
+            yield stored
+            return
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged. {advice}") from error
+    raise InputError(
+        f"{path.parent} has format {stored['format']}, and this Shoal reads up to "
+        f"{newest_format}. Upgrade Shoal."
+    )

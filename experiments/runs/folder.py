@@ -1,42 +1,22 @@
 """The run folder: its files, its format version, and who may write to it."""
 
 import contextlib
-import datetime
-import functools
-import importlib.metadata
 import itertools
 import json
-import os
-import platform
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from ...configs import RunConfig, to_yaml
 from ...envs import InputError
-from ...launch.machine import available_cores
 from . import stored_config
-from .files import staged_path, write_json
+from .files import reading_json, staged_path, write_json
 from .location import Location, inside
 from .stored_spaces import Spaces
 
 FORMAT = 4
 SWEEP_MANIFEST, PBT_ROUNDS, RANKING = "sweep.json", "pbt.json", "ranking.json"
-_PACKAGES = (
-    "shoal-rl",
-    "jax",
-    "jaxlib",
-    "flax",
-    "optax",
-    "numpy",
-    "gymnax",
-    "envpool",
-    "gymnasium",
-    "brax",
-)
 
 
 class RunFolder(Location):
@@ -101,13 +81,9 @@ class RunFolder(Location):
 
     def spaces(self) -> Spaces | None:
         """Those that it was trained in. A folder of format 1 does not have them."""
-        try:
-            stored = self._read_manifest().get("spaces")
+        with reading_json(self.manifest, 'Restore it, or delete its "spaces".', FORMAT) as manifest:
+            stored = manifest.get("spaces")
             return None if stored is None else Spaces.from_json(stored)
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise InputError(
-                f'{self.manifest} is damaged. Restore it, or delete its "spaces".'
-            ) from error
 
     def parent(self) -> dict[str, Any]:
         """What it has recorded of the run that it started from; empty if there was none."""
@@ -129,59 +105,21 @@ class RunFolder(Location):
             summary |= {"status": "failed", "error": re.sub(r"^shoal\.[\w.]+: ", "", lines[-1])}
         return summary
 
-    def create(self, config: RunConfig) -> None:
-        """Write a new run that has yet to be launched."""
-        self._write_manifest({"launches": []})
+    def configure(self, config: RunConfig) -> Callable[[], None]:
+        """Write a new run, or the config with which a saved one goes on. Returns its undoing."""
+        if self.config.exists():
+            return stored_config.replace_config(self.config, to_yaml(config))
+        write_json(self.manifest, {"format": FORMAT, "launches": []})
         stored_config.write_config(self.config, to_yaml(config))
+        return self.withdraw
 
-    def reconfigure(self, config: RunConfig) -> Callable[[], None]:
-        """Write the config with which a saved run goes on. Returns what undoes that."""
-        before, had_backup = (
-            self.config.read_bytes(),
-            stored_config.as_trained(self.config) != self.config,
-        )
-        stored_config.write_config(self.config, to_yaml(config))
-
-        def undo() -> None:
-            stored_config.write_config(self.config, before)
-            if not had_backup:
-                (self.path / stored_config.BACKUP).unlink()
-
-        return undo
-
-    def record_launch(
-        self,
-        config: RunConfig,
-        step: int | None,
-        facts: dict[str, Any],
-        code: dict[str, Any],
-        vmapped: int = 1,
-    ) -> None:
-        """Note what it runs on. A new run gets its config too, and one resumed at `step` has it.
-
-        `facts` are further entries of run.json: the `spaces`, and any `parent`.
-        """
-        self.summary.unlink(missing_ok=True)  # How the last launch ended no longer holds.
-        self.error.unlink(missing_ok=True)
-        self.curve.unlink(missing_ok=True)
-        self.finish_request.unlink(missing_ok=True)
-        before = {"launches": []} if step is None else self._read_manifest()
-        launch = {
-            "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "from_step": step or 0,
-            "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
-            "processes": config.processes,
-            "vmapped": vmapped,
-            "processor": _processor(),
-            "cores": available_cores(),
-            "platform": platform.platform(),
-            "versions": versions(),
-            "code": code,
-            "xla_flags": os.environ.get("XLA_FLAGS", ""),
-        }
-        self._write_manifest(before | {"launches": [*before["launches"], launch]} | facts)
-        if step is None:
-            stored_config.write_config(self.config, to_yaml(config))
+    def record_launch(self, launch: dict[str, Any], facts: dict[str, Any]) -> None:
+        """`facts` are further entries of run.json: the `spaces`, and any `parent`."""
+        for file in (self.summary, self.error, self.curve, self.finish_request):
+            file.unlink(missing_ok=True)  # How the last launch ended no longer holds.
+        manifest = self._read_manifest()
+        manifest["launches"].append(launch)
+        write_json(self.manifest, manifest | {"format": FORMAT} | facts)
 
     def release(self) -> None:
         """Remove the folder if nothing but its lock was ever put there."""
@@ -202,42 +140,7 @@ class RunFolder(Location):
     def _logs(self) -> list[Path]:
         return [*self.logs.glob("rank-*.log"), *self.logs.glob("slurm/*")]
 
-    def _write_manifest(self, entries: dict[str, Any]) -> None:
-        write_json(
-            self.manifest, {"format": FORMAT} | {k: v for k, v in entries.items() if k != "format"}
-        )
-
     def _read_manifest(self) -> dict[str, Any]:
-        try:
-            manifest = json.loads(self.manifest.read_bytes())
-            newer = manifest["format"] > FORMAT
-            if not newer:
-                manifest["launches"] = list(manifest["launches"])
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(
-                f'{self.manifest} is damaged. Restore it, or put {{"format": {FORMAT}, '
-                '"launches": []} in it.'
-            ) from error
-        if newer:
-            raise InputError(
-                f"{self.path} has format {manifest['format']}, and this Shoal reads up to "
-                f"{FORMAT}. Upgrade Shoal."
-            )
-        return manifest
-
-
-@functools.cache
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for name in _PACKAGES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            found[name] = importlib.metadata.version(name)
-    return found
-
-
-@functools.cache
-def _processor() -> str:
-    with contextlib.suppress(OSError):
-        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return match[1]
-    return platform.processor() or platform.machine()
+        advice = f'Restore it, or put {{"format": {FORMAT}, "launches": []}} in it.'
+        with reading_json(self.manifest, advice, FORMAT) as manifest:
+            return manifest | {"launches": list(manifest["launches"])}

@@ -3,27 +3,27 @@
 policies/0.npz is what the run took from its parent, if it had one.
 """
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ...envs import InputError, describe
+from .arrays import npz_bytes, read_npz
 from .checkpoints import Checkpoint
 from .files import write_atomically, writing
+from .folder import RunFolder
 from .record import Record
 
 _MOST_NAMED = 12
 
 
-def save(folder: Path, multiple: int, step: int, arrays: Mapping[str, np.ndarray]) -> None:
+def save(folder: RunFolder, multiple: int, step: int, arrays: Mapping[str, np.ndarray]) -> None:
     """`step` is that of the update which reached the multiple. `arrays` are a checkpoint's."""
-    archive = io.BytesIO()
-    np.savez(archive, allow_pickle=False, step=np.int64(step), **arrays)
-    with writing(folder):
-        folder.mkdir(exist_ok=True)
-    write_atomically(folder / f"{multiple}.npz", archive.getvalue())
+    with writing(folder.policies):
+        folder.policies.mkdir(exist_ok=True)
+    archive = npz_bytes({"step": np.array(step, np.int64), **arrays})
+    write_atomically(folder.policies / f"{multiple}.npz", archive)
 
 
 def read(folder: Path, multiple: int) -> Checkpoint:
@@ -40,8 +40,7 @@ def read(folder: Path, multiple: int) -> Checkpoint:
         raise InputError(f"{folder.parent} has kept no policy at {multiple:,} steps. {fix}")
     path = folder / f"{multiple}.npz"
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
+        arrays = read_npz(path)
         return Checkpoint(path, arrays, Record(steps=int(arrays.pop("step"))))
     except Exception as error:  # NumPy and zipfile raise many kinds.
         raise InputError(

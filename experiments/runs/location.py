@@ -6,13 +6,14 @@ import os
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import filelock
 
 from ...configs import user_path
 from ...envs import InputError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -91,12 +92,14 @@ class Location:
             ) from error
         return True
 
-    def despite_moves(self, write: Callable[[], T]) -> T:
-        """Call `write`, and call it again if it fails because the folder has moved under it."""
+    def despite_moves(
+        self, write: Callable[Concatenate[Self, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Call `write` on this folder, and again if it fails because the folder has moved."""
         while True:
             before = self.path
             try:
-                return write()
+                return write(self, *args, **kwargs)
             except OSError:
                 if self.path == before:
                     raise

@@ -1,4 +1,4 @@
-"""Reading the rows of metrics.jsonl, also while another process writes them."""
+"""The rows of metrics.jsonl: writing them, and reading them even while they are written."""
 
 import contextlib
 import itertools
@@ -9,12 +9,32 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ..callbacks import STOP
+from .files import writing
 from .folder import RunFolder
-from .record import Row
+from .record import Record, Row
 
 Callback = Callable[[Row], object]
 PHASE_PREFIX = "seconds/"
 _TAIL_BYTES = 16_384
+_encode = json.JSONEncoder(allow_nan=False).encode
+
+
+class MetricsWriter:
+    """Appends rows after `record`. Rows from beyond it, which a kill left, are dropped."""
+
+    def __init__(self, folder: RunFolder, record: Record) -> None:
+        self._folder, again = folder, record.awaiting_evaluation
+        # A row that awaits its evaluation will be written again, with that.
+        last = again["update"] - 1 if again else record.updates
+        if folder.metrics.exists() and folder.metrics.stat().st_size:
+            os.truncate(folder.metrics, _end_of_update(folder.metrics, last))
+        self._file = folder.metrics.open("ab")
+        self.close = self._file.close
+
+    def write(self, rows: Iterable[Row]) -> None:
+        with writing(self._folder.metrics):
+            self._file.write("".join(f"{_encode(row)}\n" for row in rows).encode())
+            self._file.flush()
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -57,15 +77,13 @@ class Follower:
                 yield line
 
 
-def end_of_last_row(path: Path, wanted: Callable[[Row], bool]) -> int:
-    """The offset after the last row that is `wanted`. The file is read from its end."""
-    if not path.stat().st_size:
-        return 0
+def _end_of_update(path: Path, update: int) -> int:
+    """The offset after the last row that is not beyond it. The file is read from its end."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = data.rfind(b"\n") + 1
         while end:
             start = data.rfind(b"\n", 0, end - 1) + 1
-            if any(map(wanted, _whole_rows([data[start:end]]))):
+            if any(row["update"] <= update for row in _whole_rows([data[start:end]])):
                 break
             end = start
         return end

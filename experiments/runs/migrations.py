@@ -1,4 +1,4 @@
-"""All that is known of older formats of a checkpoint. Each is made into today's as it is read.
+"""All that is known of older formats of a run folder. Each is made into today's as it is read.
 
 Older settings are in `configs/migrations.py`.
 """
@@ -14,12 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents.parts import Categorical, epsilon_of
+from ...configs import read_layer
+from ...envs import InputError
 from ...launch.rollouts import RETURN
 from .arrays import named_arrays
-from .lineage import LINEAGE
+from .record import LINEAGE
 
 Arrays = dict[str, np.ndarray]
 
+_LAST_SETTING = "eval.max_steps"  # Of a config.yaml.
 # Formats 1 to 3 kept these among the actors.
 _RENAMED = {
     "actors.past.": "waiting_policies.",
@@ -38,11 +41,8 @@ def migrated(record: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Ar
     record, arrays = dict(record), dict(arrays)
     returns, measures = record.pop("recent_returns"), record.pop("recent_measures", {})
     if "hooks" not in record:  # Format 1.
-        noise, signal, pace = (
-            record.pop("noise", 0),
-            record.pop("signal", 0),
-            record.pop("pace", None),
-        )
+        noise, signal = record.pop("noise", 0), record.pop("signal", 0)
+        pace = record.pop("pace", None)
         record["episode_return"] = statistics.fmean(returns) if returns else None
         record["ratio_sums"] = {"noise_scale": [noise, signal]} if noise or signal else {}
         record["hooks"] = {"adapt": pace} if pace else {}
@@ -73,6 +73,17 @@ def migrated_replay(arrays: Arrays) -> Arrays:
     if (logits := arrays.get("steps.behaviour.logits")) is None:
         return arrays
     return arrays | {"steps.behaviour": np.asarray(epsilon_of(Categorical(jnp.asarray(logits))))}
+
+
+def require_whole_config(path: Path) -> None:
+    """A folder of format 1 has no backup, so only a truncation can be noticed."""
+    text = path.read_bytes().rstrip(b"\0")
+    if not text.endswith(b"\n") or _LAST_SETTING not in read_layer(path):
+        last = (text.splitlines() or [b""])[-1].decode(errors="replace").strip()
+        raise InputError(
+            f"{path} was cut short: it ends at {last[:60]!r}, where a whole one ends with "
+            f"{_LAST_SETTING} and a line break. Restore it from a copy."
+        )
 
 
 def read_orbax_arrays(checkpoint: Path) -> Arrays:

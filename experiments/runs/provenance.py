@@ -1,12 +1,16 @@
-"""Which version of a user's code a run had: its commit, its modules' hashes and its libraries."""
+"""What a launch ran on: the machine, the libraries, and the version of a user's code."""
 
 import ast
 import contextlib
+import datetime
 import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import os
+import platform
+import re
 import site
 import subprocess
 import sys
@@ -15,11 +19,60 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from ...configs import RunConfig
 from ...envs import entries, was_passed
+from ...launch.machine import available_cores
 
+_PACKAGES = (
+    "shoal-rl",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "numpy",
+    "gymnax",
+    "envpool",
+    "gymnasium",
+    "brax",
+)
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _distributions = functools.cache(importlib.metadata.packages_distributions)
+
+
+def launch_of(config: RunConfig, step: int, vmapped: int, code: dict[str, Any]) -> dict[str, Any]:
+    """An entry of run.json's `launches`, for one that begins now."""
+    return {
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "from_step": step,
+        "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
+        "processes": config.processes,
+        "vmapped": vmapped,
+        "processor": _processor(),
+        "cores": available_cores(),
+        "platform": platform.platform(),
+        "versions": versions(),
+        "code": code,
+        "xla_flags": os.environ.get("XLA_FLAGS", ""),
+    }
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
+
+
+@functools.cache
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor() or platform.machine()
 
 
 def code_of(config: RunConfig) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from ...agents import RUNNING_RATIOS
 from ...configs import ENV_KEYWORD
@@ -12,6 +12,27 @@ from ...launch.runner import Changes, UpdateReport
 
 Row = dict[str, Any]
 """One line of metrics.jsonl."""
+LINEAGE = "pbt"
+"""The key in `Record.hooks` of a `Lineage`."""
+
+
+class Stage(TypedDict):
+    """A stretch of a policy's training, in one trial and with one set of settings."""
+
+    step: int
+    """Where it began."""
+    trial: str
+    settings: dict[str, float]
+    """The varied ones, by their dotted keys."""
+
+
+class Lineage(TypedDict):
+    """Where a policy has been in population-based training."""
+
+    rounds: int
+    """How many rounds of selection the member has been through."""
+    stages: list[Stage]
+    """Those of its present policy, oldest first. The last one is its own."""
 
 
 @dataclass
@@ -54,6 +75,10 @@ class Record:
     @property
     def steps_per_second(self) -> float | None:
         return self.steps / self.training_seconds if self.training_seconds else None
+
+    @property
+    def lineage(self) -> Lineage:
+        return self.hooks.get(LINEAGE) or Lineage(rounds=0, stages=[])
 
     def counts(self) -> Row:
         """The entries with which a row begins."""

@@ -19,6 +19,7 @@ import numpy as np
 from ...envs import InputError, describe
 from ...launch.cluster import Group
 from ...launch.replay import BufferPart, ReadParts
+from .arrays import read_npz
 from .checkpoints import REPLAY, STAGED_REPLAY, drop_older_buffers
 from .files import sync, writing
 from .folder import RunFolder
@@ -116,8 +117,7 @@ def _verify(folder: Path, envs: range) -> None:
 
 def _read(folder: Path, episodes_go_on: bool, envs: range) -> Iterator[BufferPart]:
     for held, file in _files(folder, envs):
-        with np.load(file, allow_pickle=False) as archive:
-            arrays = migrated_replay(dict(archive))
+        arrays = migrated_replay(read_npz(file))
         if not episodes_go_on:
             arrays["continues"] = np.zeros(len(held), bool)
         yield BufferPart(held, arrays)

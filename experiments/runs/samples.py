@@ -4,7 +4,6 @@ Weights still fit a network whose `relu` has become `tanh`. Its outputs do not.
 """
 
 import functools
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ from ...agents import Agent, AgentState
 from ...configs import RunConfig, is_importable
 from ...envs import Box, InputError, Observations, Space, option_counts
 from ...launch.rollouts import first_carry
-from .arrays import fill, named_arrays
+from .arrays import fill, named_arrays, under
 from .checkpoints import Checkpoint
 
 _ROWS = 16
@@ -52,15 +51,16 @@ class Sampler(NamedTuple):
         if module == "none" and ":" not in name and is_importable(name):
             return {}
         inputs = typical_observations(self.space, state, _ROWS)
-        return named_arrays({_key(field): {"inputs": inputs, "outputs": self._act(state, inputs)}})
+        samples = {"inputs": inputs, "outputs": self._act(state, inputs)}
+        return named_arrays({f"samples.{field}": samples})
 
     def require_same(self, checkpoint: Checkpoint, field: str, state: AgentState) -> None:
         """Raises `InputError` if this state of the checkpoint's no longer acts as it did."""
-        prefix = f"{_key(field)}.outputs."
-        if not (stored := _under(prefix, checkpoint.arrays)):
+        samples = under(f"samples.{field}.", checkpoint.arrays)
+        if not (stored := under("outputs.", samples)):
             return
         like = {"inputs": typical_observations(self.space, state, _ROWS)}
-        inputs = fill({_key(field): like}, checkpoint.arrays)[_key(field)]["inputs"]
+        inputs = fill(like, samples)["inputs"]
         now = named_arrays(self._act(state, inputs))
         same = np.all([_same_rows(now.get(name), then) for name, then in stored.items()], axis=0)
         if (~same).sum() > 1:  # On another machine, rounding may break a tie between two actions.
@@ -72,7 +72,7 @@ class Sampler(NamedTuple):
             )
 
     def require_resumable(self, checkpoint: Checkpoint) -> None:
-        if _under(_key("state"), checkpoint.arrays):
+        if under("samples.state.", checkpoint.arrays):
             shapes = jax.eval_shape(self.agent.init, jax.random.key(0))
             like = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes.for_acting())
             self.require_same(checkpoint, "state", checkpoint.policy("state", like))
@@ -87,14 +87,6 @@ class Sampler(NamedTuple):
 def _outputs(act: Any, state: AgentState, carry: Any, inputs: Any) -> Any:
     with jax.default_matmul_precision("highest"):
         return act(state, carry, inputs, jax.random.split(jax.random.key(0), _ROWS), True)
-
-
-def _key(field: str) -> str:
-    return f"samples.{field}"
-
-
-def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
 def _same_rows(now: np.ndarray | None, then: np.ndarray) -> Any:

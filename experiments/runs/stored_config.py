@@ -2,15 +2,16 @@
 
 import contextlib
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...configs import RunConfig, read_layer, read_saved, read_settings
+from ...configs import RunConfig, read_saved, read_settings
 from ...envs import InputError
 from .files import stage, staged_path, write_atomically
+from .migrations import require_whole_config
 
 BACKUP = "config.backup.yaml"
-_LAST_SETTING = "eval.max_steps"
 _MOST_NAMED = 8
 
 
@@ -24,6 +25,19 @@ def write_config(path: Path, text: str | bytes) -> None:
     staged.replace(backup)
 
 
+def replace_config(path: Path, text: str) -> Callable[[], None]:
+    """Returns what undoes that."""
+    before, had_backup = path.read_bytes(), as_trained(path) != path
+    write_config(path, text)
+
+    def undo() -> None:
+        write_config(path, before)
+        if not had_backup:
+            path.with_name(BACKUP).unlink()
+
+    return undo
+
+
 def as_trained(path: Path) -> Path:
     """The file that is sure to say what the run was trained with, if there is one."""
     return backup if (backup := path.with_name(BACKUP)).is_file() else path
@@ -33,7 +47,7 @@ def read_config(path: Path) -> RunConfig:
     """Raises `InputError` if the file no longer says what the run was trained with."""
     backup = path.with_name(BACKUP)
     if not (_same_bytes(path, backup) or _same_bytes(path, staged_path(backup))):
-        _require_unchanged(path, backup) if backup.is_file() else _require_whole(path)
+        _require_unchanged(path, backup) if backup.is_file() else require_whole_config(path)
     return read_saved(path)
 
 
@@ -63,17 +77,6 @@ def _differences(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
     return changed + [
         f"{key} is missing, and was {before[key]}" for key in before if key not in now
     ]
-
-
-def _require_whole(path: Path) -> None:
-    """A folder of format 1 has no backup, so only a truncation can be noticed."""
-    text = path.read_bytes().rstrip(b"\0")
-    if not text.endswith(b"\n") or _LAST_SETTING not in read_layer(path):
-        last = (text.splitlines() or [b""])[-1].decode(errors="replace").strip()
-        raise InputError(
-            f"{path} was cut short: it ends at {last[:60]!r}, where a whole one ends with "
-            f"{_LAST_SETTING} and a line break. Restore it from a copy."
-        )
 
 
 def _same_bytes(path: Path, other: Path) -> bool:

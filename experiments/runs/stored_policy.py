@@ -12,10 +12,9 @@ from ...configs import NO_PARENT, RunConfig, WhichPolicy
 from ...envs import InputError
 from ...launch.runner import Changes
 from . import checkpoints, kept_policies
-from .arrays import sha256
+from .arrays import sha256, under
 from .checkpoints import Checkpoint
 from .folder import RunFolder
-from .lineage import LINEAGE
 from .samples import Sampler
 
 
@@ -38,29 +37,26 @@ class StoredPolicy(NamedTuple):
             kept = kept_policies.read(_keeper(folder, which).policies, which)
             return StoredPolicy(folder, config, kept, which, kept.record.steps)
 
+        def policy_in(checkpoint: Checkpoint) -> StoredPolicy:
+            record = checkpoint.record
+            if which == "last" or record.best_step is None:
+                return StoredPolicy(folder, config, checkpoint, "last", record.steps)
+            return StoredPolicy(folder, config, checkpoint, "best", record.best_step)
+
         def wanted(checkpoint: Checkpoint) -> bool:
-            found = StoredPolicy._in(folder, config, checkpoint, which)
-            return digest == NO_PARENT or found.params_sha256() == digest
+            return digest == NO_PARENT or policy_in(checkpoint).params_sha256() == digest
 
         if (checkpoint := checkpoints.load_latest(folder.checkpoints, wanted)) is None:
             raise InputError(
                 f"{folder.path} has no checkpoint yet. Train it further with --resume."
             )
-        return StoredPolicy._in(folder, config, checkpoint, which)
-
-    @staticmethod
-    def _in(
-        folder: RunFolder, config: RunConfig, checkpoint: Checkpoint, which: WhichPolicy
-    ) -> "StoredPolicy":
-        record = checkpoint.record
-        if which == "last" or record.best_step is None:
-            return StoredPolicy(folder, config, checkpoint, "last", record.steps)
-        if not config.eval.every and record.steps > record.best_step:
+        found, steps = policy_in(checkpoint), checkpoint.record.steps
+        if not config.eval.every and steps > found.step:
             logging.getLogger("shoal").warning(
-                f"the best policy is from step {record.best_step:,}, and the run went on to step "
-                f"{record.steps:,} with evaluations turned off. Its last policy may be better"
+                f"the best policy is from step {found.step:,}, and the run went on to step "
+                f"{steps:,} with evaluations turned off. Its last policy may be better"
             )
-        return StoredPolicy(folder, config, checkpoint, "best", record.best_step)
+        return found
 
     def state(self, like: AgentState, sampler: Sampler) -> AgentState:
         """That of a kept policy has only what it acts with. It must act as it did when stored."""
@@ -83,10 +79,7 @@ class StoredPolicy(NamedTuple):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Those of the state, by their paths within it."""
-        prefix, arrays = f"{self._field}.", self.checkpoint.arrays
-        return {
-            name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)
-        }
+        return under(f"{self._field}.", self.checkpoint.arrays)
 
     @property
     def _field(self) -> str:
@@ -96,7 +89,7 @@ class StoredPolicy(NamedTuple):
 def _keeper(folder: RunFolder, steps: int) -> RunFolder:
     """Under population-based training, the trial in which this one's policy was at those steps."""
     checkpoint = checkpoints.load_latest(folder.checkpoints) if steps else None
-    stages = checkpoint.record.hooks.get(LINEAGE, {}).get("stages", []) if checkpoint else []
+    stages = checkpoint.record.lineage["stages"] if checkpoint else []
     earlier = [stage for stage in stages if stage["step"] < steps]
     if not earlier or earlier[-1]["trial"] == stages[-1]["trial"]:
         return folder

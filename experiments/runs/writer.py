@@ -1,4 +1,4 @@
-"""What a launch writes to its run folder as it trains, and what it says if it cannot."""
+"""What a launch logs in its run folder as it trains, and what it says if it cannot."""
 
 import contextlib
 import errno
@@ -8,18 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...envs import RunError
-from ...launch import RunState
 from ...launch.rollouts import RETURN
 from . import checkpoints, kept_policies
-from .arrays import named_arrays
 from .curve import draw_curve
-from .files import sync, write_atomically, write_json, writing
+from .files import write_atomically, write_json
 from .folder import RunFolder
 from .location import Location
-from .metrics import read_rows
-from .metrics_writer import MetricsWriter
+from .metrics import MetricsWriter
 from .record import Record, Row
-from .samples import Sampler
 from .series import read_series
 
 if TYPE_CHECKING:
@@ -32,16 +28,16 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 
 class RunWriter:
-    def __init__(
-        self, folder: RunFolder, title: str, window: int, sampler: Sampler, extras: bool = True
-    ) -> None:
+    """A run's rows, its learning curve and its summary."""
+
+    def __init__(self, folder: RunFolder, title: str, window: int, extras: bool = True) -> None:
         """`title` and `window` are for the learning curve.
 
         The `extras` are that curve and TensorBoard's events. They hold nothing but the metrics, so
         a sweep can leave them for `write_extras`.
         """
-        self.folder, self._title, self._window, self._extras = folder, title, window, extras
-        self._sampler, self._metrics, self._events = sampler, None, None
+        self._folder, self._title, self._window, self._extras = folder, title, window, extras
+        self._files: list[MetricsWriter | EventsWriter] = []
 
     def import_libraries(self) -> None:
         """Those of the extras take almost a second, which can be spent while XLA compiles."""
@@ -50,77 +46,50 @@ class RunWriter:
 
     def begin(self, record: Record) -> None:
         """A checkpoint must be there first, as a folder with only metrics is taken for damaged."""
-        self._metrics = self.folder.despite_moves(lambda: MetricsWriter(self.folder, record))
-        kept_policies.drop_beyond(self.folder.policies, record.steps)
-        if self._extras or self.folder.tensorboard.exists():  # Events must have no gap.
-            self._events = self.folder.despite_moves(lambda: self._open_events(record))
+        self._files.append(self._folder.despite_moves(MetricsWriter, record))
+        kept_policies.drop_beyond(self._folder.policies, record.steps)
+        if self._extras or self._folder.tensorboard.exists():  # Events must have no gap.
+            self._files.append(self._open_events(record))
 
     def write(self, rows: Sequence[Row]) -> None:
-        assert self._metrics is not None
-        self._metrics.write(rows)
-        if self._events:
-            self._events.write(rows)
-
-    def save(self, run: RunState, record: Record, replay: str | None = None) -> None:
-        """`replay` is the name under which its buffer has been staged."""
-        samples = self._sampler.arrays("state", run.agent) | self._sampler.arrays("best", run.best)
-
-        def write() -> None:
-            if self._metrics:  # No checkpoint may be ahead of its metrics.
-                with writing(self.folder.metrics):
-                    sync(self.folder.metrics)
-            checkpoints.save(self.folder.checkpoints, run, record, samples, replay)
-
-        self.folder.despite_moves(write)
-
-    def keep_policy(self, run: RunState, multiple: int, step: int) -> None:
-        arrays = named_arrays({"state": run.agent.for_acting()._replace(hyperparameters=None)})
-        arrays |= self._sampler.arrays("state", run.agent)
-        self.folder.despite_moves(
-            lambda: kept_policies.save(self.folder.policies, multiple, step, arrays)
-        )
+        for file in self._files:
+            file.write(rows)
 
     def write_outcome(self, summary: dict[str, Any], failure: Exception | None) -> None:
-        def write() -> None:
+        def write(folder: RunFolder) -> None:
             if failure:
-                write_atomically(self.folder.error, "".join(traceback.format_exception(failure)))
-            write_json(self.folder.summary, summary)
-            self.folder.finish_request.unlink(missing_ok=True)
-            checkpoints.drop_older_buffers(self.folder.checkpoints)
+                write_atomically(folder.error, "".join(traceback.format_exception(failure)))
+            write_json(folder.summary, summary)
+            folder.finish_request.unlink(missing_ok=True)
+            checkpoints.drop_older_buffers(folder.checkpoints)
 
-        self.folder.despite_moves(write)
+        self._folder.despite_moves(write)
 
     def average(self, steps: int) -> float | None:
         """The mean of the logged return over the first `steps`."""
-        logged = self.folder.despite_moves(lambda: read_series(self.folder.metrics, [RETURN]))
+        logged = self._folder.despite_moves(lambda folder: read_series(folder.metrics, [RETURN]))
         return logged[RETURN].average(steps)
 
     def draw_curve(self) -> None:
         if self._extras:
-            self.folder.despite_moves(lambda: draw_curve(self.folder, self._title, self._window))
+            self._folder.despite_moves(draw_curve, self._title, self._window)
 
     def write_extras(self) -> None:
         """For a run that has ended, write those that are missing."""
-        if not self.folder.tensorboard.exists():
+        if not self._folder.tensorboard.exists():
             self._open_events(Record()).close()
-        if not self.folder.curve.exists():
+        if not self._folder.curve.exists():
             self.draw_curve()
 
     def close(self) -> None:
-        for file in filter(None, (self._metrics, self._events)):
+        for file in self._files:
             with contextlib.suppress(OSError):  # `write` has reported it.
                 file.close()
 
     def _open_events(self, record: Record) -> "EventsWriter":
-        """If the run has had no events so far, they begin with its earlier rows."""
         from .events import EventsWriter
 
-        first_step = record.steps + (not record.awaiting_evaluation)
-        if self.folder.tensorboard.exists():
-            return EventsWriter(self.folder, first_step, record.updates)
-        events = EventsWriter(self.folder, 0, record.updates)
-        events.write(read_rows(self.folder.metrics))
-        return events
+        return self._folder.despite_moves(EventsWriter, record)
 
 
 def as_failed_write(error: BaseException | None) -> OSError | None:

@@ -22,7 +22,7 @@ from ..runs.metrics import Callback, last_row
 from ..runs.replay_files import require_space
 from ..runs.writer import explaining_failed_writes
 from ..training.announcement import what_trains
-from ..training.interruption import CallbackGuard, StopRequest
+from ..training.interruption import StopRequest
 from ..training.progress import ProgressDisplay
 from . import axes, search
 from .axes import Point, Range
@@ -61,7 +61,7 @@ def sweep(
     Raises:
         InputError: A setting or file is wrong.
     """
-    with StopRequest(pass_on=True) as signalled, CallbackGuard(callback, signalled) as guard:
+    with StopRequest(pass_on=True, callback=callback) as stop:
         if resume is None:
             plan, points, earlier = Plan.read(settings, config, preset), [], {}
         elif any(given is not None for given in (out, config, preset)):
@@ -78,7 +78,7 @@ def sweep(
         folder, trials = SweepFolder(named), plan.configs * len(plan.seeds)
         if resume is None:
             demand = sweep_demand(configs, plan.settings.get("devices", 1))
-            launcher(plan.cluster, cluster_share(plan.cluster, demand, 1), guard.stop)
+            launcher(plan.cluster, cluster_share(plan.cluster, demand, 1), stop)
             require_space(folder.path, groups.saved_replay_bytes(configs, trials))
         with (
             folder.locked(),
@@ -89,8 +89,8 @@ def sweep(
                 folder.require_unused()
             display.note(f"The first config is {what_trains(groups.experiment(configs[0]))}")
             tasks = task_names([(to_settings(each), plan.options["task"]) for each in configs])
-            watch = Watch(display, guard.call, shows_return=len(set(tasks)) == 1)
-            return _conduct(folder, plan, points, configs, groups, watch, guard.stop)
+            watch = Watch(display, stop.callback, shows_return=len(set(tasks)) == 1)
+            return _conduct(folder, plan, points, configs, groups, watch, stop)
 
 
 def run_only(resume: str | Path, only: str, stop: Stop) -> None:
@@ -234,7 +234,7 @@ def _made_ready(
                         like = earlier.get(plan.task(trial.point))
                         configs[trial.config] = plan.config(trial.point, groups, like)
                     new[trial.number] = dataclasses.replace(configs[trial.config], seed=trial.seed)
-                    trial.folder.create(new[trial.number])
+                    trial.folder.configure(new[trial.number])
             ready.append(trial)
         except InputError as error:
             trial.fail(str(error))

@@ -1,14 +1,13 @@
 """The sweep folder: sweep.json, a run folder for each trial, and the results."""
 
 import contextlib
-import json
 import logging
 from pathlib import Path
 from typing import NamedTuple
 
 from ...configs import PASSED, migrated
 from ...envs import InputError
-from ..runs.files import write_atomically, write_json
+from ..runs.files import reading_json, write_atomically, write_json
 from ..runs.folder import PBT_ROUNDS, RANKING, SWEEP_MANIFEST, RunFolder
 from ..runs.location import Location, inside
 from ..runs.metrics import Row
@@ -88,19 +87,10 @@ class SweepFolder(Location):
                 f"{self.path} is not a sweep folder: it lacks sweep.json. "
                 "Give the folder that `shoal sweep --out` wrote."
             )
-        try:
-            saved = json.loads(self.manifest.read_bytes())
-            if saved["format"] <= FORMAT:
-                settings = migrated(dict(saved["settings"]))
-                parts = settings, saved["preset"], read_axes(saved["vary"])
-                plan = Plan(*parts, parse_options(dict(saved["options"])), saved.get("older", True))
-                return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from error
-        raise InputError(
-            f"{self.path} has format {saved['format']}, and this Shoal reads up to {FORMAT}. "
-            "Upgrade Shoal."
-        )
+        with reading_json(self.manifest, newest_format=FORMAT) as saved:
+            parts = migrated(dict(saved["settings"])), saved["preset"], read_axes(saved["vary"])
+            plan = Plan(*parts, parse_options(dict(saved["options"])), saved.get("older", True))
+            return plan, [{key: point[key] for key in plan.axes} for point in saved["points"]]
 
     def trials(self, plan: Plan, points: list[Point]) -> list[Trial]:
         rows = ((i, point, seed) for i, point in enumerate(points) for seed in plan.seeds_of(i))

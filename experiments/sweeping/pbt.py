@@ -5,7 +5,6 @@ In each round, the worst members become copies of the best, and mutate the setti
 
 import copy
 import dataclasses
-import json
 import math
 from collections.abc import Mapping
 
@@ -14,9 +13,9 @@ import numpy as np
 from ...configs import Field, RunConfig, schema
 from ...envs import InputError
 from ..experiment import Experiment
-from ..runs.files import write_json
-from ..runs.lineage import LINEAGE, Lineage, Stage
-from ..runs.record import Record
+from ..runs.checkpoints import Checkpoint
+from ..runs.files import reading_json, write_json
+from ..runs.record import LINEAGE, Lineage, Record, Stage
 from .axes import Range
 from .closures import Closures
 from .folder import SweepFolder, Trial
@@ -39,8 +38,8 @@ class Rounds:
         self._fields, self._members = schema(config.agent_name), list[Trial]()
         self._rounds_done = self._rounds_saved = _read_saved_round(folder)
 
-    def can_resume_from(self, record: Record) -> bool:
-        return record.hooks.get(LINEAGE, {}).get("rounds", 0) <= self._rounds_saved
+    def can_resume_from(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.record.lineage["rounds"] <= self._rounds_saved
 
     def admit(self, trial: Trial, record: Record) -> None:
         """Add a member, in the order of the loop's runs."""
@@ -61,15 +60,13 @@ class Rounds:
         parents = choose_parents(scores, self._plan.options["pbt_share"], rng)
         for run, record in records.items():
             parent = records[parents.get(run, run)]
-            stages: list[Stage] = parent.hooks[LINEAGE]["stages"]
+            stages = parent.lineage["stages"]
             if run in parents:
                 settings = self._mutated(stages[-1]["settings"], rng)
                 name = self._members[run].name
                 stages = [*stages, Stage(step=record.steps, trial=name, settings=settings)]
-                record.hooks, record.changes = (
-                    copy.deepcopy(parent.hooks),
-                    parent.changes | settings,
-                )
+                record.hooks = copy.deepcopy(parent.hooks)
+                record.changes = parent.changes | settings
                 record.episode_return, record.measures = parent.episode_return, parent.measures
                 record.squared_return = parent.squared_return
                 record.last_evaluation = parent.last_evaluation
@@ -169,7 +166,5 @@ def _batch(config: RunConfig) -> int:
 def _read_saved_round(folder: SweepFolder) -> int:
     if not folder.rounds.exists():
         return 0
-    try:
-        return int(json.loads(folder.rounds.read_bytes())["rounds"])
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(f"{folder.rounds} is damaged. Restore it from a copy.") from error
+    with reading_json(folder.rounds) as saved:
+        return int(saved["rounds"])

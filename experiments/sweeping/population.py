@@ -12,9 +12,8 @@ from ...envs import InputError
 from ...launch import Stop
 from ...launch.cluster import Group
 from ...launch.runner import MeshRunner, for_population
+from ..runs.checkpoints import to_resume
 from ..training.loop import Loop
-from ..training.parent import launch_facts
-from ..training.request import last_checkpoint
 from ..training.tracked_run import TrackedRun
 from .folder import Trial
 from .groups import Groups
@@ -93,40 +92,20 @@ class Population:
         self, trial: Trial, config: RunConfig, rounds: Rounds | None, opened: contextlib.ExitStack
     ) -> TrackedRun:
         """Lock the trial's folder until `opened` closes, and read its checkpoint."""
-        folder = trial.folder
-        with contextlib.ExitStack() as held:
+        folder, experiment = trial.folder, self._groups.experiment(config)
+        with contextlib.ExitStack() as held:  # A trial that is refused needs its lock, to say why.
             held.enter_context(folder.locked())
-            checkpoint = last_checkpoint(
-                folder, rounds.can_resume_from if rounds else lambda _: True
-            )
+            checkpoint = to_resume(folder, rounds.can_resume_from) if rounds else to_resume(folder)
             parent = None if checkpoint else self._groups.parent(config)
+            rows, width, extras = self._watch.rows(trial), self._width, self._extras
+            run = TrackedRun(experiment, folder, checkpoint, parent, rows, Group(), width, extras)
+            run.record_launch(self._groups.code(config))
             opened.push(held.pop_all())
         if checkpoint:
             checkpoint.set_aside_newer(folder.checkpoints)
-        experiment = self._groups.experiment(config)
-        writer = experiment.writer(folder, self._extras)
-        replay = experiment.saved_replay(folder, Group())
-        run = TrackedRun(
-            experiment,
-            writer,
-            checkpoint,
-            self._watch.rows(trial),
-            parent,
-            replay,
-            population=self._width,
-        )
-        folder.record_launch(
-            config,
-            run.record.steps,
-            launch_facts(experiment, parent),
-            self._groups.code(config),
-            self._width,
-        )
-        if parent:
-            parent.keep_in(folder)
         if rounds:
             rounds.admit(trial, run.record)
-        return opened.enter_context(contextlib.closing(run))
+        return run
 
 
 def _openable(trials: int) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,20 +15,18 @@ from ...launch import Stop, make_mesh
 from ...launch.cluster import Group
 from ..disagreement import report_disagreement
 from ..experiment import Experiment, require_other_processes_can_build
-from ..runs.checkpoints import Checkpoint
+from ..runs.checkpoints import to_resume
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, read_rows
 from ..runs.provenance import code_of
 from ..runs.record import Row
-from ..runs.replay_files import require_space
-from ..runs.writer import explaining_failed_run_writes
 from .announcement import announcement
-from .interruption import CallbackGuard, StopRequest
+from .interruption import StopRequest
 from .loop import Loop
-from .membership import RankLog, as_rank
-from .parent import Parent, launch_facts
+from .membership import as_rank, rank_log
+from .parent import Parent
 from .progress import ProgressDisplay
-from .request import Request, resumed_from, summary_if_finished
+from .request import Request, summary_if_finished
 from .supervisor import supervise
 from .tracked_run import TrackedRun
 
@@ -75,13 +73,13 @@ def train(
         RunError: The run failed. Its last good state, or a group's last checkpoint, is saved.
     """
     began, request = time.monotonic(), Request(settings, out, config, preset, resume)
-    with StopRequest(pass_on=True) as signalled, CallbackGuard(callback, signalled) as guard:
+    with StopRequest(pass_on=True, callback=callback) as stop:
         if coordinator is None and rank is None:
-            result = run_request(request, quiet, guard.call, guard.stop)
+            result = run_request(request, quiet, stop.callback, stop)
             report_disagreement(result.summary)
             return result
-        with as_rank(request, coordinator, rank, guard.stop) as (resolved, group):
-            return _run(request, resolved, group, quiet, guard.call, guard.stop, began)
+        with as_rank(request, coordinator, rank, stop) as (resolved, group):
+            return _run(request, resolved, group, quiet, stop.callback, stop, began)
 
 
 def run_request(request: Request, quiet: bool, callback: Callback, stop: Stop) -> TrainResult:
@@ -109,15 +107,10 @@ def _run(
     folder = RunFolder(group.announce(None if group.rank else str(request.folder(config).path)))
     if group.rank and (request.resume or request.out):
         folder = request.folder(config)
-    if group.rank == 0 and request.resume is None:
-        require_space(folder.path, experiment.saved_replay_bytes())
     with contextlib.ExitStack() as opened:
         if group.rank == 0:
-            opened.enter_context(folder.locked())
-            if request.resume is None:
-                folder.require_unused()
-            opened.enter_context(explaining_failed_run_writes(folder))
-        checkpoint = None if request.resume is None else resumed_from(folder, config)
+            opened.enter_context(request.writing_in(folder, experiment))
+        checkpoint = None if request.resume is None else to_resume(folder)
         step = checkpoint.record.steps if checkpoint else 0
         group.require_same({"the checkpoint's step": step}, "All ranks must see one run folder.")
         if group.size == 1 and (summary := summary_if_finished(folder, config, checkpoint)):
@@ -128,39 +121,24 @@ def _run(
 
         if replay := experiment.saved_replay(folder, group):
             replay.require_shared_folder()
-        log = opened.enter_context(RankLog(folder, group))
-        display = ProgressDisplay(config.steps, quiet or group.rank > 0, log.write)
+        log = opened.enter_context(rank_log(folder, group))
+        display = ProgressDisplay(config.steps, quiet or group.rank > 0, log)
         kind, places = mesh.local_devices[0].device_kind, experiment.actor_places(mesh)
         display.note(announcement(experiment, kind, places))
         opened.enter_context(display)
-        writer = None if group.rank else experiment.writer(folder)
-        run = TrackedRun(experiment, writer, checkpoint, callback, parent, replay, group)
-        opened.callback(run.close)
+        run = TrackedRun(experiment, folder, checkpoint, parent, callback, group)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
         setup = experiment.setup(mesh, group, stop, display.note)
-
-        def start() -> None:
+        with contextlib.nullcontext() if group.rank else _launching(run, folder, config, stop):
             loop.start(lambda: experiment.runner(setup, mesh, trace), opened)
+        if checkpoint and group.rank == 0:
+            checkpoint.set_aside_newer(folder.checkpoints)
 
         def show() -> None:
             record, success = run.record, run.record.measures.get(SUCCESS)
             display.show(record.steps, record.episode_return, record.steps_per_second, success)
 
-        if group.rank:
-            start()
-        else:
-            _launch(
-                start,
-                folder,
-                config,
-                launch_facts(experiment, parent),
-                request.resume is not None,
-                checkpoint,
-                stop,
-            )
-            if parent:
-                parent.keep_in(folder)
         loop.train(after_span=show, trace_folder=None if config.schedule == "hogwild" else trace)
         if failure := run.failure:
             cause = (
@@ -189,27 +167,16 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     return experiment, mesh
 
 
-def _launch(
-    start: Callable[[], None],
-    folder: RunFolder,
-    config: RunConfig,
-    facts: dict[str, Any],
-    resumed: bool,
-    checkpoint: Checkpoint | None,
-    stop: Stop,
-) -> None:
-    """Call `start`, and record the launch. If it is refused, the folder is left as it was.
+@contextlib.contextmanager
+def _launching(run: TrackedRun, folder: RunFolder, config: RunConfig, stop: Stop) -> Iterator[None]:
+    """Record the launch that starts within. If it is refused, the folder is left as it was.
 
     The config is written first, so that a run that is killed while it compiles can be resumed, and
     keeps any new --steps.
     """
-    if resumed:
-        undo = folder.reconfigure(config)
-    else:
-        undo = folder.withdraw
-        folder.record_launch(config, None, facts, code_of(config))
+    undo, code = folder.configure(config), code_of(config)
     try:
-        start()
+        yield
     except (InputError, RunError) as error:
         if stop():  # The signal may have reached environment workers too.
             raise RunError(
@@ -219,9 +186,4 @@ def _launch(
         if isinstance(error, InputError):
             raise
         raise InputError(f"{error}.") from error  # Nothing has been trained or changed.
-    if resumed:
-        folder.record_launch(
-            config, checkpoint.record.steps if checkpoint else 0, facts, code_of(config)
-        )
-    if checkpoint:
-        checkpoint.set_aside_newer(folder.checkpoints)
+    run.record_launch(code)

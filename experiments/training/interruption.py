@@ -5,8 +5,6 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
-from ...launch import Stop
-
 if TYPE_CHECKING:
     from ..runs.metrics import Callback
     from ..runs.record import Row
@@ -19,17 +17,27 @@ class StopRequest:
     """While entered, calling it says whether Ctrl-C, SIGTERM or SIGHUP has come.
 
     A second Ctrl-C raises. With `pass_on`, the signal is raised again on leaving, for whatever
-    handled it before.
+    handled it before. An exception in the `callback` is a request too, and is raised on leaving,
+    once all is saved.
     """
 
-    def __init__(self, pass_on: bool) -> None:
-        self._pass_on = pass_on
+    def __init__(self, pass_on: bool, callback: "Callback | None" = None) -> None:
+        self._pass_on, self._callback = pass_on, callback
         self.signal: signal.Signals | None = None
+        self._error: BaseException | None = None
         self._first_at = 0.0
         self._previous: dict[signal.Signals, Any] = {}
 
     def __call__(self) -> bool:
-        return self.signal is not None
+        return self.signal is not None or self._error is not None
+
+    def callback(self, row: "Row") -> object:
+        if self._callback and not self._error:
+            try:
+                return self._callback(row)
+            except (Exception, SystemExit) as error:
+                self._error = error
+        return None
 
     @property
     def exit_status(self) -> int:
@@ -47,37 +55,15 @@ class StopRequest:
     def __exit__(self, *error: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if self._pass_on and self.signal:
-            signal.raise_signal(self.signal)
+        try:
+            if self._error:
+                raise self._error
+        finally:
+            if self._pass_on and self.signal:
+                signal.raise_signal(self.signal)
 
     def _handle(self, number: int, frame: object) -> None:
         if self.signal is None:
             self.signal, self._first_at = signal.Signals(number), time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._first_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
-
-
-class CallbackGuard:
-    """Turns an exception in a user's callback into a stop, and raises it once all is saved."""
-
-    def __init__(self, callback: "Callback | None", stop: Stop) -> None:
-        self._callback, self._stop = callback, stop
-        self._error: BaseException | None = None
-
-    def __enter__(self) -> "CallbackGuard":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._error:
-            raise self._error
-
-    def call(self, row: "Row") -> object:
-        if self._callback and not self._error:
-            try:
-                return self._callback(row)
-            except (Exception, SystemExit) as error:
-                self._error = error
-        return None
-
-    def stop(self) -> bool:
-        return self._error is not None or self._stop()

@@ -46,7 +46,10 @@ class Loop:
             run.spend(self._recorded_until - began, {"setup": self._recorded_until - began})
 
     def start(self, make_runner: Callable[[], Runner], opened: contextlib.ExitStack) -> None:
-        """Compile, and open the environments, which `opened` is to close. Nothing is written."""
+        """Compile, and open the environments. Nothing is written. `opened` is to close it all."""
+        for run in self._runs:
+            if run.writer:
+                opened.callback(run.writer.close)
         self._watch.switch("compile")
         self._runner = runner = opened.enter_context(contextlib.closing(make_runner()))
         changes = [run.record.as_changes() for run in self._runs]
@@ -70,7 +73,8 @@ class Loop:
         self._watch.switch("checkpoints")
         self._save()
         for run in self._runs:
-            run.open_metrics()
+            if run.writer:
+                run.writer.begin(run.record)
         with contextlib.closing(Trace(trace_folder, range(1, 2))) as trace:
             while self._conclude_ended() and not (plan := self._agree()).stop:
                 if plan.save:

@@ -6,7 +6,8 @@ import os
 import socket
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ...configs import RunConfig, parse_value, to_settings
@@ -22,7 +23,8 @@ from ...launch.cluster import (
     rank_and_size,
 )
 from ...launch.machine import available_cores
-from ..runs.folder import RunFolder, versions
+from ..runs.folder import RunFolder
+from ..runs.provenance import versions
 from .request import Request
 
 # Settings that may differ between ranks, as they do not change what is learnt.
@@ -60,34 +62,34 @@ def as_rank(
         yield config, group
 
 
-class RankLog:
-    """logs/rank-N.log, to which a launcher also sends the rank's own output."""
+@contextlib.contextmanager
+def rank_log(folder: RunFolder, group: Group) -> Iterator[Callable[[str], None]]:
+    """Gives what writes to logs/rank-N.log, to which a launcher also sends the rank's output."""
+    path = log_path(folder.logs, group.rank)
 
-    def __init__(self, folder: RunFolder, group: Group) -> None:
-        self._path, self._group = log_path(folder.logs, group.rank), group
-
-    def __enter__(self) -> "RankLog":
-        if watchdog := self._group.watchdog:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self.write(
-                f"rank {self._group.rank} of {self._group.size} is process {os.getpid()} on "
-                f"{socket.gethostname()}, with {available_cores()} core(s)"
-            )
-            if not self._is_standard_error():
-                watchdog.on_failure = self.write
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if error and not isinstance(error, InputError):
-            self.write("".join(traceback.format_exception(error)).rstrip())
-
-    def write(self, text: str) -> None:
-        if self._group.size > 1:
+    def write(text: str) -> None:
+        if group.size > 1:
             now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-            with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8") as file:
+            with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:
                 print(now, text, file=file)
 
-    def _is_standard_error(self) -> bool:
-        with contextlib.suppress(OSError, ValueError):
-            return os.path.samestat(self._path.stat(), os.fstat(sys.stderr.fileno()))
-        return False
+    if group.watchdog:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(
+            f"rank {group.rank} of {group.size} is process {os.getpid()} on "
+            f"{socket.gethostname()}, with {available_cores()} core(s)"
+        )
+        if not _is_standard_error(path):
+            group.watchdog.on_failure = write
+    try:
+        yield write
+    except BaseException as error:
+        if not isinstance(error, InputError):
+            write(traceback.format_exc().rstrip())
+        raise
+
+
+def _is_standard_error(path: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return os.path.samestat(path.stat(), os.fstat(sys.stderr.fileno()))
+    return False

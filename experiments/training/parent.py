@@ -23,7 +23,7 @@ from ...configs import (
     to_settings,
     user_path,
 )
-from ...envs import HostEnv, InputError
+from ...envs import InputError
 from ..experiment import Experiment
 from ..runs import kept_policies
 from ..runs.arrays import fill, named_shapes
@@ -134,7 +134,7 @@ class Parent:
     def keep_in(self, folder: RunFolder) -> None:
         """Copy what was inherited to the new run's folder, so that its config can repeat it."""
         arrays = {f"state.{k}": v for k, v in self._arrays.items() if k.startswith(_INHERITED)}
-        kept_policies.save(folder.policies, 0, 0, arrays)
+        kept_policies.save(folder, 0, 0, arrays)
 
     def inherit(self, state: AgentState) -> AgentState:
         """A new run's first state, with the parent's weights and normalisers."""
@@ -195,14 +195,6 @@ class Parent:
             for name in own | theirs
             if own.get(name) != theirs.get(name)
         ]
-
-
-def launch_facts(experiment: Experiment, parent: Parent | None) -> dict[str, Any]:
-    """What run.json says of a run beside its launches."""
-    spaces: dict[str, Any] = {"spaces": Spaces.of(experiment.env).as_json()}
-    if isinstance(env := experiment.env, HostEnv) and env.protocol:
-        spaces |= {"protocol": env.protocol}
-    return spaces | ({"parent": parent.as_json} if parent else {})
 
 
 def _unwanted_statistics(

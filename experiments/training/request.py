@@ -1,17 +1,17 @@
 """What `train` was asked for: a new run or a saved one, with which config and in which folder."""
 
 import contextlib
-import json
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...configs import RunConfig, amend, given_settings, to_settings, with_history
 from ...envs import InputError
-from ..runs import checkpoints
-from ..runs.checkpoints import Checkpoint
+from ..experiment import Experiment
+from ..runs.checkpoints import Checkpoint, to_resume
 from ..runs.folder import RunFolder
-from ..runs.record import Record
+from ..runs.replay_files import require_space
+from ..runs.writer import explaining_failed_run_writes
 from .parent import own_start, parent_folder, parent_settings, resolve_run
 from .stop_rules import already_finished_early
 
@@ -47,36 +47,27 @@ class Request(NamedTuple):
             )
         saved = folder.read_config()
         config = amend(saved, self.settings)
-        checkpoint = last_checkpoint(folder) if config.steps != saved.steps else None
-        return with_history(config, saved, checkpoint.record.steps if checkpoint else 0)
+        checkpoint = to_resume(folder) if config.steps != saved.steps else None
+        done = checkpoint.record.steps if checkpoint else 0
+        if config.steps <= done:
+            raise InputError(
+                f"the run has already taken {done:,} steps, and --steps is the total. Give more."
+            )
+        return with_history(config, saved, done)
 
     def folder(self, config: RunConfig) -> RunFolder:
         named = self.out if self.resume is None else self.resume
         return RunFolder.default(config) if named is None else RunFolder(named)
 
-
-def resumed_from(folder: RunFolder, config: RunConfig) -> Checkpoint | None:
-    """The checkpoint from which a saved run goes on under `config`, if it has got to one."""
-    checkpoint = last_checkpoint(folder)
-    done = checkpoint.record.steps if checkpoint else 0
-    if config.steps != folder.read_config().steps and config.steps <= done:
-        raise InputError(
-            f"the run has already taken {done:,} steps, and --steps is the total. Give more."
-        )
-    return checkpoint
-
-
-def last_checkpoint(
-    folder: RunFolder, wanted: Callable[[Record], bool] = lambda _: True
-) -> Checkpoint | None:
-    """The newest that is whole and `wanted`, or None if the run has yet to begin."""
-    checkpoint = checkpoints.load_latest(folder.checkpoints, lambda found: wanted(found.record))
-    if checkpoint is None and folder.metrics.exists():
-        raise InputError(
-            f"{folder.checkpoints} holds no checkpoint. Restore it, or repeat the run "
-            f"elsewhere with --config={folder.config}."
-        )
-    return checkpoint
+    @contextlib.contextmanager
+    def writing_in(self, folder: RunFolder, experiment: Experiment) -> Iterator[None]:
+        """Be the folder's only writer. A new run's must be unused, and have room."""
+        if self.resume is None:
+            require_space(folder.path, experiment.saved_replay_bytes())
+        with folder.locked(), explaining_failed_run_writes(folder):
+            if self.resume is None:
+                folder.require_unused()
+            yield
 
 
 def summary_if_finished(
@@ -84,7 +75,6 @@ def summary_if_finished(
 ) -> dict[str, Any] | None:
     record = checkpoint and checkpoint.record
     if record and (config.steps <= record.steps or already_finished_early(record, config)):
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            if (summary := json.loads(folder.summary.read_bytes()))["status"] == "finished":
-                return summary
+        summary = folder.outcome()
+        return summary if summary["status"] == "finished" else None
     return None

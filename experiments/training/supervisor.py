@@ -17,15 +17,15 @@ from ...launch.machine import describe_status, gpus_of_ranks, usable_gpus
 from ..distributed.delegation import Output, cluster_share, job_request, launcher, slurm_script
 from ..distributed.demand import process_demand
 from ..experiment import Experiment, require_other_processes_can_build
+from ..runs.checkpoints import to_resume
 from ..runs.files import stage, write_atomically
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, Follower, Row
-from ..runs.replay_files import require_space
 from ..runs.writer import CANNOT_WRITE, explaining_failed_run_writes
 from .announcement import announcement
 from .parent import Parent
 from .progress import ProgressDisplay
-from .request import Request, resumed_from, summary_if_finished
+from .request import Request, summary_if_finished
 
 _POLL_SECONDS = 0.2
 _log = logging.getLogger("shoal")
@@ -42,17 +42,10 @@ def supervise(
     if config.cluster.name == "local":
         gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
     folder = request.folder(config)
-    if request.resume is None:
-        require_space(folder.path, experiment.saved_replay_bytes())
-    with folder.locked(), explaining_failed_run_writes(folder):
-        if request.resume is None:
-            folder.require_unused()
-            folder.create(config)
-            undo = folder.withdraw
-        elif summary := summary_if_finished(folder, config, resumed_from(folder, config)):
+    with request.writing_in(folder, experiment):
+        if summary := summary_if_finished(folder, config, to_resume(folder)):
             return folder, summary
-        else:
-            undo = folder.reconfigure(config)
+        undo = folder.configure(config)
         folder.logs.mkdir(exist_ok=True)
         launches = folder.manifest.read_bytes()
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ...configs import ENV_KEYWORD, in_evaluation
-from ...envs import RunError
+from ...envs import HostEnv, RunError
 from ...launch import Count, RunState
 from ...launch.cluster import Group
 from ...launch.profiling import OUTSIDE_TRAINING, Profile
@@ -17,13 +17,14 @@ from ...launch.runner import Evaluation, Span, UpdateReport
 from ..callbacks import STOP
 from ..disagreement import disagreement
 from ..experiment import Experiment
+from ..runs import checkpoints, kept_policies
 from ..runs.arrays import named_arrays, sha256
 from ..runs.checkpoints import Checkpoint
-from ..runs.lineage import LINEAGE
+from ..runs.folder import RunFolder
 from ..runs.metrics import PHASE_PREFIX, Callback
+from ..runs.provenance import launch_of
 from ..runs.record import Record, Row, training_seconds
-from ..runs.replay_files import SavedReplay
-from ..runs.writer import RunWriter
+from ..runs.stored_spaces import Spaces
 from .adaptive import AdaptiveBatch
 from .hooks import Decision, Hook
 from .parent import Parent
@@ -45,32 +46,34 @@ class TrackedRun:
     def __init__(
         self,
         experiment: Experiment,
-        writer: RunWriter | None,
+        folder: RunFolder,
         checkpoint: Checkpoint | None,
+        parent: Parent | None,
         callback: Callback,
-        parent: Parent | None = None,
-        replay: SavedReplay | None = None,
-        group: Group | None = None,
+        group: Group,
         population: int = 1,
+        extras: bool = True,
     ) -> None:
-        """Without a writer, as on every rank but the first, only a replay buffer is written."""
+        """Every rank but the first writes only a replay buffer. `extras` is as for `RunWriter`."""
         self.config = config = experiment.config
         self.record = record = checkpoint.record if checkpoint else Record()
-        self.writer, self._experiment, self._window = writer, experiment, experiment.window
-        self._checkpoint, self._parent, self._replay = checkpoint, parent, replay
+        self.writer = None if group.rank else experiment.writer(folder, extras)
+        self._experiment, self._window = experiment, experiment.window
+        self._folder, self._replay = folder, experiment.saved_replay(folder, group)
+        self._checkpoint, self._parent, self._population = checkpoint, parent, population
         if checkpoint:
             experiment.sampler.require_resumable(checkpoint)
         self._callback, self._saved = callback, self._position() if checkpoint else None
         self._kept_until = record.steps
         if not already_finished_early(record, config):
             record.early_finish = None
-        self._request = StopOnRequest(writer.folder, population) if writer else None
+        self._request = StopOnRequest(folder, population)
         hooks = [
             config.stop.goal and StopAtScore(config.stop.goal, self._window),
             config.stop.after and StopAfterTime(config.stop.after),
-            self._request,
+            self.writer and self._request,
             config.adaptive and AdaptiveBatch(config),
-            config.hooks and UsersHooks(experiment, group or Group()),
+            config.hooks and UsersHooks(experiment, group),
         ]
         self._hooks = [hook for hook in hooks if isinstance(hook, Hook)]
         self.reason_to_finish: str | None = None
@@ -219,31 +222,47 @@ class TrackedRun:
             self._rows.append(row)
             self.record.awaiting_evaluation = None
 
-    def open_metrics(self) -> None:
-        if self.writer:
-            self.writer.begin(self.record)
+    def record_launch(self, code: dict[str, Any]) -> None:
+        """Note in run.json what it runs on and what it started from. `code` is from `code_of`."""
+        env, facts = self._experiment.env, {}
+        facts["spaces"] = Spaces.of(env).as_json()
+        if isinstance(env, HostEnv) and env.protocol:
+            facts["protocol"] = env.protocol
+        if self._parent:
+            facts["parent"] = self._parent.as_json
+        launch = launch_of(self.config, self.record.steps, self._population, code)
+        self._folder.record_launch(launch, facts)
+        if self._parent:
+            self._parent.keep_in(self._folder)
 
     def write_rows(self) -> None:
         rows, self._rows = self._rows, []
         if self.writer and rows:
             self.writer.write(rows)
             for row in rows:
-                if self._callback(dict(row)) is STOP and self._request:
+                if self._callback(dict(row)) is STOP:
                     self._request.requested = True
 
     def keep_policy(self, run: RunState) -> None:
         """The one that is due."""
         self._kept_until = steps = self.record.steps
         if self.writer:
-            self.writer.keep_policy(run, steps - steps % self.config.keep_every, steps)
+            arrays = named_arrays({"state": run.agent.for_acting()._replace(hyperparameters=None)})
+            arrays |= self._experiment.sampler.arrays("state", run.agent)
+            multiple = steps - steps % self.config.keep_every
+            self._folder.despite_moves(kept_policies.save, multiple, steps, arrays)
 
     def save(self, run: RunState) -> None:
         """Its rows must have been written."""
+        if not self.unsaved:
+            return
         replay = None
-        if self._replay and self._replay.saving and run.replay and self.unsaved:
+        if self._replay and self._replay.saving and run.replay:
             replay = self._replay.stage(run.replay)
-        if self.writer and self.unsaved:
-            self.writer.save(run, self.record, replay)
+        if self.writer:
+            sampler = self._experiment.sampler
+            samples = sampler.arrays("state", run.agent) | sampler.arrays("best", run.best)
+            self._folder.despite_moves(checkpoints.save, run, self.record, samples, replay)
         self._saved = self._position()
 
     def write_last_rows(self) -> None:
@@ -265,14 +284,10 @@ class TrackedRun:
             played = self.record.last_evaluation, rules.episodes, rules.greedy
             if text := disagreement(self.record, self._window, *played, self._experiment.env):
                 self.summary["disagreement"] = text
-        if lineage := self.record.hooks.get(LINEAGE):
-            self.summary["lineage"] = lineage["stages"]
+        if stages := self.record.lineage["stages"]:
+            self.summary["lineage"] = stages
         if self.writer:
             self.writer.write_outcome(self.summary, self.failure)
-
-    def close(self) -> None:
-        if self.writer:
-            self.writer.close()
 
     def _follow(self, decision: Decision) -> None:
         record = self.record
@@ -299,8 +314,7 @@ class TrackedRun:
     def _position(self) -> tuple[Any, ...]:
         """A value that changes whenever there is something new to save."""
         record = self.record
-        rounds = record.hooks.get(LINEAGE, {}).get("rounds", 0)
-        awaiting = bool(record.awaiting_evaluation)
+        awaiting, rounds = bool(record.awaiting_evaluation), record.lineage["rounds"]
         return record.steps, record.updates, record.best_step, awaiting, rounds, record.early_finish
 
     def _row(self, update: UpdateReport, seconds: float, duration: float) -> Row:

@@ -14,7 +14,6 @@ from ...launch.cluster import Group
 from ...launch.runner import UpdateReport
 from ..callbacks import STOP
 from ..experiment import Experiment
-from ..runs.lineage import LINEAGE
 from ..runs.record import Record, Row
 from .hooks import Decision, Hook
 
@@ -100,7 +99,7 @@ class UsersHooks(Hook):
         return changes
 
     def _require_effect(self, key: str, record: Record) -> None:
-        config, lineage = self._config, record.hooks.get(LINEAGE)
+        config, stages = self._config, record.lineage["stages"]
         check_conditions(config, [key])
         if needed := schema(config.agent_name)[key].setting.implies:
             name, value = needed
@@ -108,7 +107,7 @@ class UsersHooks(Hook):
                 raise InputError(f"{key} has no effect unless agent.{name} is {value}. Set that.")
         if config.adaptive and key == f"agent.{config.algorithm.setting_for('trust_region')}":
             raise InputError(f"--adapt sets {key} too. Leave it to one of them.")
-        if lineage and key in lineage["stages"][-1]["settings"]:
+        if stages and key in stages[-1]["settings"]:
             raise InputError(f"--search=pbt sets {key} too. Leave it to one of them.")
 
 

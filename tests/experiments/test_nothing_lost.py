@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 from running import SMALL, rows_of, shoal, untimed
 
 from shoal.agents import AgentState
-from shoal.configs import resolve
 from shoal.envs import InputError, RunError
 from shoal.experiments import evaluate, read_metrics, report, sweep, train
 from shoal.experiments.cli import run
@@ -27,7 +26,6 @@ from shoal.experiments.runs import checkpoints
 from shoal.experiments.runs.files import write_atomically
 from shoal.experiments.runs.folder import RunFolder
 from shoal.experiments.runs.record import Record
-from shoal.experiments.runs.samples import Sampler
 from shoal.experiments.runs.writer import RunWriter
 from shoal.launch import RunState
 from shoal.launch.evaluation import evaluator
@@ -71,12 +69,13 @@ def test_a_folder_of_any_name_holds_checkpoints_that_open_and_is_quoted_for_a_sh
         with folder.locked():
             shutil.copytree(old, folder.checkpoints)
             assert checkpoints.load_latest(folder.checkpoints).record.steps == 3008
-            writer = RunWriter(folder, "", 1, Sampler(resolve({"env": "CartPole-v1"}), None, None))
+            writer = RunWriter(folder, "", 1)
             writer.begin(Record())
             for steps in (4000, 5000):
                 writer.write([{"step": steps, "update": 1}])
                 agent = AgentState(np.float32([steps]), *[()] * 5)
-                writer.save(RunState(agent, *[()] * 11, best=agent), Record(steps=steps))
+                state = RunState(agent, *[()] * 11, best=agent)
+                checkpoints.save(folder, state, Record(steps=steps), {})
             writer.close()
         assert checkpoints.load_latest(folder.checkpoints).arrays["state.params"] == 5000
         assert sorted(path.name for path in folder.checkpoints.iterdir()) == ["4000", "5000"]

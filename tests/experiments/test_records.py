@@ -14,7 +14,7 @@ from shoal.configs import resolve, settings_to_yaml, to_settings
 from shoal.envs import InputError
 from shoal.experiments import evaluate, export, load, report, sweep, train
 from shoal.experiments.runs.folder import RunFolder
-from shoal.experiments.runs.metrics_writer import MetricsWriter
+from shoal.experiments.runs.metrics import MetricsWriter
 from shoal.experiments.runs.record import Record
 from shoal.experiments.sweeping.groups import Groups
 from shoal.experiments.sweeping.plan import Plan

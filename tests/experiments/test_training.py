@@ -132,7 +132,7 @@ def test_a_best_policy_that_later_training_was_never_compared_with_is_pointed_ou
     assert "evaluations turned off" not in caplog.text
     train(resume=copy, steps=2000, eval={"every": 0})
     evaluate(copy, episodes=1, policy="best")
-    assert "evaluations turned off" in caplog.text
+    assert caplog.text.count("evaluations turned off") == 1
 
 
 def test_a_run_is_never_overwritten(copy):
