@@ -41,7 +41,9 @@ _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
-def launch_of(config: RunConfig, step: int, vmapped: int, code: dict[str, Any]) -> dict[str, Any]:
+def launch_of(
+    config: RunConfig, step: int, code: dict[str, Any], vmapped: int = 1
+) -> dict[str, Any]:
     """An entry of run.json's `launches`, for one that begins now."""
     return {
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),

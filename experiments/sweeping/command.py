@@ -1,7 +1,5 @@
 """`sweep`: plan the trials, run those that are left, and rank them."""
 
-import contextlib
-import dataclasses
 import logging
 import statistics
 from collections.abc import Iterator
@@ -18,7 +16,7 @@ from ..distributed.demand import sweep_demand
 from ..ranking.tasks import task_names
 from ..runs.checkpoints import newest_step
 from ..runs.folder import RunFolder
-from ..runs.metrics import Callback, last_row
+from ..runs.metrics import Callback
 from ..runs.replay_files import require_space
 from ..runs.writer import explaining_failed_writes
 from ..training.announcement import what_trains
@@ -26,7 +24,7 @@ from ..training.interruption import StopRequest
 from ..training.progress import ProgressDisplay
 from . import axes, search
 from .axes import Point, Range
-from .folder import SweepFolder, Trial
+from .folder import SweepFolder, Trial, read_for_each_preset
 from .groups import Groups
 from .options import all_get_extras
 from .pbt import require_one_population
@@ -71,15 +69,16 @@ def sweep(
         else:
             saved, points = SweepFolder(resume).read()
             plan = saved.amended(settings)
-            earlier = _stored_configs(plan, SweepFolder(resume).trials(plan, points))
+            trials = SweepFolder(resume).trials(plan, points)
+            earlier = read_for_each_preset(plan, trials, RunFolder.read_config)
         groups, configs = _prepare(plan, points, earlier)
         if (named := out if resume is None else resume) is None:
             named = RunFolder.default(configs[0], "sweep-").path
-        folder, trials = SweepFolder(named), plan.configs * len(plan.seeds)
+        folder = SweepFolder(named)
         if resume is None:
             demand = sweep_demand(configs, plan.settings.get("devices", 1))
             launcher(plan.cluster, cluster_share(plan.cluster, demand, 1), stop)
-            require_space(folder.path, groups.saved_replay_bytes(configs, trials))
+            require_space(folder.path, groups.saved_replay_bytes(configs, plan.trials))
         with (
             folder.locked(),
             _explaining_failed_writes(folder),
@@ -90,7 +89,10 @@ def sweep(
             display.note(f"The first config is {what_trains(groups.experiment(configs[0]))}")
             tasks = task_names([(to_settings(each), plan.options["task"]) for each in configs])
             watch = Watch(display, stop.callback, shows_return=len(set(tasks)) == 1)
-            return _conduct(folder, plan, points, configs, groups, watch, stop)
+            dispatcher = Dispatcher(folder, plan, groups, watch, stop)
+            wanted = plan.trials if plan.is_optuna else len(points) * len(plan.seeds)
+            steps = round(statistics.fmean(each.steps for each in configs) * wanted)
+            return _run_in_rounds(dispatcher, points, earlier, steps)
 
 
 def run_only(resume: str | Path, only: str, stop: Stop) -> None:
@@ -124,10 +126,8 @@ def _prepare(
 ) -> tuple[Groups, list[RunConfig]]:
     """Refuse what can be refused before anything is written. A new grid's `points` are added."""
     # Importing an environment may start JAX, after which the CPU cannot be split.
-    configure_cpu(
-        plan.settings.get("devices", min(usable_threads(), plan.configs * len(plan.seeds)))
-    )
-    if plan.options["search"] == "optuna":
+    configure_cpu(plan.settings.get("devices", min(usable_threads(), plan.trials)))
+    if plan.is_optuna:
         search.require_optuna()
     elif not points:
         drawn = axes.points(plan.axes, plan.samples, plan.seeds[0])
@@ -136,8 +136,8 @@ def _prepare(
     if local:
         make_mesh(plan.settings.get("devices", 1))
     groups = Groups(runs_here=local)
-    checked = _extremes(plan) if plan.options["search"] == "optuna" else points
-    configs = [plan.config(point, groups, earlier.get(plan.task(point))) for point in checked]
+    checked = _extremes(plan) if plan.is_optuna else points
+    configs = [plan.config(point, groups, earlier.get(plan.preset_key(point))) for point in checked]
     _require_measured(plan.options["rank_by"], groups, configs)
     if plan.is_pbt:
         require_one_population(plan, groups.experiment(configs[0]))
@@ -167,85 +167,31 @@ def _extremes(plan: Plan) -> Iterator[Point]:
         yield {key: options[min(index, len(options) - 1)] for key, options in values.items()}
 
 
-def _conduct(
-    folder: SweepFolder,
-    plan: Plan,
-    points: list[Point],
-    configs: list[RunConfig],
-    groups: Groups,
-    watch: Watch,
-    stop: Stop,
+def _run_in_rounds(
+    dispatcher: Dispatcher, points: list[Point], earlier: dict[Any, RunConfig], total_steps: int
 ) -> SweepResult:
-    """Run what is left of the `points` and, in a search, further rounds of them."""
-    dispatcher, seen = Dispatcher(folder, plan, groups, watch, stop), 0
-    is_search = plan.options["search"] == "optuna"
-    wanted = plan.configs if is_search else len(points)
-    total = round(statistics.fmean(config.steps for config in configs) * wanted * len(plan.seeds))
-    earlier = _stored_configs(plan, folder.trials(plan, points))
+    """Run what is left of the `points` and, under Optuna, further rounds of them."""
+    folder, plan, stop, seen = dispatcher.folder, dispatcher.plan, dispatcher.stop, 0
     while True:
         folder.write(plan, points)
         trials = folder.trials(plan, points)
         new, seen = trials[seen:], len(trials)
-        steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in new}
-        watch.expect(steps, total)
-        dispatcher.run(*_made_ready(plan, groups, new, watch, earlier, stop))
+        dispatcher.watch.expect(new, total_steps)
+        dispatcher.run(new, earlier)
         result = rank(folder, plan, trials)
         if trials:
             write_results(folder, result, trials)
-        count = (plan.options["parallel"] or _ROUND) if is_search and not stop() else 0
-        if not (more := search.suggest(plan, result.ranking, count) if count else []):
-            _write_extras(plan, groups, trials, result, stop)
+        goes_on, count = plan.is_optuna and not stop(), plan.options["parallel"] or _ROUND
+        if not (goes_on and (more := search.suggest(plan, result.ranking, count))):
+            _write_extras(dispatcher, trials, result)
             _warn_if_unranked(plan.options["rank_by"], result)
             return result
         points += more
 
 
-def _stored_configs(plan: Plan, trials: list[Trial]) -> dict[Any, RunConfig]:
-    """For each of the plan's tasks, the config of one trial that has been begun, if any has."""
-    configs = {}
-    for trial in trials:
-        if (task := plan.task(trial.point)) not in configs and trial.folder.config.exists():
-            with contextlib.suppress(
-                InputError
-            ):  # A damaged one is reported as that trial's fault.
-                configs[task] = trial.folder.read_config()
-    return configs
-
-
-def _made_ready(
-    plan: Plan,
-    groups: Groups,
-    trials: list[Trial],
-    watch: Watch,
-    earlier: dict[Any, RunConfig],
-    stop: Stop,
-) -> tuple[list[Trial], dict[int, RunConfig]]:
-    """The trials that have yet to finish, each with a run folder. Failed ones get another try.
-
-    The configs of those whose folders are new are returned too, by their numbers.
-    """
-    ready, new, configs = [], {}, {}
-    for trial in (trial for trial in trials if not (stop() or trial.finished)):
-        try:
-            with trial.folder.locked():
-                trial.forget_failure()
-                if not trial.folder.config.exists():
-                    if trial.config not in configs:
-                        like = earlier.get(plan.task(trial.point))
-                        configs[trial.config] = plan.config(trial.point, groups, like)
-                    new[trial.number] = dataclasses.replace(configs[trial.config], seed=trial.seed)
-                    trial.folder.configure(new[trial.number])
-            ready.append(trial)
-        except InputError as error:
-            trial.fail(str(error))
-            watch.ended(trial)
-    return ready, new
-
-
-def _write_extras(
-    plan: Plan, groups: Groups, trials: list[Trial], result: SweepResult, stop: Stop
-) -> None:
+def _write_extras(dispatcher: Dispatcher, trials: list[Trial], result: SweepResult) -> None:
     """Give each task's best trial, or all if so asked, any curve and events that they lack."""
+    plan, groups, stop = dispatcher.plan, dispatcher.groups, dispatcher.stop
     wanted = all_get_extras(plan.options, len(trials))
     best = {result.best, *result.best_by_task.values()}
     for trial in trials:

@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ...configs import PASSED, migrated
 from ...envs import InputError
@@ -15,6 +16,7 @@ from .axes import Point, Range, read_axes
 from .options import parse_options
 from .plan import Plan
 
+T = TypeVar("T")
 FORMAT = 1
 _log = logging.getLogger("shoal")
 
@@ -97,6 +99,21 @@ class SweepFolder(Location):
         return [
             Trial(number, *row, RunFolder(_name(number), self)) for number, row in enumerate(rows)
         ]
+
+
+def read_for_each_preset(
+    plan: Plan, trials: list[Trial], read: Callable[[RunFolder], T]
+) -> dict[Any, T]:
+    """What one trial has stored, for each `Plan.preset_key` of which a trial has been begun.
+
+    Trials with one preset and parent differ only in their points, so the others need not be read.
+    """
+    stored = {}
+    for trial in trials:
+        if (key := plan.preset_key(trial.point)) not in stored:
+            with contextlib.suppress(InputError):  # Damage is reported as that trial's fault.
+                stored[key] = read(trial.folder)
+    return stored
 
 
 def _name(number: int) -> str:

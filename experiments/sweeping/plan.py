@@ -24,7 +24,7 @@ from ...configs import (
     settled,
     to_settings,
 )
-from ...envs import InputError, Passed, was_passed
+from ...envs import InputError, Passed, entries, was_passed
 from ...launch.cluster import ONLY_FOR, ClusterConfig
 from ..experiment import require_other_processes_can_build
 from ..ranking import tasks
@@ -64,19 +64,17 @@ class Plan(NamedTuple):
     @staticmethod
     def read(settings: Mapping[str, Any], config: str | Path | None, preset: str | None) -> "Plan":
         """`settings`, and `sweep`'s own options among them, win over the `config` file's."""
-        options, shared, vary, layer, changed = {}, {}, {}, {}, set()
-        for source in ({} if config is None else read_document(config), settings):
-            own = {name: source[name] for name in FIELDS if source.get(name) is not None}
-            layer = flatten({key: source[key] for key in source if key not in FIELDS})
-            layer = layer if source is settings else completed(layer)
-            varied = axes.read_axes(own.pop("vary", None))
-            if source is settings and (both := sorted(layer.keys() & varied)):
-                raise InputError(f"{both[0]} is both set and varied. Keep one.")
-            vary = {key: axis for key, axis in vary.items() if key not in layer} | varied
-            changed = {key for key in layer if layer[key] != shared.get(key)}
-            options, shared = options | own, shared | layer
+        document = {} if config is None else read_document(config)
+        file_options, file_layer, file_vary = _parts(document)
+        file_layer = completed(file_layer)
+        given_options, layer, varied = _parts(settings)
+        if both := sorted(layer.keys() & varied):
+            raise InputError(f"{both[0]} is both set and varied. Keep one.")
+        options = file_options | given_options
+        vary = {key: axis for key, axis in file_vary.items() if key not in layer} | varied
+        changed = {key for key in layer if layer[key] != file_layer.get(key)}
         dropped = vary.keys() | (outdated_by(changed | vary.keys()) - layer.keys())
-        shared = {key: value for key, value in shared.items() if key not in dropped}
+        shared = {key: value for key, value in (file_layer | layer).items() if key not in dropped}
         shared |= own_start(layer | vary, config)
         if preset is not None and "preset" in vary:
             raise InputError("preset is both set and varied. Keep one.")
@@ -89,7 +87,7 @@ class Plan(NamedTuple):
             raise InputError(
                 "--samples needs a range, such as --vary=KEY=uniform:0:1, to draw from."
             )
-        if plan.options["search"] == "optuna":
+        if plan.is_optuna:
             plan._check_tasks_of_search()
         return plan._replace(asked=(shared.keys() | vary, layer.keys() | vary))
 
@@ -115,23 +113,22 @@ class Plan(NamedTuple):
         settings = {key: value for key, value in settings.items() if key not in vary}
         plan = Plan(settings, preset, vary, parse_options(options))
         tasks.require_known(plan.options["task"], [*settings, *vary])
-        if (count := plan.configs * len(plan.seeds)) > MAX_TRIALS:
+        if (count := plan.trials) > MAX_TRIALS:
             raise InputError(
                 f"this sweep has {count:,} trials ({plan.configs:,} configs x {len(plan.seeds):,} "
                 f"seeds), and the most is {MAX_TRIALS:,}. Give fewer values, or draw --samples "
                 "from ranges."
             )
-        if plan.options["search"] == "optuna" and not plan.axes:
+        if plan.is_optuna and not plan.axes:
             raise InputError("--search=optuna has nothing to choose. Add --vary=KEY=uniform:0:1.")
         if plan.is_pbt:
             plan._check_pbt()
         return plan
 
     def _check_tasks_of_search(self) -> None:
+        chosen = self.without_task(self.axes)
         for key, axis in self.axes.items():
-            if key not in self.without_task(self.axes) and (
-                isinstance(axis, Range) or not self.without_task(self.axes)
-            ):
+            if key not in chosen and (isinstance(axis, Range) or not chosen):
                 raise InputError(
                     f"--search=optuna does not choose among tasks, and {key} names one. List its "
                     "values and vary another setting too, or use --task to say what names a task."
@@ -143,10 +140,8 @@ class Plan(NamedTuple):
                 "--search=pbt mutates settings that are given as ranges, and takes no lists. "
                 "Use --vary=agent.learning_rate=loguniform:1e-4:1e-2, for instance."
             )
-        by_return = (
-            self.options["rank_by"] == "final_return" and not self.options["lower_is_better"]
-        )
-        if len(self.seeds) > 1 or not by_return:
+        ranking = self.options["rank_by"], self.options["lower_is_better"]
+        if len(self.seeds) > 1 or ranking != ("final_return", False):
             raise InputError(
                 "--search=pbt trains one population, and ranks it by its final return. Leave out "
                 "--seeds, --rank_by and --lower_is_better, and repeat the sweep with another "
@@ -200,6 +195,10 @@ class Plan(NamedTuple):
     def is_pbt(self) -> bool:
         return self.options["search"] == "pbt"
 
+    @property
+    def is_optuna(self) -> bool:
+        return self.options["search"] == "optuna"
+
     def seeds_of(self, config: int) -> Any:
         """Configs share their seeds, but each of PBT's members has its own."""
         return [(self.seeds[0] * self.samples + config) % 2**63] if self.is_pbt else self.seeds
@@ -207,14 +206,16 @@ class Plan(NamedTuple):
     @property
     def samples(self) -> int:
         drawn = any(isinstance(axis, Range) for axis in self.vary.values())
-        return self.options["samples"] if drawn or self.options["search"] == "optuna" else 0
+        return self.options["samples"] if drawn or self.is_optuna else 0
 
     @property
     def configs(self) -> int:
-        grid = axes.grid_size(
-            self.listed_tasks if self.options["search"] == "optuna" else self.axes
-        )
+        grid = axes.grid_size(self.listed_tasks if self.is_optuna else self.axes)
         return grid * (self.samples or 1)
+
+    @property
+    def trials(self) -> int:
+        return self.configs * len(self.seeds)
 
     @property
     def cluster(self) -> ClusterConfig:
@@ -231,7 +232,7 @@ class Plan(NamedTuple):
         }
         return passed if isinstance(module, str) else passed | {"network.module": module}
 
-    def task(self, point: Point) -> tuple[Any, ...]:
+    def preset_key(self, point: Point) -> tuple[Any, ...]:
         """The settings that choose a point's preset."""
         return tuple((self.settings | point).get(key) for key in _CHOOSE_PRESET)
 
@@ -262,6 +263,14 @@ class Plan(NamedTuple):
             return parent.pin(config) if (parent := groups.parent(experiment.config)) else config
 
 
+def _parts(source: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Axis]]:
+    """The sweep's own options, the settings of its runs, and the axes."""
+    options = {name: source[name] for name in FIELDS if source.get(name) is not None}
+    settings = flatten({key: source[key] for key in source if key not in FIELDS})
+    vary = axes.read_axes(options.pop("vary", None))
+    return options, settings, vary
+
+
 def _with_parents(shared: dict[str, Any], vary: dict[str, Axis]) -> dict[str, Any]:
     """With the agent of the runs that trials start from, and with one such run's full path."""
     named = vary.get("start_from") or [shared.get("start_from", NO_PARENT)]
@@ -283,8 +292,7 @@ def _with_parents(shared: dict[str, Any], vary: dict[str, Axis]) -> dict[str, An
 
 def _names(value: Any) -> list[str]:
     """The name of an environment, or those of its wrappers."""
-    entries = [value] if isinstance(value, str) else value or ()
-    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
+    return [name for name, _ in entries((value,) if isinstance(value, str) else value or ())]
 
 
 def _holds_object(value: Any) -> bool:

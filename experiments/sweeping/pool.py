@@ -3,8 +3,7 @@
 import collections
 import contextlib
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from ...envs import RunError
 from ...launch import Stop
@@ -16,8 +15,7 @@ from .folder import SweepFolder, Trial
 from .watching import Watch
 
 _POLL_SECONDS = 0.2
-Launch = Callable[[JobRequest, int], Job]
-"""(what to run, which of the slots is free) -> the job"""
+Launcher = Callable[[JobRequest], Job]
 
 
 class PinnedJob:
@@ -33,36 +31,28 @@ class PinnedJob:
         return exit_of([self._process.status()])
 
 
-class _Running(NamedTuple):
-    job: Job
-    trials: list[Trial]
-    followers: list[Follower]
-    output: Output
-
-
 def run_elsewhere(
     folder: SweepFolder,
     tasks: list[list[Trial]],
-    slots: int,
-    launch: Launch,
+    slots: Sequence[Launcher],
     watch: Watch,
     stop: Stop,
 ) -> None:
-    """Each task is a job, which runs `shoal sweep --only` on its trials."""
+    """Each task is a job, which runs `shoal sweep --only` on its trials in a free slot."""
     waiting, interrupted = collections.deque(tasks), False
-    running: dict[int, _Running] = {}
+    running: dict[int, _Task] = {}
     try:
         while running or (waiting and not stop()):
-            for slot in range(slots):
+            for slot, launch in enumerate(slots):
                 if slot not in running and waiting and not stop():
-                    running[slot] = _start(folder, waiting.popleft(), slot, launch, watch)
+                    running[slot] = _Task(folder, waiting.popleft(), launch, watch)
             time.sleep(_POLL_SECONDS)
             if stop() and not interrupted:
                 interrupted = True
                 for task in running.values():
                     task.job.interrupt()
             for slot, task in list(running.items()):
-                if _has_ended(task, watch, stop):
+                if task.has_ended(stop):
                     del running[slot]
     finally:
         with contextlib.ExitStack() as each:
@@ -70,40 +60,36 @@ def run_elsewhere(
                 each.callback(task.job.close)
 
 
-def _start(
-    folder: SweepFolder, trials: list[Trial], slot: int, launch: Launch, watch: Watch
-) -> _Running:
-    logs = (folder.logs / trials[0].name).absolute()
-    logs.mkdir(parents=True, exist_ok=True)
-    only = ",".join(str(trial.number) for trial in trials)
-    command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
-    job = job_request(command, 1, logs, in_group=False)
-    followers = [Follower(trial.folder, watch.rows(trial)) for trial in trials]
-    output = Output(log_path(logs, 0))
-    return _Running(launch(job, slot), trials, followers, output)
+class _Task:
+    def __init__(
+        self, folder: SweepFolder, trials: list[Trial], launch: Launcher, watch: Watch
+    ) -> None:
+        logs = (folder.logs / trials[0].name).absolute()
+        logs.mkdir(parents=True, exist_ok=True)
+        only = ",".join(str(trial.number) for trial in trials)
+        command = ["sweep", f"--resume={folder.path.absolute()}", f"--only={only}", "--quiet"]
+        self._trials, self._watch, self._output = trials, watch, Output(log_path(logs, 0))
+        self._followers = [Follower(trial.folder, watch.rows(trial)) for trial in trials]
+        self.job = launch(job_request(command, 1, logs, in_group=False))
 
-
-def _has_ended(task: _Running, watch: Watch, stop: Stop) -> bool:
-    """Pass on a job's new rows. If it has died, mark the trials that it had not finished."""
-    try:
-        rank_exit, cause = task.job.poll(), None
-    except RunError as error:
-        rank_exit, cause = RankExit(0, None), str(error)
-    for follower in task.followers:
-        follower.catch_up()
-    if rank_exit is None:
-        return False
-    task.job.close()
-    if rank_exit.failed and not stop():
-        how = (
-            "was lost"
-            if rank_exit.status is None
-            else f"ended with {describe_status(rank_exit.status)}"
-        )
-        cause = cause or task.output.last_error() or f"its process {how}; see {task.output.log}"
-        for trial in task.trials:
-            if not trial.finished:
-                trial.fail(cause)
-    for trial in task.trials:
-        watch.ended(trial)
-    return True
+    def has_ended(self, stop: Stop) -> bool:
+        """Pass on the job's new rows. If it has died, mark the trials that it had not finished."""
+        try:
+            rank_exit, cause = self.job.poll(), None
+        except RunError as error:
+            rank_exit, cause = RankExit(0, None), str(error)
+        for follower in self._followers:
+            follower.catch_up()
+        if rank_exit is None:
+            return False
+        self.job.close()
+        if rank_exit.failed and not stop():
+            status, output = rank_exit.status, self._output
+            how = "was lost" if status is None else f"ended with {describe_status(status)}"
+            cause = cause or output.last_error() or f"its process {how}; see {output.log}"
+            for trial in self._trials:
+                if not trial.finished:
+                    trial.fail(cause)
+        for trial in self._trials:
+            self._watch.ended(trial)
+        return True

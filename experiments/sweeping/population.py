@@ -3,7 +3,6 @@
 import contextlib
 import resource
 import time
-from collections.abc import Sequence
 
 from jax.sharding import Mesh
 
@@ -13,6 +12,7 @@ from ...launch import Stop
 from ...launch.cluster import Group
 from ...launch.runner import MeshRunner, for_population
 from ..runs.checkpoints import to_resume
+from ..runs.provenance import launch_of
 from ..training.loop import Loop
 from ..training.tracked_run import TrackedRun
 from .folder import Trial
@@ -20,7 +20,7 @@ from .groups import Groups
 from .pbt import Rounds
 from .watching import Watch
 
-Work = Sequence[tuple[Trial, RunConfig]]
+Work = list[tuple[Trial, RunConfig]]
 _FILES_EACH, _OTHER_FILES = 4, 256  # The folder, its lock, the metrics and the events.
 
 
@@ -40,9 +40,7 @@ class Population:
         With `rounds` of population-based training, all have to be in one wave.
         """
         began, max_width = time.monotonic(), _openable(min(max_width, len(work)))
-        if max_width == len(
-            work
-        ):  # All fit in one wave, with spare places to even out the devices.
+        if max_width == len(work):  # All fit in one wave. Spare places even out the devices.
             max_width += -max_width % self._mesh.size
         # A wider program is reused, as its unused slots cost less than compiling a narrower one.
         if self._runner is None or self._max_width < max_width:
@@ -63,11 +61,7 @@ class Population:
                 compile_seconds = 0.0
 
     def _train_wave(
-        self,
-        runner: MeshRunner,
-        work: Work,
-        rounds: Rounds | None,
-        compile_seconds: float,
+        self, runner: MeshRunner, work: Work, rounds: Rounds | None, compile_seconds: float
     ) -> None:
         began = time.monotonic()
         with contextlib.ExitStack() as opened:
@@ -78,8 +72,7 @@ class Population:
                 try:
                     run = self._open(trial, config, rounds, opened)
                 except InputError as error:
-                    trial.fail(str(error))
-                    self._watch.ended(trial)
+                    self._watch.fail(trial, error)
                     continue
                 run.spend(compile_seconds, {"compile": compile_seconds})
                 members.append((trial, run))
@@ -99,7 +92,7 @@ class Population:
             parent = None if checkpoint else self._groups.parent(config)
             rows, width, extras = self._watch.rows(trial), self._width, self._extras
             run = TrackedRun(experiment, folder, checkpoint, parent, rows, Group(), width, extras)
-            run.record_launch(self._groups.code(config))
+            run.record_launch(launch_of(config, run.record.steps, self._groups.code(config), width))
             opened.push(held.pop_all())
         if checkpoint:
             checkpoint.set_aside_newer(folder.checkpoints)

@@ -1,22 +1,22 @@
 """Choosing where each of a sweep's trials runs, and running it there."""
 
 import contextlib
+import dataclasses
+import functools
 import logging
 import math
-import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 
 from ...configs import RunConfig, amend
-from ...envs import HostEnv, InputError, RunError, describe
+from ...envs import HostEnv, InputError
 from ...launch import Stop, make_mesh
-from ...launch.cluster import JobRequest
 from ...launch.machine import Resources, runs_whose_simulators_fit, trial_slots, usable_threads
 from ..distributed.delegation import cluster_share, launcher
 from ..distributed.demand import sweep_demand
 from ..experiment import known_only_here
-from ..runs.writer import as_failed_write
 from ..training.command import run_request
 from ..training.request import Request
 from .folder import SweepFolder, Trial
@@ -26,32 +26,46 @@ from .options import all_get_extras
 from .pbt import Rounds
 from .plan import Plan
 from .pool import PinnedJob, run_elsewhere
-from .population import Population
+from .population import Population, Work
 from .watching import Watch
 
-Work = list[tuple[Trial, RunConfig]]
 _SLURM_JOBS = 16
 _SIMULATED_RUNS_FOR_A_CORE = 2  # More would only hold more simulators in memory.
 _log = logging.getLogger("shoal")
 
 
+@dataclasses.dataclass
 class Dispatcher:
     """Keeps the last group's programs, as a search comes back to them."""
 
-    def __init__(
-        self, folder: SweepFolder, plan: Plan, groups: Groups, watch: Watch, stop: Stop
-    ) -> None:
-        self._folder, self._plan, self._groups = folder, plan, groups
-        self._watch, self._stop = watch, stop
-        self._populations: dict[str, Population] = {}
+    folder: SweepFolder
+    plan: Plan
+    groups: Groups
+    watch: Watch
+    stop: Stop
+    _populations: dict[str, Population] = dataclasses.field(default_factory=dict)
 
-    def run(self, trials: Sequence[Trial], new: Mapping[int, RunConfig]) -> None:
+    def run(self, trials: Sequence[Trial], earlier: Mapping[Any, RunConfig]) -> None:
         """Vmapped groups here and the rest in a pool, or everything on the cluster.
 
-        `new` has, by number, the configs that have just been written, and need not be read.
+        Failed trials get another try. `earlier` has a stored config for each `Plan.preset_key`.
         """
-        together, alone = self._split_by_vmap(trials, new)
-        if self._plan.cluster.name != "local":
+        plan, configs = self.plan, {}
+
+        def make_ready(trial: Trial) -> RunConfig:
+            with trial.folder.locked():
+                trial.forget_failure()
+                if trial.folder.config.exists():
+                    return self._stored_config(trial)
+                if trial.config not in configs:
+                    like = earlier.get(plan.preset_key(trial.point))
+                    configs[trial.config] = plan.config(trial.point, self.groups, like)
+                config = dataclasses.replace(configs[trial.config], seed=trial.seed)
+                trial.folder.configure(config)
+                return config
+
+        together, alone = self._split_by_vmap(trials, make_ready)
+        if plan.cluster.name != "local":
             return self._on_cluster(together, alone)
         here, pooled = [], []
         for trial, config in alone:
@@ -66,28 +80,29 @@ class Dispatcher:
         self._in_pool(pooled)
 
     def run_here(self, trials: Sequence[Trial]) -> None:
-        self._here(*self._split_by_vmap(trials, {}))
+        self._here(*self._split_by_vmap(trials, self._stored_config))
+
+    def _stored_config(self, trial: Trial) -> RunConfig:
+        return amend(trial.folder.read_config(), self.plan.passed)
 
     def _split_by_vmap(
-        self, trials: Sequence[Trial], new: Mapping[int, RunConfig]
+        self, trials: Sequence[Trial], config_of: Callable[[Trial], RunConfig]
     ) -> tuple[list[Work], Work]:
-        """The groups that can be vmapped, and the other trials."""
+        """Of the trials that have yet to finish, the groups that can be vmapped, and the others."""
         together, alone = {}, []
-        for trial in trials:
-            if self._stop():
+        for trial in (trial for trial in trials if not trial.finished):
+            if self.stop():
                 return [], []
             try:
-                config = new.get(trial.number) or amend(
-                    trial.folder.read_config(), self._plan.passed
-                )
-                can_vmap = self._groups.experiment(config).can_vmap
+                config = config_of(trial)
+                can_vmap = self.groups.experiment(config).can_vmap
             except InputError as error:
-                self._fail(trial, error)
+                self.watch.fail(trial, error)
             else:
-                work = together.setdefault(self._groups.group_of(config), []) if can_vmap else alone
+                work = together.setdefault(self.groups.group_of(config), []) if can_vmap else alone
                 work.append((trial, config))
         groups = list(together.values())
-        if self._plan.is_pbt and len(parts := [*groups, *([one] for one in alone)]) > 1:
+        if self.plan.is_pbt and len(parts := [*groups, *([one] for one in alone)]) > 1:
             odd, _ = min(parts, key=len)[0]
             raise InputError(
                 f"{odd.name} no longer has the settings of PBT's other members, and so cannot "
@@ -97,63 +112,58 @@ class Dispatcher:
 
     def _here(self, together: list[Work], alone: Work) -> None:
         for work in together:
-            if self._stop():
+            if self.stop():
                 return
             self._vmapped(work)
         for trial, _ in alone:
-            if self._stop():
+            if self.stop():
                 return
-            request = Request(self._plan.passed, resume=trial.folder.path)
+            request = Request(self.plan.passed, resume=trial.folder.path)
             try:
-                run_request(request, True, self._watch.rows(trial), self._stop)
+                run_request(request, True, self.watch.rows(trial), self.stop)
             except Exception as error:
-                self._fail(trial, error)
+                self.watch.fail(trial, error)
 
     def _vmapped(self, work: Work) -> None:
-        plan, config, width = self._plan, work[0][1], self._plan.options["width"]
+        plan, config, width = self.plan, work[0][1], self.plan.options["width"]
         on_cpu = jax.default_backend() == "cpu"
-        if isinstance(env := self._groups.experiment(config).env, HostEnv):
+        if isinstance(env := self.groups.experiment(config).env, HostEnv):
             useful = width if plan.is_pbt else _SIMULATED_RUNS_FOR_A_CORE * usable_threads()
             envs_each = config.env.num_envs + config.eval.episodes
             width = runs_whose_simulators_fit(env, envs_each, min(width, useful))
         usual = min(jax.local_device_count(), usable_threads() if on_cpu else width)
         mesh = make_mesh(min(plan.settings.get("devices", usual), len(work), width))
-        extras = all_get_extras(plan.options, plan.configs * len(plan.seeds))
-        rounds = Rounds(self._folder, plan, config) if plan.is_pbt else None
+        extras = all_get_extras(plan.options, plan.trials)
+        rounds = Rounds(self.folder, plan, config) if plan.is_pbt else None
         try:
-            if (key := self._groups.group_of(config)) not in self._populations:
-                population = Population(self._groups, mesh, self._watch, self._stop, extras)
+            if (key := self.groups.group_of(config)) not in self._populations:
+                population = Population(self.groups, mesh, self.watch, self.stop, extras)
                 self._populations = {key: population}
             self._populations[key].train(work, width, rounds)
         except Exception as error:  # Such as a fault in a user's agent, or a GPU out of memory.
             for trial, _ in work:
                 if not trial.finished:
-                    self._fail(trial, error)
+                    self.watch.fail(trial, error)
 
     def _in_pool(self, work: Work) -> None:
         if not work:
             return
-        machine, configs = (
-            Resources.here(),
-            {self._groups.group_of(config): config for _, config in work},
-        )
-        needs = largest_needs(map(self._groups.experiment, configs.values()), len(machine.cores))
-        slots = trial_slots(machine, needs, len(work), self._plan.options["parallel"])
-
-        def launch(job: JobRequest, slot: int) -> PinnedJob:
-            return PinnedJob(job, slots[slot])
-
+        machine = Resources.here()
+        configs = {self.groups.group_of(config): config for _, config in work}
+        needs = largest_needs(map(self.groups.experiment, configs.values()), len(machine.cores))
+        slots = trial_slots(machine, needs, len(work), self.plan.options["parallel"])
+        launchers = [functools.partial(PinnedJob, slot=slot) for slot in slots]
         tasks = [[trial] for trial, _ in work]
-        run_elsewhere(self._folder, tasks, len(slots), launch, self._watch, self._stop)
+        run_elsewhere(self.folder, tasks, launchers, self.watch, self.stop)
 
     def _on_cluster(self, together: list[Work], alone: Work) -> None:
-        cluster, slots = self._plan.cluster, self._plan.options["parallel"]
+        cluster, slots = self.plan.cluster, self.plan.options["parallel"]
         if not (configs := [config for work in (*together, alone) for _, config in work]):
             return
-        demand = sweep_demand(configs, self._plan.settings.get("devices", 1))
+        demand = sweep_demand(configs, self.plan.settings.get("devices", 1))
         with contextlib.ExitStack() as opened:
             share = cluster_share(cluster, demand, 1, min(slots or len(configs), len(configs)))
-            launch = launcher(cluster, share, self._stop)
+            launch = launcher(cluster, share, self.stop)
             if cluster.name == "ray":
                 from ...launch.cluster import ray_job
 
@@ -161,25 +171,7 @@ class Dispatcher:
                 slots = min(slots or math.inf, ray_job.room(share))
             slots = int(slots or _SLURM_JOBS)
             # The groups are cut into about as many parts as there are jobs. PBT's stays whole.
-            size = math.ceil(sum(map(len, together)) / (1 if self._plan.is_pbt else slots))
+            size = math.ceil(sum(map(len, together)) / (1 if self.plan.is_pbt else slots))
             parts = [work[i : i + size] for work in together for i in range(0, len(work), size)]
             tasks = [[trial for trial, _ in part] for part in (*parts, *([one] for one in alone))]
-            run_elsewhere(
-                self._folder,
-                tasks,
-                slots,
-                lambda job, _: launch(job),
-                self._watch,
-                self._stop,
-            )
-
-    def _fail(self, trial: Trial, error: Exception) -> None:
-        if failed_write := as_failed_write(error):  # It would fail every other trial too.
-            raise failed_write
-        explained = isinstance(error, InputError | RunError)
-        trial.fail(
-            str(error)
-            if explained
-            else "".join([*traceback.format_exception(error), describe(error)])
-        )
-        self._watch.ended(trial)
+            run_elsewhere(self.folder, tasks, [launch] * slots, self.watch, self.stop)

@@ -1,6 +1,5 @@
 """A sweep's trials as the runs, configs and tasks that a report makes of them."""
 
-import contextlib
 import json
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..ranking.runs import Group, Run, read_run, stored_settings
 from ..ranking.standings import Score, average_value, final_value
 from ..ranking.tasks import task_names
 from ..runs.series import NOTHING_LOGGED
-from .folder import Trial
+from .folder import Trial, read_for_each_preset
 from .plan import Plan
 
 
@@ -26,10 +25,10 @@ def measure_of(rank_by: str) -> tuple[str, Score]:
 
 def configs_by_task(plan: Plan, trials: list[Trial], metric: str) -> dict[str, list[Group]]:
     """A config's label is its varied settings, less those that name the task."""
-    stored = _settings_of_kinds(plan, trials)
+    stored = read_for_each_preset(plan, trials, stored_settings)
     unread = next(iter(stored.values()), {"env.name": "", "steps": 1} | plan.settings)
     runs = along_lineages(
-        [_read(t, metric, stored.get(plan.task(t.point), unread) | t.point) for t in trials]
+        [_read(t, metric, stored.get(plan.preset_key(t.point), unread) | t.point) for t in trials]
     )
     seeds, tasks = len(plan.seeds), {}
     names = task_names([(run.settings, plan.options["task"]) for run in runs[::seeds]])
@@ -38,16 +37,6 @@ def configs_by_task(plan: Plan, trials: list[Trial], metric: str) -> dict[str, l
         group = Group(label, runs[first].settings, runs[first : first + seeds])
         tasks.setdefault(name, []).append(group)
     return tasks
-
-
-def _settings_of_kinds(plan: Plan, trials: list[Trial]) -> dict[Any, dict[str, Any]]:
-    """Trials with one preset and parent differ only in their points, so one's config is read."""
-    stored = {}
-    for trial in trials:
-        if (kind := plan.task(trial.point)) not in stored:
-            with contextlib.suppress(InputError):
-                stored[kind] = stored_settings(trial.folder)
-    return stored
 
 
 def _read(trial: Trial, metric: str, settings: dict[str, Any]) -> Run:

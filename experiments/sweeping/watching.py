@@ -2,8 +2,11 @@
 
 import logging
 import time
+import traceback
 
-from ..runs.metrics import Callback, Row
+from ...envs import InputError, RunError, describe
+from ..runs.metrics import Callback, Row, last_row
+from ..runs.writer import as_failed_write
 from ..training.progress import ProgressDisplay
 from .folder import Trial
 
@@ -25,10 +28,11 @@ class Watch:
         self._best: float | None = None
         self._total = self._earlier = 0
 
-    def expect(self, steps: dict[int, int], total: int) -> None:
-        """Some trials begin with so many steps, and all will have taken `total` in the end."""
-        new = sum(done for number, done in steps.items() if number not in self._steps)
-        self._steps = steps | self._steps
+    def expect(self, trials: list[Trial], total: int) -> None:
+        """Add trials, which may have taken steps already. The sweep will take `total` in all."""
+        steps = {t.number: (last_row(t.folder.metrics) or {}).get("step", 0) for t in trials}
+        self._steps |= steps
+        new = sum(steps.values())
         self._total, self._earlier = self._total + new, self._earlier + new
         self._display.set_total(total)
 
@@ -63,3 +67,12 @@ class Watch:
     def ended(self, trial: Trial) -> None:
         if (outcome := trial.folder.outcome())["status"] == "failed":
             _log.warning("%s failed, and the others go on: %s", trial.name, outcome.get("error"))
+
+    def fail(self, trial: Trial, error: Exception) -> None:
+        if failed_write := as_failed_write(error):  # It would fail every other trial too.
+            raise failed_write
+        if isinstance(error, InputError | RunError):
+            trial.fail(str(error))
+        else:
+            trial.fail("".join([*traceback.format_exception(error), describe(error)]))
+        self.ended(trial)

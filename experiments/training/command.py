@@ -18,7 +18,7 @@ from ..experiment import Experiment, require_other_processes_can_build
 from ..runs.checkpoints import to_resume
 from ..runs.folder import RunFolder
 from ..runs.metrics import Callback, read_rows
-from ..runs.provenance import code_of
+from ..runs.provenance import code_of, launch_of
 from ..runs.record import Row
 from .announcement import announcement
 from .interruption import StopRequest
@@ -174,7 +174,8 @@ def _launching(run: TrackedRun, folder: RunFolder, config: RunConfig, stop: Stop
     The config is written first, so that a run that is killed while it compiles can be resumed, and
     keeps any new --steps.
     """
-    undo, code = folder.configure(config), code_of(config)
+    undo = folder.configure(config)
+    launch = launch_of(config, run.record.steps, code_of(config))
     try:
         yield
     except (InputError, RunError) as error:
@@ -186,4 +187,4 @@ def _launching(run: TrackedRun, folder: RunFolder, config: RunConfig, stop: Stop
         if isinstance(error, InputError):
             raise
         raise InputError(f"{error}.") from error  # Nothing has been trained or changed.
-    run.record_launch(code)
+    run.record_launch(launch)

@@ -16,7 +16,7 @@ from ...launch.profiling import Profile, Stopwatch, Trace
 from ...launch.runner import Changes, Runner, SpanRequest
 from ..runs.arrays import named_arrays, sha256
 from .hooks import REASONS, Selection
-from .pacing import Pacing, Plan
+from .pacing import Pacing, SpanPlan
 from .tracked_run import TrackedRun
 
 _WRITING_THREADS = 4
@@ -93,7 +93,7 @@ class Loop:
         self._runner.close()  # Or Hogwild's workers would go on with work that is lost.
         self._conclude(self._live)
 
-    def _agree(self) -> Plan:
+    def _agree(self) -> SpanPlan:
         """Any rank can ask for a stop. The rest is for the first rank to decide."""
         self._watch.switch("communication" if self._group.size > 1 else "logging")
         own = self._pacing.plan(self._runs[self._live[0]].record, self._stop())
@@ -105,7 +105,7 @@ class Loop:
         plans = self._group.gather(np.array([*own, REASONS.index(run.reason_to_finish)], float))
         _, save, updates, time_phases, reason = plans[0]
         run.reason_to_finish = REASONS[int(reason)]
-        return Plan(bool(plans[:, 0].any()), bool(save), int(updates), bool(time_phases))
+        return SpanPlan(bool(plans[:, 0].any()), bool(save), int(updates), bool(time_phases))
 
     def _pauses(self) -> list[int]:
         """For each run, the count of steps at which it next has to wait, or 0 if it waits now."""
@@ -122,7 +122,7 @@ class Loop:
             self._runner.copy_runs(self._selection.select(records))
         self._changes.clear()  # A copy has brought its parent's settings with it.
 
-    def _advance(self, plan: Plan) -> None:
+    def _advance(self, plan: SpanPlan) -> None:
         self._apply_hooks()
         pauses = self._pauses()
         moving = (run for run, pause in zip(self._runs, pauses, strict=True) if pause)

@@ -17,7 +17,7 @@ _WAIT = {"auto": 200, "always": 20}
 _WAIT_AFTER_REPLAY = 100
 
 
-class Plan(NamedTuple):
+class SpanPlan(NamedTuple):
     """What the loop does next. With several ranks, all follow the first one's plan."""
 
     stop: bool
@@ -34,12 +34,12 @@ class Pacing:
         self._timing_cost, self._since_timing = 0.0, 0.0
         self._save_every = config.checkpoint_seconds
 
-    def plan(self, record: Record, stop: bool) -> Plan:
+    def plan(self, record: Record, stop: bool) -> SpanPlan:
         until_save = self._saved_at + self._save_every - time.monotonic()
         seconds = min(SPAN_SECONDS, until_save if until_save > 0 else self._save_every)
         updates = seconds / self._seconds_per_update if self._updates else 1
         updates = max(min(round(updates), _MOST_GROWTH * self._updates), 1)
-        return Plan(stop, until_save <= 0, updates, self._phases_are_due(record))
+        return SpanPlan(stop, until_save <= 0, updates, self._phases_are_due(record))
 
     def saved(self, replay_seconds: float = 0.0) -> None:
         """`replay_seconds` is the time that the save took, if it had a replay buffer to write."""
@@ -49,7 +49,7 @@ class Pacing:
         self._save_every = max(self._config.checkpoint_seconds, wait)
         self._saved_at = time.monotonic()
 
-    def spanned(self, plan: Plan, updates: int, seconds: float, profile: Profile) -> None:
+    def spanned(self, plan: SpanPlan, updates: int, seconds: float, profile: Profile) -> None:
         """Take in a span that made so many updates."""
         seconds = training_seconds(seconds, profile)
         self._since_timing += seconds

@@ -15,7 +15,7 @@ from ..runs.folder import RunFolder
 from ..runs.record import Record
 from .hooks import Decision, Hook
 
-_SECONDS_FOR_EACH_LOOK = 0.01  # A population looks at its many folders less often than a lone run.
+_POLL_SECONDS_PER_RUN = 0.01  # A population polls its many folders less often than a lone run.
 
 
 def stop_settings(config: RunConfig) -> dict[str, Any]:
@@ -67,11 +67,11 @@ class StopOnRequest(Hook):
 
     def __init__(self, folder: RunFolder, runs: int) -> None:
         """`runs` is the number of those that the loop trains together."""
-        self._folder, self._period = folder, runs * _SECONDS_FOR_EACH_LOOK
-        self._looked_at, self.requested = time.monotonic(), False
+        self._folder, self._period = folder, runs * _POLL_SECONDS_PER_RUN
+        self._polled_at, self.requested = time.monotonic(), False
 
     def poll(self, record: Record) -> Decision:
-        if time.monotonic() - self._looked_at >= self._period:
-            self._looked_at = time.monotonic()
+        if time.monotonic() - self._polled_at >= self._period:
+            self._polled_at = time.monotonic()
             self.requested |= self._folder.finish_request.exists()
         return Decision(finish="request" if self.requested else None)

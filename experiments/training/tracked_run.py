@@ -22,7 +22,6 @@ from ..runs.arrays import named_arrays, sha256
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.metrics import PHASE_PREFIX, Callback
-from ..runs.provenance import launch_of
 from ..runs.record import Record, Row, training_seconds
 from ..runs.stored_spaces import Spaces
 from .adaptive import AdaptiveBatch
@@ -60,7 +59,7 @@ class TrackedRun:
         self.writer = None if group.rank else experiment.writer(folder, extras)
         self._experiment, self._window = experiment, experiment.window
         self._folder, self._replay = folder, experiment.saved_replay(folder, group)
-        self._checkpoint, self._parent, self._population = checkpoint, parent, population
+        self._checkpoint, self._parent = checkpoint, parent
         if checkpoint:
             experiment.sampler.require_resumable(checkpoint)
         self._callback, self._saved = callback, self._position() if checkpoint else None
@@ -222,15 +221,14 @@ class TrackedRun:
             self._rows.append(row)
             self.record.awaiting_evaluation = None
 
-    def record_launch(self, code: dict[str, Any]) -> None:
-        """Note in run.json what it runs on and what it started from. `code` is from `code_of`."""
+    def record_launch(self, launch: dict[str, Any]) -> None:
+        """Add it to run.json, with the run's spaces and what it started from."""
         env, facts = self._experiment.env, {}
         facts["spaces"] = Spaces.of(env).as_json()
         if isinstance(env, HostEnv) and env.protocol:
             facts["protocol"] = env.protocol
         if self._parent:
             facts["parent"] = self._parent.as_json
-        launch = launch_of(self.config, self.record.steps, self._population, code)
         self._folder.record_launch(launch, facts)
         if self._parent:
             self._parent.keep_in(self._folder)

@@ -12,6 +12,7 @@ from shoal.configs import resolution
 from shoal.envs import InputError
 from shoal.experiments import evaluate, load, read_metrics, sweep, train
 from shoal.experiments.cli import run
+from shoal.experiments.runs.samples import Sampler
 from shoal.experiments.sweeping import options
 from shoal.launch.machine import memory
 from shoal.launch.runner import MeshRunner, device_source, populations
@@ -158,6 +159,17 @@ def test_a_preset_that_is_retuned_halfway_does_not_reach_later_trials(tmp_path, 
     monkeypatch.setattr(resolution, "preset_layer", lambda *names: layer(*names) | retuned)
     assert sweep(resume=tmp_path, quiet=True).having("finished") == 2
     assert load(second).config == expected and expected.agent.gamma != 0.5
+
+
+def test_a_trial_that_is_refused_as_it_opens_says_why(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise InputError("its code has changed")
+
+    result = sweep(**QUICK, env="CartPole-v1", steps=200, devices=1, out=tmp_path)
+    (result.best / "summary.json").unlink()
+    monkeypatch.setattr(Sampler, "require_resumable", refuse)
+    (trial,) = sweep(resume=tmp_path, quiet=True).trials
+    assert (trial["status"], trial["error"]) == ("failed", "its code has changed")
 
 
 def test_a_wide_sweep_leaves_curves_and_events_until_they_are_asked_for(tmp_path, monkeypatch):
