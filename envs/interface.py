@@ -52,7 +52,10 @@ class EnvConfig:
     ] = 0
     subprocesses: Annotated[
         Literal["auto", "always", "never"],
-        Setting("Gymnasium: give each environment a process; auto does so if steps are slow."),
+        Setting(
+            "Gymnasium: always gives each environment a process; auto shares them among a worker "
+            "for each core, if that is quicker."
+        ),
     ] = "auto"
     frame_size: Annotated[
         int, Setting("Atari: height and width of a frame.", at_least=8, at_most=210)
@@ -255,6 +258,8 @@ class HostEnv:
     """Whether `open` gives a `TraceableBatch`."""
     attributes: frozenset[str] = frozenset()
     """The names of those that a batch can `change`."""
+    count_workers: Callable[[int, int], int] = lambda num_envs, cores: 0
+    """The processes that `open` would start."""
 
 
 Env = DeviceEnv | HostEnv

@@ -1,6 +1,5 @@
 """Small Gymnasium environments with known answers."""
 
-import multiprocessing
 import os
 import sys
 import threading
@@ -107,13 +106,12 @@ class SteeredClock(Clock):
 
 
 class Where(Constant):
-    """Shows its process, whether that was spawned, and its limit on threads."""
+    """Shows its process, and its limit on threads."""
 
-    observation_space = spaces.Box(-np.inf, np.inf, (3,), np.float32)
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
 
     def observe(self):
-        spawned = type(multiprocessing.current_process()).__name__ == "SpawnProcess"
-        return np.array([os.getpid(), spawned, os.getenv("OMP_NUM_THREADS", 0)], np.float32)
+        return np.array([os.getpid(), os.getenv("OMP_NUM_THREADS", 0)], np.float32)
 
 
 class Fussy(Constant):

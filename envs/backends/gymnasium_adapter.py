@@ -1,4 +1,4 @@
-"""Gymnasium: any environment, in this process or in spawned ones."""
+"""Gymnasium: any environment, in this process or in workers."""
 
 import contextlib
 import copy
@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import gymnasium.envs
@@ -23,23 +23,17 @@ from .adapting.vector_info import VectorInfo
 from .adapting.wrapping import wrapped
 from .for_gymnasium import objects
 from .for_gymnasium.action_masks import MaskInObservation, keep_hidden_mask, lacks_mask
-from .for_gymnasium.first_steps import remembers_episodes, try_steps
-from .for_gymnasium.global_generators import (
-    WithOwnGenerators,
-    seed_global_generators,
-    watching_global_generators,
-)
+from .for_gymnasium.first_steps import Sample, remembers_episodes, try_steps
+from .for_gymnasium.global_generators import watching_global_generators
 from .for_gymnasium.normalizers import turn_off_normalizers
-from .for_gymnasium.workers import Build, spawn_workers
+from .for_gymnasium.opening import Opener
+from .for_gymnasium.share import in_this_process
 from .for_gymnasium.wrappers import (
     CheckedInterface,
     CheckedObservations,
     FromOrigins,
     with_checked_interface,
 )
-
-# A round trip to a worker costs a few hundred microseconds, so quicker steps stay in process.
-_SLOW_STEP_SECONDS = 1e-3
 
 
 def names() -> list[str]:
@@ -94,26 +88,9 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
     masked = config.action_mask and config.space_rules < 3
     build = functools.partial(_build, source, config, masked, ())
 
-    def as_batch(vector: Any, seeds: Sequence[int]) -> VectorBatch:
-        return VectorBatch(env, vector, VectorInfo(config, len(seeds)), seeds)
-
-    def open_here(builds: Sequence[Build]) -> SyncVectorEnv:
-        return hangs.call("the constructor", _in_this_process, builds)
-
-    def open_batch(seeds: Sequence[int], cores: int, **more: Any) -> VectorBatch:
-        builds: list[Build] = [functools.partial(build, **more)] * len(seeds)
-        apart = spawn and not more  # Only this process can show a picture.
-        if apart or draws_globally:
-            builds = [functools.partial(WithOwnGenerators, builds[0], int(seed)) for seed in seeds]
-        else:  # In case it draws from them only now and then.
-            seed_global_generators(int(seeds[0]))
-        if apart:
-            return as_batch(hangs.call("spawning", spawn_workers, builds, spaces), seeds)
-        return as_batch(open_here(builds), seeds)
-
     def open_sample() -> SyncVectorEnv:
         opened.close()
-        sample = open_here([build])
+        sample = hangs.call("the constructor", in_this_process, [functools.partial(Sample, build)])
         opened.callback(hangs.call, "close()", sample.close)
         return sample
 
@@ -122,32 +99,35 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         if config.action_mask and not masked and hangs.call("reset()", lacks_mask, sample.envs[0]):
             masked, build = True, functools.partial(_build, source, config, True, ())
             sample = open_sample()
-        one, spaces = sample.envs[0], (sample.single_observation_space, sample.single_action_space)
+        recorded = cast(Sample, sample.envs[0])
+        one, spaces = recorded.env, (recorded.observation_space, recorded.action_space)
         converted = convert_spaces(*spaces, config)
-        env = HostEnv(config.name, *converted, open_batch, hangs=hangs)
+        env = HostEnv(config.name, *converted, lambda *_: as_sample(None), hangs=hangs)
         as_sample = functools.partial(
             VectorBatch, env, sample, VectorInfo(EnvConfig(config.name), 1)
         )
-        tried = try_steps(as_sample([0]), one, converted)
+        try_steps(as_sample([0]), converted)
+        # The quickest step, as the first ones run cold code, and other work delays any.
+        step_time, observations = min(recorded.times), list(recorded.observations)
         metadata, draws_globally = one.metadata, were_used()
         is_users = bool(config.wrappers) or not is_built_in(config.name)
         remembers = is_users and remembers_episodes(as_sample([0]), as_sample(None), one, converted)
         origins, normalizers = config.origins, one.get_wrapper_attr("normalizers")
         attributes = _attributes(one)
         if origins == UNDECIDED:
-            origins = find_origins(converted[0], tried.observations) if is_users else ()
+            origins = find_origins(converted[0], observations) if is_users else ()
         if origins:
             build = functools.partial(_build, source, config, masked, origins)
             spaces = FromOrigins(one, converted[0], origins).observation_space, spaces[1]
-    slow = config.subprocesses == "auto" and tried.seconds > _SLOW_STEP_SECONDS
-    spawn = slow or config.subprocesses == "always"
-
-    def open_to_render(seed: int) -> VectorBatch:
-        return open_batch([seed], 1, render_mode="rgb_array")
-
+    opener = Opener(env, config, build, spaces, step_time, draws_globally)
     return dataclasses.replace(
         env,
-        open_to_render=open_to_render if "rgb_array" in metadata.get("render_modes", ()) else None,
+        open=opener.open,
+        open_to_evaluate=opener.to_evaluate,
+        open_to_render=opener.to_render
+        if "rgb_array" in metadata.get("render_modes", ())
+        else None,
+        count_workers=opener.count_workers,
         frame_rate=metadata.get("render_fps") or HostEnv.frame_rate,
         may_be_exclusive=not is_built_in(config.name),
         remembers=remembers,
@@ -186,12 +166,3 @@ def _build(
         on_failure.pop_all()
     env = CheckedObservations(env, config, observations, normalizers)
     return FromOrigins(env, observations, origins) if origins else env
-
-
-def _in_this_process(builds: Sequence[Build]) -> SyncVectorEnv:
-    """If one cannot be built, those before it are closed."""
-    with contextlib.ExitStack() as on_failure:
-        envs = [on_failure.enter_context(build()) for build in builds]
-        vector = SyncVectorEnv([lambda env=env: env for env in envs])
-        on_failure.pop_all()
-    return vector

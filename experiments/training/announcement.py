@@ -48,6 +48,13 @@ def where_it_acts(places: Sequence[ActorPlace], threads_given: int) -> str:
     return text
 
 
+def where_python_steps(env: HostEnv, places: Sequence[ActorPlace]) -> str | None:
+    """Of actors whose environments step in worker processes, if they do."""
+    sizes = [place.envs.stop - place.envs.start for place in places]
+    workers = sum(env.count_workers(size, places[0].threads) for size in sizes)
+    return f"Rollouts: the environments step in {workers} worker process(es)." if workers else None
+
+
 def announcement(
     experiment: Experiment, device_kind: str | None, places: Sequence[ActorPlace] = ()
 ) -> str:
@@ -56,6 +63,8 @@ def announcement(
     text = f"Training {what_trains(experiment)}\n{where_it_trains(config, device_kind)}"
     if places and experiment.traceable:
         text += f"\n{where_it_acts(places, config.env.threads)}"
+    if isinstance(env := experiment.env, HostEnv) and (line := where_python_steps(env, places)):
+        text += f"\n{line}"
     if replay and config.steps < replay.start:
         text += (
             f"\nNothing will be learnt in {config.steps:,} steps, as learning starts after "

@@ -1,49 +1,97 @@
 """Trying one instance for a few steps, which shows most mistakes and how it is best run."""
 
+import contextlib
 import copy
+import functools
 import random
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
+import jax
 import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.wrappers import RecordEpisodeStatistics
 
-from ...interface import EnvBatch
+from ...imports import as_json_holds
+from ...interface import EnvBatch, EnvConfig, HostEnv
 from ...spaces import Actions, Box, Composite, Observations, action_mask_in, option_counts
 from ..adapting.objects import serialised
-from .global_generators import seed_global_generators
+from ..adapting.vector_batch import VectorBatch
+from ..adapting.vector_info import VectorInfo
+from .global_generators import WithOwnGenerators, seed_global_generators
 from .objects import layers
-from .wrappers import CheckedObservations
+from .share import Build, in_this_process
 
 _STEPS = 8
 _NOT_STATE = ("env", "_np_random", "_np_random_seed")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
-class FirstSteps(NamedTuple):
+class StepTime(NamedTuple):
     seconds: float
-    """Of the quickest step: the first ones run cold code, and other work delays any."""
-    observations: list[Any]
-    """As the environment gave them."""
+    cpu_seconds: float
+
+    @property
+    def waits(self) -> bool:
+        """Whether it mostly leaves its core free, as for a server's answer."""
+        return self.cpu_seconds < self.seconds / 2
 
 
-def try_steps(batch: EnvBatch, env: Any, spaces: tuple[Observations, Actions]) -> FirstSteps:
-    """Reset a batch that holds only `env`, and step it."""
-    checked = next(layer for layer in layers(env) if isinstance(layer, CheckedObservations))
-    observation, seconds = batch.reset(), []
-    seen = [copy.deepcopy(checked.latest)]
+class Sample(gymnasium.Wrapper):
+    """Records the observations of the instance that is tried, and its steps' times."""
+
+    def __init__(self, build: Build) -> None:
+        super().__init__(build())
+        self.observations: list[Any] = []
+        """Before batching has given them their space's type."""
+        self.times: list[StepTime] = []
+
+    def reset(self, **options: Any) -> Any:
+        return self._recorded(self.env.reset(**options))
+
+    def step(self, action: Any) -> Any:
+        start, cpu_start = time.perf_counter(), time.thread_time()
+        result = self.env.step(action)
+        self.times.append(StepTime(time.perf_counter() - start, time.thread_time() - cpu_start))
+        return self._recorded(result)
+
+    def _recorded(self, result: Any) -> Any:
+        self.observations.append(copy.deepcopy(result[0]))
+        return result
+
+
+def try_steps(batch: EnvBatch, spaces: tuple[Observations, Actions]) -> list[Any]:
+    """Reset a batch and step it, with the same action in every environment."""
+    seen = [observation := batch.reset()]
+    count = len(jax.tree.leaves(observation)[0])
     for _ in range(_STEPS):
-        mask = action_mask_in(*spaces, observation)
-        action, start = _mild_action(spaces[1], mask), time.perf_counter()
-        step = batch.step(action)
+        mask = action_mask_in(*spaces, jax.tree.map(lambda leaf: leaf[:1], observation))
+        seen.append(step := batch.step(_mild_action(spaces[1], mask).repeat(count, 0)))
         observation = step.observation
-        if step.valid[0]:
-            seconds.append(time.perf_counter() - start)
-        seen.append(copy.deepcopy(checked.latest))
-    return FirstSteps(min(seconds), seen)
+    return seen
+
+
+def conduct_of_copies(
+    name: str, spaces: tuple[Observations, Actions], build: Build, count: int
+) -> list[Any]:
+    """Of each of so many instances with one seed: its first steps, and its code's variables."""
+    builds = [functools.partial(WithOwnGenerators, build, 0)] * count
+    with contextlib.closing(in_this_process(builds)) as vector:
+        env, numbers = HostEnv(name, *spaces, lambda *_: batch), VectorInfo(EnvConfig(name), count)
+        batch = VectorBatch(env, vector, numbers, [0] * count)
+        arrays = jax.tree.leaves(try_steps(batch, spaces))
+        variables = [_variables(type(layer)) for layer in layers(vector.envs[0])]
+    return [([array[index].tobytes() for array in arrays], variables) for index in range(count)]
+
+
+def _variables(cls: type) -> list[Any]:
+    """The plain values in a class and its module. A script's own classes travel with theirs."""
+    module = {} if cls.__module__ == "__main__" else vars(sys.modules[cls.__module__])
+    values = (*module.items(), *vars(cls).items())
+    return list(filter(None, (as_json_holds({k: v}) for k, v in values if not k.startswith("__"))))
 
 
 def remembers_episodes(
@@ -58,7 +106,7 @@ def remembers_episodes(
     def state_after(batch: EnvBatch) -> list[Any]:
         seed_global_generators(0)
         env.unwrapped.np_random, _ = seeding.np_random(0)
-        try_steps(batch, env, spaces)
+        try_steps(batch, spaces)
         # An iterator that cannot be compared may well have moved on.
         return [serialised(v) or (isinstance(v, Iterator) and object()) for v in _attributes(env)]
 

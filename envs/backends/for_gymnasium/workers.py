@@ -1,135 +1,131 @@
-"""A process for each Gymnasium environment."""
+"""Worker processes, each of which steps a share of a batch of Gymnasium's environments.
 
-import atexit
+Gymnasium's `AsyncVectorEnv` can only have a process for every environment. These workers are new
+Python processes, as a fork after JAX has started can deadlock. Arrays cross in shared memory. Code
+crosses by cloudpickle, on sockets that no one else holds.
+"""
+
 import contextlib
-import functools
+import itertools
 import os
-import signal
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from multiprocessing import Pipe, spawn
+from typing import Any, TypeVar
 
-# `util` comes first so that its exit hook, which waits for workers, runs after they are closed.
-from multiprocessing import current_process, resource_tracker, util  # noqa: F401
-from typing import Any
+import cloudpickle
+import jax
+import numpy as np
 
-import gymnasium
-from gymnasium.vector import AsyncVectorEnv
+from ...errors import RunError
+from ...processes import THREAD_LIMITS
+from ...shared_memory import nameless_file
+from . import share
+from .share import Arrays, Build, Info, Spaces
 
-from ...errors import InputError, RunError, describe
-from ...processes import THREAD_LIMITS, die_with_parent, survive_closed_output
-
-Build = Callable[[], gymnasium.Env]
-Spaces = tuple[gymnasium.Space, gymnasium.Space]
-"""Of one environment's observations and actions."""
+T = TypeVar("T")
+_STEP = cloudpickle.dumps(("step", ()))
+_GRACE_SECONDS = 2.0
+_IN_A_WORKER = "SHOAL_ENV_WORKER"
 
 
-class _InWorker(gymnasium.Env):
-    """Builds the environment when it is first used, where an error can be sent to the parent.
+class Workers:
+    """The part of Gymnasium's vector interface that `VectorBatch` uses.
 
-    Gymnasium also makes one of these in the parent, to see its spaces. That one builds nothing.
+    On Linux the workers are killed when the thread that started them ends.
     """
 
-    def __init__(self, build: Build, spaces: Spaces, parent: int) -> None:
-        if os.getpid() != parent:
-            die_with_parent(parent)
-            survive_closed_output()
-        self.observation_space, self.action_space = spaces
-        self._build = build
-        self._env: Any = None
-
-    def reset(self, **options: Any) -> Any:
-        with _plain_errors():
-            return self._built().reset(**options)
-
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        with _plain_errors():
-            return self._built().set_wrapper_attr(name, value)
-
-    def _built(self) -> gymnasium.Env:
-        self._env = self._build() if self._env is None else self._env
-        return self._env
-
-    def step(self, action: Any) -> Any:
-        with _plain_errors():
-            return self._env.step(action)
-
-    def close(self) -> None:
-        if self._env is not None:
-            self._env.close()
-
-
-@contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Raise only what can be sent to the parent, which a user's own exception may not be."""
-    try:
-        yield
-    except (InputError, RunError):
-        raise
-    except Exception as error:
-        raise RuntimeError(describe(error)) from error
-
-
-class _Workers(AsyncVectorEnv):
-    """Leaves a worker's error to the caller, without printing its traceback first."""
-
-    def __init__(self, builders: Sequence[Build], spaces: Spaces) -> None:
-        self.processes, self.parent_pipes = [], []
-        # Workers are not daemons, which could not start simulators of their own. They are
-        # spawned, as a fork after JAX has started can deadlock.
-        atexit.register(self.close)
+    def __init__(self, count: int, import_script: bool = False) -> None:
+        """With `import_script`, each first imports the user's script, as multiprocessing would."""
+        if _IN_A_WORKER in os.environ:
+            raise RunError("a script that calls Shoal needs `if __name__ == '__main__':`")
+        self._preparation: dict[str, Any] = {"sys_path": sys.path, "sys_argv": sys.argv}
+        if import_script:
+            self._preparation = spawn.get_preparation_data("shoal-worker")
+            del self._preparation["authkey"]
+        self._memory, self._connections, self._processes = nameless_file(), [], []
         try:
-            guarded = [
-                functools.partial(_InWorker, build, spaces, os.getpid()) for build in builders
-            ]
-            super().__init__(guarded, context="spawn", daemon=False)
+            for _ in range(count):
+                self._start()
         except BaseException:
             self.close()
             raise
 
-    def _raise_if_errors(self, successes: Any) -> None:
-        if not all(successes):
-            _, _, error, trace = self.error_queue.get(timeout=10)
-            error.add_note(f"In the worker: {trace}")
-            raise error
+    def call(self, function: Callable[[], T]) -> list[T]:
+        """What a function gives in each worker."""
+        return self._ask("call", [(function,)] * len(self._processes))
 
-    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        atexit.unregister(self.close)
-        for pipe in self.parent_pipes:
-            # An idle worker gets to close its environment; a stuck one is ended below.
+    def open(self, builds: Sequence[Build], seeds: Sequence[int], spaces: Spaces) -> None:
+        """Build the environments. Each worker's first seed is also for its global generators."""
+        self.num_envs, self.single_action_space, count = (
+            len(builds),
+            spaces[1],
+            len(self._processes),
+        )
+        edges = (index * self.num_envs // count for index in range(count + 1))
+        self._shares = list(itertools.starmap(slice, itertools.pairwise(edges)))
+        self._arrays = Arrays.in_file(self._memory.fileno(), spaces, self.num_envs)
+        whole = spaces, self.num_envs
+        self._ask(
+            "open", [(builds[own], int(seeds[own.start]), *whole, own) for own in self._shares]
+        )
+
+    def reset(self, seed: list[int] | None) -> tuple[Any, Info]:
+        self._ask("reset", [(seed and seed[own],) for own in self._shares])
+        return jax.tree.map(np.copy, self._arrays.outcome[0]), {}
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        jax.tree.map(np.copyto, self._arrays.action, action)
+        infos, info = self._exchange([_STEP] * len(self._shares)), {}
+        for own, of_share in zip(self._shares, infos, strict=True):
+            for key, values in of_share.items():
+                info.setdefault(key, np.zeros(self.num_envs, values.dtype))[own] = values
+        return *jax.tree.map(np.copy, self._arrays.outcome), info
+
+    def set_attr(self, name: str, values: list[Any]) -> None:
+        self._ask("set_attr", [(name, values[own]) for own in self._shares])
+
+    def close(self) -> None:
+        """An idle worker gets to close its environments, and a stuck one is killed."""
+        for connection in self._connections:
             with contextlib.suppress(OSError):
-                pipe.send(("close", None))
-        deadline = time.monotonic() + 2
-        for process, pipe in zip(self.processes, self.parent_pipes, strict=True):
-            process.join(max(0, deadline - time.monotonic()))
+                connection.send_bytes(b"")
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for process in self._processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
             process.kill()
-            process.join()
-            pipe.close()
+            process.wait()
+        for opened in (*self._connections, self._memory):
+            opened.close()
 
+    def _start(self) -> None:
+        ours, theirs = Pipe()
+        self._connections.append(ours)
+        with theirs:
+            descriptors = theirs.fileno(), self._memory.fileno()
+            arguments = map(str, (*descriptors, os.getpid()))
+            # In a session of its own: Ctrl-C is for the parent, which saves and then closes it.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", share.__name__, *arguments],
+                stdin=subprocess.DEVNULL,
+                env=dict.fromkeys((*THREAD_LIMITS, _IN_A_WORKER), "1") | os.environ,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+            self._processes.append(process)
+            ours.send(self._preparation)
 
-def spawn_workers(builders: Sequence[Build], spaces: Spaces) -> AsyncVectorEnv:
-    """Start workers that ignore Ctrl-C and, unless the user has said otherwise, use one thread.
+    def _ask(self, method: str, of_each: Iterable[tuple[Any, ...]]) -> list[Any]:
+        return self._exchange([cloudpickle.dumps((method, arguments)) for arguments in of_each])
 
-    On Linux they are killed when the calling thread ends, so that none outlives this process.
-    """
-    # Children inherit the signal mask. Ctrl-C and SIGHUP reach the whole process group, and it is
-    # the parent that must save and then close them. Starting the tracker unblocks SIGINT.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-    resource_tracker.ensure_running()
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    unset = [name for name in THREAD_LIMITS if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "1"))
-    # A pool's workers may have no children, lest those outlive them. These do not.
-    process = current_process()
-    was_daemon, process.daemon = process.daemon, False
-    try:
-        return _Workers(builders, spaces)
-    except (EOFError, ConnectionError) as error:
-        raise RuntimeError(
-            "a worker died as it began; see its error above, or try env.subprocesses=never. "
-            "A script that calls Shoal needs `if __name__ == '__main__':`"
-        ) from error
-    finally:
-        process.daemon = was_daemon
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for name in unset:
-            del os.environ[name]
+    def _exchange(self, messages: Sequence[bytes]) -> list[Any]:
+        for connection, message in zip(self._connections, messages, strict=True):
+            connection.send_bytes(message)
+        answers = [connection.recv() for connection in self._connections]
+        for _, error in answers:
+            if error:
+                raise error
+        return [result for result, _ in answers]

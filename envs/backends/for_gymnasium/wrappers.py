@@ -64,17 +64,14 @@ class CheckedObservations(gymnasium.Wrapper):
         self._config, self._space, self._checker = config, space, Checker(config.name)
         self.normalizers = normalizers
         """What the wrappers inside would have normalised, had they not been turned off."""
-        self.latest: Any = None
-        """The last observation, before batching has given it its space's type."""
 
     def reset(self, **options: Any) -> Any:
         observation, _ = self.env.reset(**options)
-        self.latest = self._checker.observation("reset", self._space, observation)
-        return self.latest, {}
+        return self._checker.observation("reset", self._space, observation), {}
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        observation = self.latest = self._checker.observation("step", self._space, observation)
+        observation = self._checker.observation("step", self._space, observation)
         ended, summed = terminated or truncated, self._config.sum_info
         if not (ended or summed):
             return observation, reward, terminated, truncated, {}

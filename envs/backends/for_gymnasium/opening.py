@@ -1,0 +1,111 @@
+"""Opening a batch of environments where it steps soonest: in this process, or in workers."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import warn_once
+from ...interface import EnvConfig, HostEnv
+from ..adapting.vector_batch import VectorBatch
+from ..adapting.vector_info import VectorInfo
+from .first_steps import StepTime, conduct_of_copies
+from .global_generators import WithOwnGenerators, seed_global_generators
+from .share import Build, Spaces, in_this_process
+from .workers import Workers
+
+# What a step of the batch pays to be handed to workers at all, and to each one.
+_HANDOVER_SECONDS, _SECONDS_FOR_A_WORKER = 200e-6, 25e-6
+_SLOW_STEP_SECONDS = 1e-3  # So slow that even a process for each environment costs little.
+
+
+@dataclass
+class Opener:
+    """Made from what the first steps of one instance showed."""
+
+    env: HostEnv
+    config: EnvConfig
+    build: Build
+    spaces: Spaces
+    step: StepTime
+    draws_globally: bool
+
+    def count_workers(self, num_envs: int, cores: int) -> int:
+        """0 means this process. A slow simulator is always kept out of it, in case it crashes."""
+        if self.config.subprocesses != "auto":
+            return num_envs if self._kept_apart else 0
+
+        def seconds(workers: int) -> float:
+            handover = workers and _HANDOVER_SECONDS + workers * _SECONDS_FOR_A_WORKER
+            return math.ceil(num_envs / max(workers, 1)) * self.step.seconds + handover
+
+        quickest = min(range(self._kept_apart, min(cores, num_envs) + 1), key=seconds)
+        if not self._kept_apart:
+            return quickest if quickest and self._can_share_a_worker else 0
+        alone = self.step.waits or quickest == num_envs or not self._can_share_a_worker
+        return num_envs if alone else quickest
+
+    def open(self, seeds: Sequence[int], cores: int) -> VectorBatch:
+        if not (count := self.count_workers(len(seeds), cores)):
+            return self._open_here(self.build, seeds)
+        # An environment that was never tried in a worker may need what a script has set up.
+        import_script = self._kept_apart and count == len(seeds)
+        builds = self._builds(self.build, seeds, self._kept_apart or self.draws_globally)
+        with contextlib.ExitStack() as on_failure:
+            workers = on_failure.enter_context(contextlib.closing(Workers(count, import_script)))
+            self.env.hangs.call("the constructor", workers.open, builds, seeds, self.spaces)
+            on_failure.pop_all()
+        return self._as_batch(workers, seeds)
+
+    def to_evaluate(self, seeds: Sequence[int], cores: int) -> VectorBatch:
+        """A few episodes of quick steps take less time than starting workers does."""
+        return self.open(seeds, cores if self._kept_apart else 1)
+
+    def to_render(self, seed: int) -> VectorBatch:
+        """Only this process can show a picture."""
+        return self._open_here(functools.partial(self.build, render_mode="rgb_array"), [seed])
+
+    @property
+    def _kept_apart(self) -> bool:
+        slow = self.config.subprocesses == "auto" and self.step.seconds > _SLOW_STEP_SECONDS
+        return slow or self.config.subprocesses == "always"
+
+    @functools.cached_property
+    def _can_share_a_worker(self) -> bool:
+        """Whether each of two instances in a worker behaves as one does in this process."""
+        name, hangs = self.env.name, self.env.hangs
+        spaces = self.env.observation_space, self.env.action_space
+        conduct = functools.partial(conduct_of_copies, name, spaces, self.build)
+
+        def compare() -> bool:
+            with contextlib.closing(Workers(1)) as worker, contextlib.suppress(Exception):
+                here = conduct(1)
+                return worker.call(functools.partial(conduct, 2)) == [here * 2]
+            return False
+
+        can = hangs.run_and_poll(lambda: hangs.call("a trial in a worker", compare))
+        if not (can or self._kept_apart):
+            warn_once(
+                f"{name} steps on one core, as in a worker process it did not behave as it does "
+                "here. To use more, draw its random numbers from self.np_random, and give it what "
+                "it needs by env.kwargs and not by global variables"
+            )
+        return can
+
+    def _open_here(self, build: Build, seeds: Sequence[int]) -> VectorBatch:
+        if not self.draws_globally:  # In case it draws from them only now and then.
+            seed_global_generators(int(seeds[0]))
+        builds = self._builds(build, seeds, self.draws_globally)
+        return self._as_batch(
+            self.env.hangs.call("the constructor", in_this_process, builds), seeds
+        )
+
+    def _builds(self, build: Build, seeds: Sequence[int], own_generators: bool) -> list[Build]:
+        if not own_generators:
+            return [build] * len(seeds)
+        return [functools.partial(WithOwnGenerators, build, int(seed)) for seed in seeds]
+
+    def _as_batch(self, vector: Any, seeds: Sequence[int]) -> VectorBatch:
+        return VectorBatch(self.env, vector, VectorInfo(self.config, len(seeds)), seeds)
