@@ -207,19 +207,32 @@ class EnvBatch(Protocol):
     def close(self) -> None: ...
 
 
+class Notes(NamedTuple):
+    """What a traced step gives beside its time step."""
+
+    integers: list[Any]
+    """The parts of the observation whose range is to be checked."""
+    info: dict[str, Any]
+
+
 @runtime_checkable
 class TraceableBatch(EnvBatch, Protocol):
     """A batch that, once it has been reset, can be stepped by a compiled program instead."""
+
+    @property
+    def sums_info(self) -> bool:
+        """Whether `checked` has to add up any of the notes' `info`."""
+        ...
 
     def first_position(self) -> Any:
         """A pytree of arrays, for the program to carry from each step to the next."""
         ...
 
-    def traced_step(self, position: Any, action: Any) -> tuple[Any, TimeStep, Any]:
+    def traced_step(self, position: Any, action: Any) -> tuple[Any, TimeStep, Notes]:
         """The next position, the time step, and notes for `checked`. It moves the simulator."""
         ...
 
-    def checked(self, steps: TimeStep, notes: Any) -> TimeStep:
+    def checked(self, steps: TimeStep, notes: Notes) -> TimeStep:
         """On the host: raise what `step` would for [time, env] steps, and add their `info`."""
         ...
 

@@ -6,7 +6,8 @@ from .rollouts.collector import Collector, make_collector
 from .seeds import Stream, env_seeds, root_key
 from .state import RunState
 from .stopping import Goal, Stop, Stopped
-from .trainer import Trainer, make_trainer
+from .trainer import Trainer
+from .trainer_factory import make_trainer
 
 __all__ = [
     "Collector",

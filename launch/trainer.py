@@ -2,15 +2,16 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ..agents import PRIORITY, Agent
+from ..agents import PRIORITY, Agent, AgentState
 from ..agents.parts import env_keys, first_env_of_shard, varying
-from ..envs import DeviceEnv, EnvConfig, InputError, make_env, with_parameters
+from ..envs import DeviceEnv, InputError, with_parameters
 from .counters import Count, EarlierTotals
 from .evaluation.device import first_episode_returns
 from .mesh import partition_specs
@@ -81,12 +82,11 @@ class Trainer:
                 f"{shards} shards cannot take equal shares of a minibatch of "
                 f"{self.agent.replay.batch_size}. Change batch_size."
             )
-        key, count = root_key(seed), self.num_envs // shards
+        count = self.num_envs // shards
+        actors, info_keys = self._first_actors(seed, count, axis_name)
         sizes = count, self.steps, self.window
-        run = RunState.first(self.agent, key, *sizes, axis_name, self.env.info_keys)
+        run = RunState.first(self.agent, root_key(seed), *sizes, axis_name, info_keys)
         run = run.with_hyperparameters(hyperparameters)
-        keys = env_keys(device_key(key, Stream.ENVIRONMENTS), count, axis_name)
-        actors = varying(device.reset(self.agent, self.env, keys), axis_name)
         policy = run.agent.for_acting() if self.lag else ()
         waiting = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self.lag, axis=0), policy)
         replay = varying(self.buffer.init(run.agent, count), axis_name) if self.buffer else ()
@@ -131,7 +131,7 @@ class Trainer:
 
         That of an episode which has not ended after `max_steps` is NaN.
         """
-        seeds = jax.random.randint(root_key(key), (episodes,), 0, 2**31 - 1)
+        seeds = self._episode_seeds(key, episodes)
         return first_episode_returns(self.agent, self.env, greedy, max_steps, run.agent, seeds)
 
     def partition_specs(self, axis_name: str) -> RunState:
@@ -195,7 +195,12 @@ class Trainer:
         }
 
     def roll_out(
-        self, run: RunState, rows: int = 0, length: Any = None, axis_name: str | None = None
+        self,
+        run: RunState,
+        rows: int = 0,
+        length: Any = None,
+        axis_name: str | None = None,
+        may_step: Any = True,
     ) -> tuple[RunState, Rollout]:
         """The next update's rollout, which has `length` real steps if it is padded to `rows`."""
         run = run.with_progress(self.earlier_totals)
@@ -204,17 +209,7 @@ class Trainer:
             queue = jax.tree.map(lambda old, new: jnp.append(old, new[None], 0), waiting, policy)
             policy = jax.tree.map(operator.itemgetter(0), queue)
             waiting = jax.tree.map(operator.itemgetter(slice(1, None)), queue)
-        actors, rollout = device.collect(
-            self.agent,
-            with_parameters(self.env, run.env_parameters),
-            rows or run.agent.hyperparameters.rollout_length,
-            policy,
-            run.actors,
-            run.keys()[0],
-            axis_name,
-            live=length if rows else None,
-            training_envs=self.num_envs,
-        )
+        actors, rollout = self._collect(run, policy, may_step, rows, length, axis_name)
         return run._replace(actors=actors, waiting_policies=waiting), rollout
 
     def sample(self, run: RunState, axis_name: str | None = None) -> Sample:
@@ -225,11 +220,43 @@ class Trainer:
             run.replay, device_key(run.key, Stream.REPLAY, run.updates), first
         )
 
+    def _first_actors(
+        self, seed: Any, count: int, axis_name: str | None
+    ) -> tuple[device.Actors, Sequence[str]]:
+        """This shard's environments, and the keys of their `info`."""
+        keys = env_keys(device_key(root_key(seed), Stream.ENVIRONMENTS), count, axis_name)
+        return varying(device.reset(self.agent, self.env, keys), axis_name), self.env.info_keys
+
+    def _collect(
+        self,
+        run: RunState,
+        policy: AgentState,
+        may_step: Any,
+        rows: int,
+        length: Any,
+        axis_name: str | None,
+    ) -> tuple[device.Actors, Rollout]:
+        """The rollout is discarded unless the run `may_step`."""
+        return device.collect(
+            self.agent,
+            with_parameters(self.env, run.env_parameters),
+            rows or run.agent.hyperparameters.rollout_length,
+            policy,
+            run.actors,
+            run.keys()[0],
+            axis_name,
+            live=length if rows else None,
+            training_envs=self.num_envs,
+        )
+
+    def _episode_seeds(self, key: Any, episodes: int) -> jax.Array:
+        return jax.random.randint(root_key(key), (episodes,), 0, 2**31 - 1)
+
     def _step(
         self, run: RunState, limits: SpanLimits, may_step: Any, rows: int, axis_name: str | None
     ) -> tuple[RunState, Metrics]:
         with jax.named_scope("rollout"):
-            run, rollout = self.roll_out(run, rows, limits.rollout_length, axis_name)
+            run, rollout = self.roll_out(run, rows, limits.rollout_length, axis_name, may_step)
         if not (buffer := self.buffer):
             return learn_and_count(self.agent, self.env, run, rollout, axis_name)
         with jax.named_scope("replay"):
@@ -240,36 +267,6 @@ class Trainer:
             priority, enabled = metrics.pop(PRIORITY), may_step & metrics["updated"]
             run = run._replace(replay=buffer.reprioritize(run.replay, sample, priority, enabled))
         return run, metrics
-
-
-def make_trainer(
-    agent: Agent, env: DeviceEnv | str, *, num_envs: int = 16, steps: int = 1_000_000, lag: int = 0
-) -> Trainer:
-    """The pure training loop of an agent in a device environment, such as gymnax's.
-
-    Args:
-        agent: From an algorithm's `make`. Its `rollout_length` sets the size of a batch.
-        env: From `make_env`, or the name of an environment.
-        num_envs: The environments of one run, over all of its shards.
-        steps: The length of the run, over which the agent's settings are annealed.
-        lag: The number of updates by which the policy that acts is behind the learner.
-
-    >>> from shoal.agents import a2c
-    >>> env = make_env(EnvConfig("CartPole-v1"))
-    >>> trainer = make_trainer(a2c.make(env.observation_space, env.action_space), env)
-    >>> run, metrics = jax.jit(trainer.advance, static_argnums=1)(trainer.init(0), 3)
-    >>> metrics["update"].tolist()
-    [1, 2, 3]
-    """
-    built = make_env(EnvConfig(env)) if isinstance(env, str) else env
-    if not isinstance(built, DeviceEnv):
-        raise InputError(
-            f"{built.name} runs on the host, so it cannot be compiled into a trainer. "
-            "Use make_collector, and call the agent's update on what that gives."
-        )
-    if min(num_envs, steps) < 1 or lag < 0:
-        raise InputError("num_envs and steps must be at least 1, and lag at least 0.")
-    return Trainer(agent, built, num_envs, int(steps), lag)
 
 
 def _may_step(run: RunState, limits: SpanLimits) -> jax.Array:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ..errors import require_finite
-from ..interface import TimeStep
+from ..interface import Notes, TimeStep
 from .adapting.vector_batch import VectorBatch
 
 
@@ -21,10 +21,14 @@ def has_xla(spec: Any) -> bool:
 class TraceablePool(VectorBatch):
     """A `TraceableBatch`. A program that calls it holds its address, so it must outlive that."""
 
+    @property
+    def sums_info(self) -> bool:
+        return self._numbers.has_sums
+
     def first_position(self) -> Any:
         return self._xla[0], self._status
 
-    def traced_step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Any]:
+    def traced_step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Notes]:
         (handle, status), types = position, self._vector.spec.action_array_spec
         with jax.enable_x64(True):
             own = self._rules.action(status, action)
@@ -35,9 +39,9 @@ class TraceablePool(VectorBatch):
             step = step._replace(score=step.score.astype(np.float32))
             integers = [part.astype(np.int32) for part in self._integers(result[0])]
             info = {k: v.astype(np.float32) for k, v in self._numbers.logged(result[-1]).items()}
-        return (handle, status), step, (integers, info)
+        return (handle, status), step, Notes(integers, info)
 
-    def checked(self, steps: TimeStep, notes: Any) -> TimeStep:
+    def checked(self, steps: TimeStep, notes: Notes) -> TimeStep:
         integers, info = notes
         self._require_in_range("step", integers)
         require_finite(self._env.name, "reward", steps.score)

@@ -8,7 +8,7 @@ import optax
 
 from ...agents import Agent, AgentState
 from ...agents.parts import env_keys, first_env_of_shard
-from ...envs import DeviceEnv
+from ...envs import DeviceEnv, TimeStep
 from .records import Rollout, first_carry, restart_carry
 
 
@@ -18,6 +18,18 @@ class Actors(NamedTuple):
     env: Any
     observation: Any
     carry: Any
+
+    def rollout(
+        self, action: Any, behaviour: Any, steps: TimeStep, info: Any, version: jax.Array
+    ) -> Rollout:
+        """From the [time, env, ...] steps that were taken from here, by a policy's `version`."""
+        observation = jax.tree.map(
+            lambda first, rest: jnp.concatenate([first[None], rest]),
+            self.observation,
+            steps.observation,
+        )
+        versions, steps = jnp.full(_count(self), version), steps.with_info(info)
+        return Rollout.of(observation, action, behaviour, steps, versions, self.carry)
 
 
 def reset(agent: Agent, env: DeviceEnv, keys: jax.Array) -> Actors:
@@ -68,15 +80,8 @@ def collect(
         env_keys(key, num_envs, axis_name)
     )
     rows = keys, jnp.arange(length)
-    last, (action, behaviour, steps, info) = jax.lax.scan(step_or_pad, actors, rows)
-    observation = jax.tree.map(
-        lambda first, rest: jnp.concatenate([first[None], rest]),
-        actors.observation,
-        steps.observation,
-    )
-    version = jnp.full(num_envs, state.version)
-    steps = steps.with_info(info)
-    return last, Rollout.of(observation, action, behaviour, steps, version, actors.carry)
+    last, taken = jax.lax.scan(step_or_pad, actors, rows)
+    return last, actors.rollout(*taken, state.version)
 
 
 def act_alone(

@@ -124,7 +124,7 @@ def test_mistakes_are_explained():
     with pytest.raises(InputError, match="Sizes and choices are fixed"):
         trainer.init(0, rollout_length=4)
     with pytest.raises(InputError, match="Use make_collector"):
-        make_trainer(trainer.agent, "Hopper-v5")
+        make_trainer(trainer.agent, "probes:Endless-v0")
 
 
 def test_a_collector_does_not_favour_short_episodes():

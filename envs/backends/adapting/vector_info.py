@@ -16,6 +16,10 @@ class VectorInfo:
         self._name, self._ignored, self._unseen = config.name, ignored, set(config.sum_info)
         self._sums = {key: np.zeros(num_envs) for key in config.sum_info}
 
+    @property
+    def has_sums(self) -> bool:
+        return bool(self._sums)
+
     def restart(self) -> None:
         for total in self._sums.values():
             total[:] = 0
