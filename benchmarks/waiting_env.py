@@ -1,4 +1,4 @@
-"""Environments whose steps only wait, as those of a remote simulator or a robot do."""
+"""Environments whose steps only take time: waiting, as for a remote simulator, or computing."""
 
 import fcntl
 import os
@@ -45,5 +45,19 @@ class Queueing(Waiting):
         return self._observe(), float(action), False, False, {}
 
 
+class Computing(Waiting):
+    """Each step keeps a core busy for so many `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        end = time.thread_time() + self.seconds
+        while time.thread_time() < end:
+            pass
+        return self._observe(), float(action), False, False, {}
+
+
+gymnasium.register("Computing-v0", Computing, max_episode_steps=200)
 gymnasium.register("Waiting-v0", Waiting, max_episode_steps=200)
 gymnasium.register("Queueing-v0", Queueing, max_episode_steps=200)
