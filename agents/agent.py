@@ -286,6 +286,8 @@ class Roles(NamedTuple):
     """Turns on the measurement of the gradient noise scale, which compares environments."""
     replayed_batch: str = "batch_size"
     """The steps in a replayed minibatch, which `shoal scale` grows with the environments."""
+    minibatches: str = "minibatches"
+    """The parts of a batch, each of which gives one gradient."""
     observation_normalizer: str = "normalize_observations"
     """Turns on the running normaliser whose moments are `statistics["observation"]`."""
     reward_normalizer: str = "scale_rewards"

@@ -31,7 +31,7 @@ from ..envs import (
     program_hash,
     with_inputs,
 )
-from ..launch import Layout, Stop, root_key, use_compilation_cache
+from ..launch import Layout, Stop, root_key, use_compilation_cache, with_one_thread_if_quicker
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.hogwild import HogwildRunner, WorkerCommand, require_workers_can_run
@@ -128,6 +128,19 @@ class Experiment(NamedTuple):
             shards_here = (ranks_here or config.processes) * config.devices
             shard_bytes = self._replay_shard_bytes(state)
             require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
+
+    def quickest_mesh(self, mesh: Mesh) -> Mesh:
+        """For a lone run: this mesh, or one that computes on a single thread."""
+        config, agent, env = self
+        if self.hosted and config.schedule != "sync":  # Acting must not queue behind an update.
+            return mesh
+        rows = config.env.num_envs * config.agent.rollout_length
+        if config.adaptive:
+            rows = max(rows, config.adapt.largest)
+        if parts := config.algorithm.setting_for("minibatches"):
+            rows //= getattr(config.agent, parts)
+        rows = agent.replay.batch_size if agent.replay else rows
+        return with_one_thread_if_quicker(mesh, env, config.env.num_envs, self.state_shapes(), rows)
 
     def actor_places(self, mesh: Mesh) -> list[ActorPlace]:
         """Those of this process. There are none unless threads of its own step the environments."""

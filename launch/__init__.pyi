@@ -1,5 +1,6 @@
 from .compilation import unoptimised_jit, use_compilation_cache
 from .counters import Count
+from .cpu_threads import with_one_thread_if_quicker
 from .layout import Layout
 from .mesh import configure_cpu, make_mesh
 from .rollouts.collector import Collector, make_collector
@@ -27,4 +28,5 @@ __all__ = [
     "root_key",
     "unoptimised_jit",
     "use_compilation_cache",
+    "with_one_thread_if_quicker",
 ]

@@ -164,7 +164,7 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
         env = dataclasses.replace(config.env, origins=origins)
         experiment = Experiment.build(dataclasses.replace(config, env=env))
     experiment.require_room(mesh, group.ranks_here)
-    return experiment, mesh
+    return experiment, experiment.quickest_mesh(mesh)
 
 
 @contextlib.contextmanager

@@ -68,15 +68,15 @@ class ActorPool:
     def open(self, seeds: Sequence[np.ndarray]) -> None:
         """Start this process's environments, from each run's seeds for all of its own."""
         act = StepPolicy(self._agent, training_envs=len(seeds[0]))
-        make = CompiledActor if self._compiled else HostActor
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
         def open_actor(index: int, stop: Stop) -> None:
             run, envs, device, threads, cpus, _ = self._places[index]
             keep_to(cpus)
+            make = CompiledActor if self._compiled else functools.partial(HostActor, device=device)
             with one_at_a_time:
                 self._actors[index] = make(
-                    self._agent, self._env, act, seeds[run][envs], threads, envs.start, device
+                    self._agent, self._env, act, seeds[run][envs], threads, envs.start
                 )
 
         self._threads.run(open_actor, never)

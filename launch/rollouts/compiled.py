@@ -14,6 +14,7 @@ from jax.sharding import SingleDeviceSharding
 from ...agents import Agent, AgentState
 from ...envs import HostEnv, TimeStep, TraceableBatch
 from ..compilation import Compilation, few_rows_jit
+from ..cpu_threads import device_on_these_cores
 from ..profiling.stopwatch import Stopwatch, timed
 from ..stopping import Stop, Stopped
 from .device import Actors, act_alone
@@ -30,7 +31,7 @@ class _Record(NamedTuple):
     """What a rollout fills in."""
 
     observations: Any
-    """[time + 1, env, ...]. These stay on the device."""
+    """[time + 1, env, ...]"""
     rest: Packed
     """[time]: the action, its distribution, the time step, its notes and the policy's version."""
 
@@ -40,6 +41,7 @@ class CompiledActor:
 
     The simulator's address is part of the program, which so is this actor's own, and not cached.
     JAX calls a program with side effects by a slow path, so the policy is given as a `Flat`.
+    It computes on a CPU device of its own, whose threads share the cores of its simulator's.
     """
 
     def __init__(
@@ -50,10 +52,9 @@ class CompiledActor:
         seeds: np.ndarray,
         cores: int,
         first: int,
-        device: Any,
     ) -> None:
         self._agent, self._hangs, self._policy = agent, env.hangs, policy
-        self._first, self._device, self._num_envs = first, device, len(seeds)
+        self._first, self._device, self._num_envs = first, device_on_these_cores(), len(seeds)
         self._opened = contextlib.ExitStack()
         batch, observation = self._opened.enter_context(guarded_batch(env, seeds, cores))
         assert isinstance(batch, TraceableBatch)
@@ -94,7 +95,7 @@ class CompiledActor:
         watch, rows = watch or Stopwatch(), max(length, padded_to)
         watch.switch("transfer")
         (compilation, blank), carry, done = self._programs[rows], self._actors.carry, 0
-        program, record = compilation.result(), blank()
+        program, policy, record = compilation.result(), self._here(policy), blank()
         with watch.paused() as elapsed:
             while done < length:
                 if stop():
@@ -105,12 +106,12 @@ class CompiledActor:
                 pace = (end - done) / (time.perf_counter() - began)
                 self._stretch, done = max(int(pace * _STRETCH_SECONDS), 1), end
             watch.add(self._divided(elapsed(), length))
-        return self._rollout(record, length, carry)
+        return self._rollout(record, length, jax.device_get(carry))
 
     def time_inference(self, policy: Flat, length: int) -> None:
         """Time the policy alone, so that later rollouts can say what it took of their time."""
         alone = few_rows_jit(functools.partial(act_alone, self._agent, length))
-        arguments = policy.tree(), self._actors, np.zeros(2, np.uint32)
+        arguments = self._here(policy).tree(), self._actors, np.zeros(2, np.uint32)
         self._inference_seconds = min(timed(alone, *arguments)[1] for _ in range(3)) / length
 
     def restart(self) -> None:
@@ -126,7 +127,7 @@ class CompiledActor:
     def _begin(self, observation: Any) -> None:
         carry = first_carry(self._agent, self._num_envs)
         actors = Actors(self._batch.first_position(), observation, carry)
-        self._actors: Actors = jax.device_put(actors, self._device)
+        self._actors: Actors = self._here(actors)
 
     def _act_and_step(
         self, state: AgentState, actors: Actors, key_data: jax.Array
@@ -168,15 +169,17 @@ class CompiledActor:
         return {"inference": inference, "environment": seconds - inference}
 
     def _rollout(self, record: _Record, length: int, carry: Any) -> Rollout:
-        observations, (action, behaviour, steps, notes, version) = record[0], record.rest.download()
-        if self._device.platform == "cpu":
-            observations = jax.tree.map(np.asarray, observations)
+        observations = jax.tree.map(np.asarray, record.observations)
+        action, behaviour, steps, notes, version = record.rest.download()
         if length < (rows := len(action)):  # The rows past the last step repeat it, as not valid.
             observations = _rows_up_to(observations, length, rows + 1)
             action, behaviour, notes = _rows_up_to((action, behaviour, notes), length - 1, rows)
         steps = self._batch.checked(steps._replace(observation=observations), notes)
         versions = np.full(self._num_envs, version[0], np.int32)
         return Rollout.of(observations, action, behaviour, steps, versions, carry)
+
+    def _here(self, tree: Any) -> Any:
+        return jax.device_put(jax.device_get(tree), self._device)
 
     def _like(self, tree: Any) -> Any:
         here = SingleDeviceSharding(self._device)

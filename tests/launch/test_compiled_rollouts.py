@@ -37,7 +37,7 @@ def acting(config, rows, kind=CompiledActor, network=TINY, blind=True):
     state = jax.jit(agent.init)(jax.random.key(0))
     if blind:
         state = state._replace(params=jax.tree.map(jnp.zeros_like, state.params))
-    actor = kind(agent, env, StepPolicy(agent), SEEDS, 2, FIRST, jax.devices()[0])
+    actor = kind(agent, env, StepPolicy(agent), SEEDS, 2, FIRST)
     with contextlib.closing(actor):
         shapes = rollout_shapes(agent, state, env.observation_space, 1, len(SEEDS))
         state = state.for_acting()
