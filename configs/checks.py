@@ -91,10 +91,14 @@ def _check_cluster(config: RunConfig) -> None:
             raise InputError(
                 f"{key} needs --cluster={' or '.join(launchers)}. Add that, or drop it."
             )
-    if not re.fullmatch(r"\w[\w.,-]*", cluster.partition):
-        raise InputError(
-            f"cluster.partition must be a name that `sinfo` shows, not {cluster.partition[:40]!r}."
-        )
+    shown_by = {"partition": "sinfo", "gpu_type": "sinfo", "account": "sacctmgr", "qos": "sacctmgr"}
+    for name, command in shown_by.items():
+        if not re.fullmatch(r"\w[\w.,@+-]*", value := getattr(cluster, name)):
+            raise InputError(
+                f"cluster.{name} must be a name that `{command}` shows, not {value[:40]!r}."
+            )
+    if cluster.gpu_type != "auto" and cluster.gpus == 0:
+        raise InputError("cluster.gpu_type has no effect with cluster.gpus=0. Drop one of them.")
     if cluster.nodes > config.processes:
         raise InputError(
             f"cluster.nodes ({cluster.nodes}) is more than processes ({config.processes}), so a "

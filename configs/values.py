@@ -6,7 +6,7 @@ from decimal import Decimal
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, NewType, Union, get_args, get_origin
 
-from ..envs import InputError, Passed, Setting, Wrappers
+from ..envs import InputError, Lines, Passed, Setting, Wrappers
 from .units import parse_seconds
 from .wrappers import parse_wrappers
 
@@ -40,6 +40,12 @@ def parse_value(key: str, value: Any, value_type: Any, setting: Setting) -> Any:
         return parse_value(key, value, str, setting) if isinstance(value, str) else value
     if value_type == Wrappers:
         return parse_wrappers(key, value)
+    if value_type is Lines:
+        lines = value if isinstance(value, list | tuple) else str(value or "").splitlines()
+        if not all(isinstance(line, str) for line in lines):
+            raise InputError(f"{key} must be lines of text. Put each in quotes.")
+        text = "\n".join(lines).strip()
+        return "none" if text.lower() in ("", "[]", *_NONE) else text
     if get_origin(value_type) in (Union, UnionType):
         return _word_or_number(key, value, get_args(value_type), setting)
     if get_origin(value_type) is tuple:

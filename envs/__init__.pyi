@@ -28,7 +28,7 @@ from .interface import (
 from .jax_env import JaxEnv, program_hash, with_episode_boundaries
 from .origins import UNDECIDED, origins_by_part
 from .parameters import require_changeable, with_inputs, with_parameters
-from .processes import THREAD_LIMITS, die_with_parent, survive_closed_output
+from .processes import THREAD_LIMITS, die_with_parent, survive_closed_output, without_preempting
 from .random_keys import as_numbers, is_key
 from .registry import (
     ATARI_SETTINGS,
@@ -40,7 +40,8 @@ from .registry import (
     runnable_env_names,
     settings_of_env,
 )
-from .settings import Annealing, Condition, Setting, declared_settings
+from .settings import Annealing, Condition, Lines, Setting, declared_settings
+from .shared_memory import nameless_file, shared_arrays
 from .spaces import (
     ACTION_MASK,
     Actions,
@@ -85,6 +86,7 @@ __all__ = [
     "HostEnv",
     "InputError",
     "JaxEnv",
+    "Lines",
     "MultiDiscrete",
     "Notes",
     "Observations",
@@ -114,6 +116,7 @@ __all__ = [
     "make_env",
     "map_parts",
     "named_protocol",
+    "nameless_file",
     "nearest",
     "observation_bytes",
     "option_counts",
@@ -125,10 +128,12 @@ __all__ = [
     "runnable_env_names",
     "say_once",
     "settings_of_env",
+    "shared_arrays",
     "survive_closed_output",
     "warn_once",
     "was_passed",
     "with_episode_boundaries",
     "with_inputs",
     "with_parameters",
+    "without_preempting",
 ]

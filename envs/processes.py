@@ -1,10 +1,12 @@
 """What every process of Shoal's needs, whether it runs a command or only an environment."""
 
+import contextlib
 import ctypes
 import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -21,6 +23,21 @@ def die_with_parent(parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
+
+
+@contextlib.contextmanager
+def without_preempting() -> Iterator[None]:
+    """What is started within, on Linux, waits its turn for a busy core when it is woken."""
+    changed = False
+    with contextlib.suppress(AttributeError, OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            changed = True
+    try:
+        yield
+    finally:
+        if changed:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 class _DroppingFile(io.FileIO):

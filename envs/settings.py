@@ -3,7 +3,10 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Any, NamedTuple, NewType, get_args, get_type_hints
+
+Lines = NewType("Lines", str)
+"""Text that may be given as a list of its lines, or `none`."""
 
 
 class Condition(NamedTuple):

@@ -47,7 +47,7 @@ def cluster_share(cluster: ClusterConfig, demand: Demand, processes: int, jobs: 
     with _needing_extras():
         from ...launch.cluster import ray_job
     with ray_job.connected():
-        nodes, free = ray_job.nodes(wants_gpus), ray_job.free_cores()
+        nodes, free = ray_job.nodes(cluster, wants_gpus), ray_job.free_cores()
     # Slurm queues what does not fit now. Ray does not, so spare cores must be free for all `jobs`.
     most = max(min(demand.most_cores, free // (processes * jobs)), demand.least_cores)
     return choose_share(cluster, demand._replace(most_cores=most), nodes, processes)

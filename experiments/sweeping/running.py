@@ -168,7 +168,7 @@ class Dispatcher:
                 from ...launch.cluster import ray_job
 
                 opened.enter_context(ray_job.connected())
-                slots = min(slots or math.inf, ray_job.room(share))
+                slots = min(slots or math.inf, ray_job.room(cluster, share))
             slots = int(slots or _SLURM_JOBS)
             # The groups are cut into about as many parts as there are jobs. PBT's stays whole.
             size = math.ceil(sum(map(len, together)) / (1 if self.plan.is_pbt else slots))

@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from ...envs import Setting
+from ...envs import Lines, Setting
 
 ONLY_FOR = {
     "cluster.cores": ("slurm", "ray"),
     "cluster.gpus": ("slurm", "ray"),
+    "cluster.gpu_type": ("slurm", "ray"),
+    "cluster.memory": ("slurm", "ray"),
+    "cluster.account": ("slurm",),
+    "cluster.qos": ("slurm",),
+    "cluster.setup": ("slurm",),
     "cluster.nodes": ("slurm",),
     "cluster.partition": ("slurm",),
     "cluster.minutes": ("slurm",),
@@ -69,6 +74,26 @@ class ClusterConfig:
     requeues: Annotated[
         int, Setting("Requeue a Slurm job that reaches its time limit at most this many times.", 0)
     ] = 20
+    gpu_type: Annotated[
+        str, Setting("The type of GPU, as `sinfo` or Ray names it, such as a100; auto takes any.")
+    ] = "auto"
+    memory: Annotated[
+        float,
+        Setting(
+            "The GB that Slurm or Ray sets aside for each process; 0 leaves that to the cluster.",
+            0,
+            at_most=1e5,
+        ),
+    ] = 0.0
+    account: Annotated[str, Setting("The Slurm account; auto is your default.")] = "auto"
+    qos: Annotated[str, Setting("Slurm's quality of service; auto is your default.")] = "auto"
+    setup: Annotated[
+        Lines, Setting("Shell lines that the Slurm job runs first, such as 'module load cuda'.")
+    ] = Lines("none")  # noqa: RUF009
+
+    def given(self, name: str) -> str | None:
+        """A setting that names something, unless it is left to the cluster."""
+        return None if (value := getattr(self, name)) == "auto" else value
 
     @staticmethod
     def among(settings: Mapping[str, Any]) -> "ClusterConfig":

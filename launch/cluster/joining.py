@@ -17,9 +17,9 @@ import jax
 from jax._src import distributed, xla_bridge
 from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
-from ...envs import InputError, RunError
+from ...envs import InputError, RunError, without_preempting
 from ..compilation import use_compilation_cache
-from ..machine.cores import cpus_by_core, equal_shares, keep_to, without_preempting
+from ..machine.cores import cpus_by_core, equal_shares, keep_to
 from ..machine.gpus import usable_gpus
 from ..machine.placement import gpus_of_ranks
 from ..stopping import Stop

@@ -92,15 +92,27 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
-def nodes(only_usable: bool) -> list[Share]:
+def nodes(config: ClusterConfig, only_usable: bool) -> list[Share]:
     """Those that are up. With `only_usable`, GPUs count only if JAX would use them.
 
     A head node often has no CUDA plugin, so a node with GPUs is asked.
     """
     alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    with_gpus = [name for name, resources in alive.items() if resources.get("GPU")]
+    marks = _resources(config, Share(0, 1)).keys()
+    with_gpus = [name for name, resources in alive.items() if marks <= resources.keys()]
     usable = not (only_usable and with_gpus) or (allows_gpus() and _would_use_gpus(with_gpus[0]))
-    return [Share(int(r.get("CPU", 0)), usable * int(r.get("GPU", 0))) for r in alive.values()]
+    return [
+        Share(int(own.get("CPU", 0)), int(own["GPU"]) if usable and name in with_gpus else 0)
+        for name, own in alive.items()
+    ]
+
+
+def _resources(config: ClusterConfig, share: Share) -> dict[str, float]:
+    """Those of one process, by Ray's names. A node has one unit of its GPUs' type."""
+    asked = {"CPU": share.cores, "GPU": share.gpus, "memory": round(config.memory * 1e9)}
+    if share.gpus and (kind := config.given("gpu_type")):
+        asked[f"accelerator_type:{kind}"] = 0.001
+    return {name: amount for name, amount in asked.items() if amount}
 
 
 def _would_use_gpus(node: str) -> bool:
@@ -125,12 +137,12 @@ def free_cores() -> int:
     return int(ray.available_resources().get("CPU", 0))
 
 
-def room(share: Share) -> int:
+def room(config: ClusterConfig, share: Share) -> int:
     """How many processes the free resources of its nodes hold, and at least one."""
-    free, asked = ray.available_resources(), {"CPU": share.cores, "GPU": share.gpus}
+    free, asked = ray.available_resources(), _resources(config, share)
 
     def fit(resources: dict[str, float]) -> int:
-        return int(min(resources.get(name, 0) // each for name, each in asked.items() if each))
+        return int(min(resources.get(name, 0) // each for name, each in asked.items()))
 
     return max(min(fit(free), sum(fit(node["Resources"]) for node in ray.nodes())), 1)
 
@@ -172,7 +184,7 @@ class RayJob:
         self._opened.close()
 
     def _place(self, request: JobRequest, config: ClusterConfig, share: Share, stop: Stop) -> None:
-        bundle: dict[str, float] = {"CPU": share.cores, "GPU": share.gpus}
+        bundle = _resources(config, share)
         group = placement_group([bundle] * request.size)
         self._opened.callback(remove_placement_group, group)
         deadline = time.monotonic() + config.join_timeout
@@ -180,12 +192,11 @@ class RayJob:
             if stop():
                 raise RunError("stopped while waiting for Ray's resources; --resume goes on.")
             if time.monotonic() > deadline:
-                free = ray.available_resources()
+                free = {name: ray.available_resources().get(name, 0) for name in bundle}
                 raise InputError(
                     f"Ray found no room within {config.join_timeout:g} s for {request.size} "
-                    f"process(es) of {share.cores} core(s) and {share.gpus} GPU(s); it has "
-                    f"{free.get('CPU', 0):g} and {free.get('GPU', 0):g} free. "
-                    "Lower --cluster.cores or --processes, or raise --cluster.join_timeout."
+                    f"process(es) of {bundle}; it has {free} free. Lower --cluster.cores, "
+                    "--cluster.memory or --processes, or raise --cluster.join_timeout."
                 )
         holder: Any = ray.remote(num_cpus=share.cores, num_gpus=share.gpus)(_RankHolder)
         variables = variables_of_run(os.environ)  # Ray's workers inherit only their node's.

@@ -35,7 +35,8 @@ def choose_share(
     """
     gpus = config.gpus
     if gpus == "auto":
-        gpus = demand.gpus if demand.needs_gpus or any(node.gpus for node in nodes) else 0
+        wanted = demand.needs_gpus or config.given("gpu_type") or any(node.gpus for node in nodes)
+        gpus = demand.gpus if wanted else 0
 
     def room(cores: int) -> int:
         each = (min(n.cores // cores, n.gpus // gpus if gpus else n.cores) for n in nodes)
@@ -44,7 +45,8 @@ def choose_share(
     if config.gpus == "auto" and gpus and room(1) < processes:
         raise InputError(
             f"the job needs {processes} process(es) of {gpus} GPU(s), and its nodes hold "
-            f"{room(1)} with GPUs that JAX can use. Lower --processes or --devices, or give "
+            f"{room(1)} with {config.given('gpu_type') or 'any'} GPUs that JAX can use. Lower "
+            "--processes or --devices, or give "
             f"--cluster.gpus: 0 to run on CPUs, or {gpus} to ask all the same."
         )
     if config.cores != "auto":

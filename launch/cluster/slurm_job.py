@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import re
 import shlex
@@ -41,10 +42,17 @@ class _Executor(submitit.SlurmExecutor):
         super().__init__(Path(request.logs) / "slurm")
         # By default Slurm hides from each task the GPUs of the others, which NCCL has to reach.
         # So all tasks on a node see its GPUs, and the ranks divide them.
-        gpus = {"gpus_per_task": share.gpus, "gpu_bind": "none"} if share.gpus else {}
+        of_type = ":".join(filter(None, [config.given("gpu_type"), str(share.gpus)]))
+        gpus = {"gpus_per_task": of_type, "gpu_bind": "none"} if share.gpus else {}
+        # Slurm has no option for a task's memory, and counts in MiB.
+        for_a_core = math.ceil(config.memory * 1e9 / 2**20 / share.cores)
         self.update_parameters(
             job_name="shoal",
-            partition=None if config.partition == "auto" else config.partition,
+            partition=config.given("partition"),
+            account=config.given("account"),
+            qos=config.given("qos"),
+            mem_per_cpu=f"{for_a_core}M" if for_a_core else None,
+            setup=None if config.setup == "none" else config.setup.splitlines(),
             time=config.minutes,
             nodes=config.nodes or None,
             cpus_per_task=share.cores,

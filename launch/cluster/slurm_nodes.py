@@ -12,7 +12,7 @@ from .shares import Share
 
 _LINE = re.compile(r"^(\S+) (\S+) (\d+) (\S+)", re.MULTILINE)
 # One of a node's generic resources, such as gpu:4 or gpu:a100:2(S:0-1).
-_GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=[(,]|$)")
+_GPUS = re.compile(r"(?:^|,)gpu((?::[^:,(]+)*?):(\d+)(?=[(,]|$)")
 _PLENTY = 10**6
 
 
@@ -29,7 +29,12 @@ def nodes(config: ClusterConfig, only_usable: bool) -> list[Share]:
     named = os.environ.get("SBATCH_PARTITION") or config.partition  # As sbatch ranks them.
     own, with_gpus = {}, set()
     for name, marked, cores, resources in _LINE.findall(_sinfo()):
-        node = Share(int(cores), usable * sum(map(int, _GPUS.findall(resources))))
+        gpus = sum(
+            int(count)
+            for kind, count in _GPUS.findall(resources)
+            if config.gpu_type in ("auto", *kind.split(":"))
+        )
+        node = Share(int(cores), usable * gpus)
         partition = marked.removesuffix("*")  # The mark of the default one.
         if marked != partition if named == "auto" else partition in named.split(","):
             own[name] = node

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import InputError, RunError
+from ...envs import InputError, RunError, nameless_file
 from ..compilation import unoptimised_jit
 from ..counters import Count, share_done
 from ..machine.cores import claimed_cores, cores_to_pin, usable_cores
@@ -30,7 +30,7 @@ from ..stopping import Stopped
 from .config import HogwildConfig, count_workers
 from .processes import GRACE_SECONDS, Message, WorkerProcess
 from .reports import PERIOD_SECONDS, combine
-from .shared_memory import attach, nameless_file, write
+from .shared_memory import attach, write
 from .worker import Assignment
 from .worker_pool import WorkerPool
 

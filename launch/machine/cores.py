@@ -129,21 +129,6 @@ def claimed_cores(count: int, among: Sequence[int]) -> Iterator[list[int]]:
         yield claimed
 
 
-@contextlib.contextmanager
-def without_preempting() -> Iterator[None]:
-    """Threads started within, on Linux, wait their turn for a busy core when they are woken."""
-    changed = False
-    with contextlib.suppress(AttributeError, OSError):
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-            changed = True
-    try:
-        yield
-    finally:
-        if changed:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-
-
 def _control_groups(resource: str) -> Iterator[Path]:
     """The folders of this process's cgroups for a resource, and of every group above them."""
     for line in _read(_OWN_GROUPS).splitlines():

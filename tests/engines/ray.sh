@@ -12,10 +12,13 @@ export RAY_ADDRESS=127.0.0.1:6379
 
 train=(shoal train --agent=trpo --env=CartPole-v1 --cluster=ray)
 if "${train[@]}" --processes=4 --cluster.join_timeout=2 --out=refused; then exit 1; fi
+if "${train[@]}" --cluster.memory=10000 --cluster.join_timeout=2 --out=refused; then exit 1; fi
+if "${train[@]}" --cluster.gpu_type=A100 --out=refused; then exit 1; fi
 if RAY_AUTH_TOKEN=mistyped "${train[@]}" --out=refused 2>refusal; then exit 1; fi
 grep 'error: Ray refused.*RAY_AUTH_TOKEN' refusal
 test ! -e refused
 
+train+=(--cluster.memory=1)
 NCCL_DEBUG=WARN NCCL_IB_HCA=mlx5_0 "${train[@]}" --processes=2 --checkpoint_seconds=1 --out=run &
 launcher=$!
 await sh -c 'ls run/checkpoints | grep "^[1-9]"'

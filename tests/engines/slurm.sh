@@ -27,7 +27,7 @@ SchedulerParameters=sched_interval=2
 SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
-NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2
+NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=cheap Nodes=ALL PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2 Default=YES
 END
@@ -40,7 +40,9 @@ if "${train[@]}" --cluster.partition=absent --out=refused; then exit 1; fi
 test ! -e refused
 
 run="it's a \$run; true"
-"${train[@]}" --cluster.partition=cheap --cluster.nodes=1 --out="$run" &
+site=(--cluster.partition=cheap --cluster.nodes=1 --cluster.account=lab --cluster.memory=3)
+site+=(--cluster.setup='echo $SLURM_JOB_ACCOUNT $SLURM_MEM_PER_CPU >asked')
+"${train[@]}" "${site[@]}" --out="$run" &
 launcher=$!
 launches() { [ "$(grep -c from_step "$run/run.json")" = "$1" ]; }
 await test -s "$run/metrics.jsonl"
@@ -51,6 +53,7 @@ scancel --signal=USR2 --name=shoal
 wait $launcher
 
 launches 3
+grep -x 'lab 2862' asked
 grep from_step "$run/run.json"
 [ "$(grep -c '"from_step": 0' "$run/run.json")" = 1 ]
 [ -z "$(squeue --noheader)" ]

@@ -62,6 +62,23 @@ def test_a_slurm_job_asks_for_what_its_run_can_use(settings, share):
     assert asked(settings) == share
 
 
+def test_a_job_has_the_sites_settings_and_only_its_set_up_is_run():
+    site = {"account": "lab@gpu", "qos": "long", "gpu_type": "a100", "memory": 8.589934592}
+    settings = BIG | {"env": "CartPole-v1", "devices": 4, "cluster.name": "slurm"}
+    settings |= {f"cluster.{name}": value for name, value in site.items()}
+    setup = ["module load cuda", "export A='b c'"]
+    scripts = [
+        dry_run(Request(settings | {"cluster.setup": form}, out="run")).splitlines()
+        for form in (setup, "\r\n".join(setup) + "\r\n")
+    ]
+    options = {"account=lab@gpu", "qos=long", "gpus-per-task=a100:4", "mem-per-cpu=2048M"}
+    assert scripts[0] == scripts[1] and {f"#SBATCH --{each}" for each in options} <= {*scripts[0]}
+    assert [line for line in scripts[0] if line and not line.startswith("#")][:2] == setup
+    for changes in ({"processes": 2}, {"cluster.gpu_type": "h100"}, {"cluster.qos": "a\nb"}):
+        with pytest.raises(InputError):
+            dry_run(Request(settings | changes))
+
+
 def test_sbatchs_own_variable_names_the_partition(monkeypatch):
     monkeypatch.setenv("SBATCH_PARTITION", "small")
     assert asked({"devices": 2}) == (2, 2)

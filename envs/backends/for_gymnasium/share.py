@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -64,6 +65,7 @@ class Share:
     ) -> None:
         seed_global_generators(seed)
         self._envs = self._opened.enter_context(contextlib.closing(in_this_process(builds)))
+        self._envs.copy = False
         whole = Arrays.in_file(self._memory, spaces, num_envs)
         self._arrays = jax.tree.map(lambda array: array[own], whole)
 
@@ -91,7 +93,7 @@ def _serve(channel: int, memory: int, parent: int) -> None:
         spawn.prepare(connection.recv())
         with contextlib.suppress(EOFError):
             while message := connection.recv_bytes():
-                connection.send(_answer(share, message))
+                connection.send_bytes(pickle.dumps(_answer(share, message)))
 
 
 def _answer(share: Share, message: bytes) -> tuple[Any, Exception | None]:

@@ -20,7 +20,7 @@ import jax
 import numpy as np
 
 from ...errors import RunError
-from ...processes import THREAD_LIMITS
+from ...processes import THREAD_LIMITS, without_preempting
 from ...shared_memory import nameless_file
 from . import share
 from .share import Arrays, Build, Info, Spaces
@@ -104,7 +104,7 @@ class Workers:
     def _start(self) -> None:
         ours, theirs = Pipe()
         self._connections.append(ours)
-        with theirs:
+        with theirs, without_preempting():  # So that this thread can go on to wake the others.
             descriptors = theirs.fileno(), self._memory.fileno()
             arguments = map(str, (*descriptors, os.getpid()))
             # In a session of its own: Ctrl-C is for the parent, which saves and then closes it.

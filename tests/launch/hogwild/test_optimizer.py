@@ -9,9 +9,10 @@ from jax.flatten_util import ravel_pytree
 
 from shoal.agents import AgentState, a3c
 from shoal.agents.parts.gradients.descent import optimizer_rule
+from shoal.envs import nameless_file
 from shoal.launch.hogwild import optimizer
 from shoal.launch.hogwild.optimizer import InPlaceOptimizer, norm_of
-from shoal.launch.hogwild.shared_memory import attach, nameless_file, write
+from shoal.launch.hogwild.shared_memory import attach, write
 
 
 @pytest.mark.parametrize(

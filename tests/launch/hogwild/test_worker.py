@@ -12,9 +12,9 @@ from running import learn
 
 from shoal.agents import ALGORITHMS, q_learning
 from shoal.agents.parts.networks.actor_critic import ActorCritic, reward_scale
-from shoal.envs import EnvConfig, RunError, make_env
+from shoal.envs import EnvConfig, RunError, make_env, nameless_file
 from shoal.launch.hogwild.config import HogwildConfig
-from shoal.launch.hogwild.shared_memory import attach, nameless_file, write
+from shoal.launch.hogwild.shared_memory import attach, write
 from shoal.launch.hogwild.worker import Assignment, Worker
 from shoal.launch.machine import cores
 from shoal.launch.rollouts.stepped_from_host import on_host

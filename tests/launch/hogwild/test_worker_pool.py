@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from shoal.envs import InputError, RunError
+from shoal.envs import InputError, RunError, nameless_file
 from shoal.launch.hogwild.processes import WorkerProcess
-from shoal.launch.hogwild.shared_memory import nameless_file
 from shoal.launch.hogwild.worker_pool import WorkerPool
 
 WORKER = """
