@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jax.custom_batching import custom_vmap
 
 from ..agents import AgentState
@@ -43,7 +44,7 @@ class EnvpoolTrainer(Trainer):
         max_steps: int = 100_000,
     ) -> jax.Array:
         seeds = self._episode_seeds(key, episodes)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((run.agent, seeds))):
+        if any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves((run.agent, seeds))):
             raise InputError(
                 f"evaluating on {self.env.name} opens new simulators, which a compiled program "
                 "cannot do. Call evaluate outside jit and vmap."
@@ -69,7 +70,13 @@ class EnvpoolTrainer(Trainer):
         return pool.first, pool.info_keys(state)
 
     def _collect(
-        self, run: RunState, policy: AgentState, may_step: Any, *_: Any
+        self,
+        run: RunState,
+        policy: AgentState,
+        may_step: Any,
+        rows: int,
+        length: Any,
+        axis_name: str | None,
     ) -> tuple[Actors, Rollout]:
         pool, length = run.actors.env[0], run.agent.hyperparameters.rollout_length
         return pool.collect(length, policy, run.actors, run.updates, may_step)

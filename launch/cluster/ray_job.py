@@ -98,7 +98,7 @@ def nodes(config: ClusterConfig, only_usable: bool) -> list[Share]:
     A head node often has no CUDA plugin, so a node with GPUs is asked.
     """
     alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    marks = _resources(config, Share(0, 1)).keys()
+    marks = _resources(config, Share(0, 1)).keys() - {"memory"}
     with_gpus = [name for name, resources in alive.items() if marks <= resources.keys()]
     usable = not (only_usable and with_gpus) or (allows_gpus() and _would_use_gpus(with_gpus[0]))
     return [
@@ -109,7 +109,7 @@ def nodes(config: ClusterConfig, only_usable: bool) -> list[Share]:
 
 def _resources(config: ClusterConfig, share: Share) -> dict[str, float]:
     """Those of one process, by Ray's names. A node has one unit of its GPUs' type."""
-    asked = {"CPU": share.cores, "GPU": share.gpus, "memory": round(config.memory * 1e9)}
+    asked = {"CPU": share.cores, "GPU": share.gpus, "memory": config.memory * 1e9 // 1}
     if share.gpus and (kind := config.given("gpu_type")):
         asked[f"accelerator_type:{kind}"] = 0.001
     return {name: amount for name, amount in asked.items() if amount}

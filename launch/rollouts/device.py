@@ -19,10 +19,9 @@ class Actors(NamedTuple):
     observation: Any
     carry: Any
 
-    def rollout(
-        self, action: Any, behaviour: Any, steps: TimeStep, info: Any, version: jax.Array
-    ) -> Rollout:
+    def rollout(self, taken: tuple[Any, Any, TimeStep, Any], version: jax.Array) -> Rollout:
         """From the [time, env, ...] steps that were taken from here, by a policy's `version`."""
+        action, behaviour, steps, info = taken
         observation = jax.tree.map(
             lambda first, rest: jnp.concatenate([first[None], rest]),
             self.observation,
@@ -81,7 +80,7 @@ def collect(
     )
     rows = keys, jnp.arange(length)
     last, taken = jax.lax.scan(step_or_pad, actors, rows)
-    return last, actors.rollout(*taken, state.version)
+    return last, actors.rollout(taken, state.version)
 
 
 def act_alone(

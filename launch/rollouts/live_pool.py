@@ -95,7 +95,7 @@ class LivePool:
             return moved, (action, behaviour, outcome, notes.info)
 
         last, rows = jax.lax.scan(step, actors, jnp.arange(length, dtype=np.uint32))
-        return last, actors.rollout(*rows, state.version)
+        return last, actors.rollout(rows, state.version)
 
     def _step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Notes]:
         if not self._calls_back:

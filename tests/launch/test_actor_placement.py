@@ -1,7 +1,11 @@
 import dataclasses
+import os
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
+import numpy as np
 import pytest
 from running import QUICK
 from threadpoolctl import threadpool_info
@@ -10,8 +14,9 @@ from shoal.agents import NetworkConfig, trpo
 from shoal.configs import resolve
 from shoal.envs import Box, Discrete, HostEnv
 from shoal.experiments import train
+from shoal.experiments.experiment import Experiment
 from shoal.experiments.training.announcement import where_it_acts
-from shoal.launch import Layout, make_mesh
+from shoal.launch import Layout, cpu_threads, make_mesh
 from shoal.launch.machine import cores
 from shoal.launch.rollouts import ActorConfig, actor_placement, place_actors
 
@@ -111,3 +116,40 @@ def test_blas_has_one_thread_while_a_run_trains_and_no_longer(tmp_path):
     settings = QUICK | {"env": "CartPole-v1", "steps": 10, "out": tmp_path}
     train(**settings, callback=lambda _: during.append(threads()))
     assert during == [{1}] and threads() == before
+
+
+def xla_threads():
+    tasks = Path("/proc/self/task").iterdir()
+    return {int(task.name) for task in tasks if "Eigen" in (task / "comm").read_text()}
+
+
+@pytest.mark.skipif(cores.available_cores() < 2 or sys.platform != "linux", reason="needs pinning")
+def test_a_device_of_its_own_has_its_threads_on_its_makers_cores():
+    jax.devices()
+    cpu_threads._device.cache_clear()
+    before, size, last = xla_threads(), os.environ.get("PJRT_NPROC"), cores.cpus_by_core()[-1]
+    with cores.on_cores([last]):
+        device = cpu_threads.device_on_these_cores()
+    ones = jax.device_put(np.ones((300, 300), np.float32), device)
+    assert (ones @ ones).devices() == {device} and np.asarray(ones @ ones)[0, 0] == 300
+    assert [os.sched_getaffinity(thread) for thread in xla_threads() - before] == [{last}]
+    assert os.environ.get("PJRT_NPROC") == size
+
+
+@pytest.mark.parametrize(
+    ("settings", "one_thread"),
+    [
+        ({}, True),
+        ({"env.backend": "envpool"}, True),
+        ({"env.backend": "envpool", "schedule": "pipelined"}, False),
+        ({"network.hidden": "256,256"}, False),
+        ({"env.num_envs": 1024}, False),
+        ({"env": "Breakout-MinAtar"}, False),
+        ({"devices": 2}, False),
+    ],
+)
+def test_only_a_small_update_gets_one_thread(settings, one_thread):
+    small = {"agent": "ppo", "agent.rollout_length": 128, "agent.minibatches": 8}
+    experiment = Experiment.build(resolve({"env": "CartPole-v1"} | small | settings, preset="none"))
+    mesh = make_mesh(experiment.config.devices)
+    assert (experiment.quickest_mesh(mesh) is not mesh) == one_thread

@@ -50,9 +50,10 @@ def unroll_gradient(
     counted, size = jnp.ones(num_envs, dtype), max(net.chunk_size // (length + 1), 1)
     steps = trajectory.valid.sum(axis=0, dtype=dtype)
     halved = num_envs if state.hyperparameters.measure_noise else None
-    return mean_gradient(total, state.params, columns, counted, steps, halved, size, net.axis_name)[
-        :2
-    ]
+    gradient, means, _ = mean_gradient(
+        total, state.params, columns, counted, steps, halved, size, net.axis_name
+    )
+    return gradient, means
 
 
 def actor_critic_gradient(

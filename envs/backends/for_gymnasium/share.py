@@ -22,7 +22,7 @@ from ...processes import die_with_parent, survive_closed_output
 from ...shared_memory import shared_arrays
 from .global_generators import seed_global_generators
 
-Build = Callable[[], gymnasium.Env]
+Build = Callable[..., gymnasium.Env]
 Spaces = tuple[gymnasium.Space, gymnasium.Space]
 """Of one environment's observations and actions."""
 Info = dict[str, np.ndarray]
