@@ -53,6 +53,10 @@ class EnvpoolTrainer(Trainer):
         played = evaluator.episodes(run.agent, [np.asarray(seeds)])
         return jnp.where(played[CUT_OFF][0], jnp.nan, played[RETURN][0])
 
+    def close(self) -> None:
+        while self._pools:
+            self._pools.pop().close()
+
     def _first_actors(
         self, seed: Any, count: int, axis_name: str | None
     ) -> tuple[Actors, list[str]]:
@@ -63,8 +67,7 @@ class EnvpoolTrainer(Trainer):
                 f"{self.env.name} is seeded outside JAX, so init needs a plain integer, and not a "
                 "key or a traced value. For many seeds at once, use shoal.sweep."
             )
-        while self._pools:
-            self._pools.pop().close()
+        self.close()
         self._pools.append(pool := LivePool(self.agent, self.env, int(seed), count))
         state = jax.eval_shape(self.agent.init, jax.random.key(0)).for_acting()
         return pool.first, pool.info_keys(state)

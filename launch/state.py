@@ -1,7 +1,7 @@
 """A run's whole state: what trains, what is saved and what is restored."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..agents import Agent, AgentState
 from ..agents.parts import varying
-from ..envs import INFO_PREFIX, InputError
+from ..envs import InputError
 from .counters import Count, EarlierTotals
 from .faults import Fault
 from .rollouts.episodes import RecentEpisodes
@@ -67,7 +67,6 @@ class RunState(NamedTuple):
         steps: int,
         window: int,
         axis_name: str | None,
-        info_keys: Sequence[str] = (),
     ) -> "RunState":
         """A new run, without environments. `num_envs` is this shard's."""
         zeros = varying(jnp.zeros(num_envs), axis_name)
@@ -79,7 +78,7 @@ class RunState(NamedTuple):
             running_returns=zeros,
             running_lengths=zeros,
             discounted_returns=zeros,
-            recent=RecentEpisodes.none(window).including(INFO_PREFIX + k for k in info_keys),
+            recent=RecentEpisodes.none(window),
             steps=Count.of(0),
             total_steps=Count.of(steps),
             updates=jnp.zeros((), jnp.int32),

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 
 from ..agents import PRIORITY, Agent, AgentState
 from ..agents.parts import env_keys, first_env_of_shard, varying
-from ..envs import DeviceEnv, InputError, with_parameters
+from ..envs import INFO_PREFIX, DeviceEnv, InputError, with_parameters
 from .counters import Count, EarlierTotals
 from .evaluation.device import first_episode_returns
 from .mesh import partition_specs
 from .replay.buffer import ReplayBuffer, Sample
 from .rollouts import device
+from .rollouts.episodes import RecentEpisodes
 from .rollouts.records import Rollout
 from .seeds import Stream, device_key, root_key
 from .state import RunState
@@ -83,10 +84,11 @@ class Trainer:
                 f"{self.agent.replay.batch_size}. Change batch_size."
             )
         count = self.num_envs // shards
-        actors, info_keys = self._first_actors(seed, count, axis_name)
-        sizes = count, self.steps, self.window
-        run = RunState.first(self.agent, root_key(seed), *sizes, axis_name, info_keys)
+        run = RunState.first(self.agent, root_key(seed), count, self.steps, self.window, axis_name)
         run = run.with_hyperparameters(hyperparameters)
+        actors, info_keys = self._first_actors(seed, count, axis_name)
+        recent = RecentEpisodes.none(self.window).including(INFO_PREFIX + key for key in info_keys)
+        run = run._replace(recent=jax.tree.map(jnp.asarray, recent))
         policy = run.agent.for_acting() if self.lag else ()
         waiting = jax.tree.map(lambda leaf: jnp.repeat(leaf[None], self.lag, axis=0), policy)
         replay = varying(self.buffer.init(run.agent, count), axis_name) if self.buffer else ()
@@ -133,6 +135,9 @@ class Trainer:
         """
         seeds = self._episode_seeds(key, episodes)
         return first_episode_returns(self.agent, self.env, greedy, max_steps, run.agent, seeds)
+
+    def close(self) -> None:
+        """Free any simulator outside JAX. Its run cannot go on, but can still be evaluated."""
 
     def partition_specs(self, axis_name: str) -> RunState:
         """How `shard_map` is to split a run: by environment, with the rest on every device."""

@@ -4,11 +4,13 @@ import os
 import random
 from pathlib import Path
 
+import busy_rules
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 RULES = {"prize": 1}
+GOAL = np.zeros(2)
 _simulator = np.zeros(1)
 
 
@@ -36,7 +38,13 @@ class Walk(gymnasium.Env):
         self.last = action[1]  # Kept, so it must not be the shared memory.
         ended, info = self.draw() < 0.3, {"time": self.time} if self.time % 2 else {"even": 1}
         reward = RULES["prize"] if self.time > 100 else action[0] + self.draw()
-        return {"place": self.place, "parity": self.time % 2}, reward, ended, self.time > 4, info
+        return (
+            {"place": self.place, "parity": self.time % 2},
+            reward,
+            ended,
+            self.time > busy_rules.LIMIT,
+            info,
+        )
 
     def close(self):
         if self.log:
@@ -47,6 +55,16 @@ class Walk(gymnasium.Env):
 class GlobalDraws(Walk):
     def draw(self):
         return random.random() * np.random.random()  # noqa: NPY002
+
+
+class LateDraws(Walk):
+    """Only after more steps than Shoal tries."""
+
+    draws = 0
+
+    def draw(self):
+        self.draws += 1
+        return random.random() if self.draws > 25 else super().draw()
 
 
 class OneSimulator(Walk):

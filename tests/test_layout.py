@@ -149,7 +149,7 @@ def test_a_deferred_module_is_imported_when_it_is_used(tmp_path, monkeypatch):
         *("agents.trpo", "agents.parts.conjugate_gradient", "agents.parts.fisher"),
         *("agents.parts.kronecker", "agents.parts.sampling", "agents.agent", "agents.variant"),
         "envs.jax_env",
-        *("launch.trainer", "launch.rollouts.collector"),
+        *("launch.trainer_factory", "launch.rollouts.collector"),
     ],
 )
 def test_docstring_examples_run(module):

@@ -142,7 +142,7 @@ def test_the_python_in_the_page_on_the_solve_runs():
 
 
 @pytest.mark.parametrize(
-    "code", blocks("python.md", "python"), ids=["sweep", "trainer", "collector"]
+    "code", blocks("python.md", "python"), ids=["sweep", "trainer", "envpool", "collector"]
 )
 def test_the_python_in_the_page_on_python_learns(code):
     names = {"__name__": "__main__"}

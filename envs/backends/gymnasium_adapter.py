@@ -28,6 +28,7 @@ from .for_gymnasium.global_generators import watching_global_generators
 from .for_gymnasium.normalizers import turn_off_normalizers
 from .for_gymnasium.opening import Opener
 from .for_gymnasium.share import in_this_process
+from .for_gymnasium.users_code import may_draw_globally
 from .for_gymnasium.wrappers import (
     CheckedInterface,
     CheckedObservations,
@@ -88,18 +89,17 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
     masked = config.action_mask and config.space_rules < 3
     build = functools.partial(_build, source, config, masked, ())
 
-    def open_sample() -> SyncVectorEnv:
+    def open_sample() -> tuple[SyncVectorEnv, Sample]:
         opened.close()
         sample = hangs.call("the constructor", in_this_process, [functools.partial(Sample, build)])
         opened.callback(hangs.call, "close()", sample.close)
-        return sample
+        return sample, cast(Sample, sample.envs[0])
 
     with watching_global_generators() as were_used, contextlib.ExitStack() as opened:
-        sample = open_sample()
-        if config.action_mask and not masked and hangs.call("reset()", lacks_mask, sample.envs[0]):
+        sample, recorded = open_sample()
+        if config.action_mask and not masked and hangs.call("reset()", lacks_mask, recorded.env):
             masked, build = True, functools.partial(_build, source, config, True, ())
-            sample = open_sample()
-        recorded = cast(Sample, sample.envs[0])
+            sample, recorded = open_sample()
         one, spaces = recorded.env, (recorded.observation_space, recorded.action_space)
         converted = convert_spaces(*spaces, config)
         env = HostEnv(config.name, *converted, lambda *_: as_sample(None), hangs=hangs)
@@ -109,7 +109,7 @@ def _make(config: EnvConfig, hangs: HangDetector) -> HostEnv:
         try_steps(as_sample([0]), converted)
         # The quickest step, as the first ones run cold code, and other work delays any.
         step_time, observations = min(recorded.times), list(recorded.observations)
-        metadata, draws_globally = one.metadata, were_used()
+        metadata, draws_globally = one.metadata, were_used() or may_draw_globally(one)
         is_users = bool(config.wrappers) or not is_built_in(config.name)
         remembers = is_users and remembers_episodes(as_sample([0]), as_sample(None), one, converted)
         origins, normalizers = config.origins, one.get_wrapper_attr("normalizers")

@@ -55,7 +55,7 @@ def place_actors(
         each = min(cores // groups, envs, steps // _FEWEST_STEPS)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
-    threads, cpus = max(cores // count, 1), equal_shares(count)
+    threads, cpus = -(-cores // count), equal_shares(count)  # Rounded up, so that no core idles.
 
     def place(index: int) -> ActorPlace:
         run, part = divmod(index, each) if layout.population else (0, index)

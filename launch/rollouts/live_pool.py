@@ -62,7 +62,7 @@ class LivePool:
     def _open(self) -> TraceableBatch:
         if self._batch is None:
             raise InputError(
-                "this run's simulator was closed by a later call of the trainer's init. Make a "
+                "this run's simulator was closed, by the trainer's close or a later init. Make a "
                 "trainer for each run that is to go on."
             )
         return self._batch

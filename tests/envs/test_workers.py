@@ -36,6 +36,11 @@ def steps_take(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def fresh_simulator():
+    busy._simulator[:] = 0
+
+
+@pytest.fixture(autouse=True)
 def no_worker_is_left():
     before = set(psutil.Process().children())
     yield
@@ -54,7 +59,9 @@ def played(name, cores, **settings):
         return [*seen, batch.reset()]
 
 
-@pytest.mark.parametrize("name", ["Walk", pytest.param("GlobalDraws", marks=SLOW)])
+@pytest.mark.parametrize(
+    "name", ["Walk", *(pytest.param(name, marks=SLOW) for name in ("GlobalDraws", "LateDraws"))]
+)
 def test_uneven_shares_give_what_one_process_does_and_are_closed(name, steps_take, tmp_path):
     steps_take(5e-4)
     expected, log = played(f"busy:{name}", 1, sum_info=("even",)), tmp_path / "closed"
@@ -70,7 +77,7 @@ def test_uneven_shares_give_what_one_process_does_and_are_closed(name, steps_tak
     [
         ("Walk", 1e-5, 1, {1: 0, 8: 0}),
         ("Walk", 3e-4, 1, {1: 0, 2: 2, 8: 8, 64: 16}),
-        ("Walk", 3e-3, 0.1, {1: 16, 2: 16}),
+        pytest.param("Walk", 3e-3, 0.1, {1: 16, 2: 16}, marks=SLOW),
         pytest.param("Walk", 3e-3, 1, {1: 1, 2: 2, 64: 16}, marks=SLOW),
         ("OneSimulator", 3e-3, 1, {2: 16}),
         pytest.param("OneSimulator", 3e-4, 1, {2: 0}, marks=SLOW),
@@ -84,9 +91,20 @@ def test_there_is_a_worker_for_each_core_where_that_pays_and_is_right(
     assert {cores: env.count_workers(16, cores) for cores in by_cores} == by_cores
 
 
-def test_an_environment_that_a_script_has_set_up_stays_in_its_process(steps_take, monkeypatch):
-    steps_take(3e-4)
-    monkeypatch.setitem(busy.RULES, "prize", 5)  # Which no first step shows.
+@pytest.mark.parametrize(
+    ("seconds", "variable", "value"),
+    [
+        (3e-4, "busy.RULES", {"prize": 5}),
+        pytest.param(3e-3, "busy.GOAL", np.ones(2), marks=SLOW),
+        pytest.param(3e-4, "busy.LateDraws.draws", 1, marks=SLOW),
+        pytest.param(3e-4, "busy_rules.LIMIT", 5, marks=SLOW),
+    ],
+)
+def test_an_environment_that_a_script_has_set_up_stays_in_its_process(
+    seconds, variable, value, steps_take, monkeypatch
+):
+    steps_take(seconds)
+    monkeypatch.setattr(variable, value)  # Which no first step shows.
     assert make_env(EnvConfig("busy:Walk")).count_workers(16, 2) == 0
 
 

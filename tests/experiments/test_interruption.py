@@ -120,9 +120,8 @@ def test_a_callback_that_exits_saves_the_run_first(tmp_path, unbroken):
 def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number):
     with shoal("train", "--env=probes:Slow-v0", *SMALL_FLAGS, f"--out={tmp_path}") as process:
         wait_until(lambda: logged(tmp_path) >= 2, process)
-        workers = [
-            p for p in psutil.Process(process.pid).children() if "spawn_main" in str(p.cmdline())
-        ]
+        children = psutil.Process(process.pid).children()
+        workers = [child for child in children if "for_gymnasium" in str(child.cmdline())]
         os.killpg(process.pid, number)
         output, errors = process.communicate(timeout=240)
     assert process.returncode == 128 + number, errors

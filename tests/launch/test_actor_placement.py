@@ -49,6 +49,7 @@ def machine(monkeypatch):
         (16, 1, 8, 256, [1] * 8, 2),
         (16, 1, 64, 4, [32] * 2, 8),
         (1, 2, 8, 256, [4] * 2, 1),
+        (3, 1, 16, 16, [8] * 2, 2),
     ],
 )
 def test_actors_cover_the_environments_and_share_no_core(
@@ -64,7 +65,7 @@ def test_actors_cover_the_environments_and_share_no_core(
     assert {place.threads for place in places} == {threads}
     for place in places:  # Each acts on the device that learns from its environments.
         assert place.device == layout.mesh.devices[place.envs.start * devices // num_envs]
-    if count >= len(places):
+    if count % len(places) == 0:
         assert [cpu for place in places for cpu in place.cpus] == [*range(count)]
     assert ("idle" in where_it_acts(places, 0)) == (num_envs < count)
 

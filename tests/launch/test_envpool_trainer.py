@@ -56,6 +56,8 @@ def test_calls_go_on_from_each_other_and_an_older_state_is_refused():
     newer, _ = advance(older, 2)
     with pytest.raises(Exception, match="cannot go back"):
         jax.block_until_ready(advance(older, 2))
+    with pytest.raises(InputError):
+        trainer.init(0, misspelt=1.0)
     latest, _ = advance(newer, 2)
     pool = weakref.ref(latest.actors.env[0]._batch)
     whole, _ = advance(trainer.init(3), 6)
@@ -64,6 +66,7 @@ def test_calls_go_on_from_each_other_and_an_older_state_is_refused():
         jax.block_until_ready(advance(latest, 2))
     gc.collect()
     assert pool() is None
+    trainer.close()
     returns = trainer.evaluate(whole, 0, episodes=3)
     assert returns.shape == (3,) and (returns > 5).all()
     assert np.isnan(trainer.evaluate(whole, 0, episodes=3, max_steps=2)).all()

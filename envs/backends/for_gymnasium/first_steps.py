@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import random
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,7 +14,6 @@ import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.wrappers import RecordEpisodeStatistics
 
-from ...imports import as_json_holds
 from ...interface import EnvBatch, EnvConfig, HostEnv
 from ...spaces import Actions, Box, Composite, Observations, action_mask_in, option_counts
 from ..adapting.objects import serialised
@@ -24,6 +22,7 @@ from ..adapting.vector_info import VectorInfo
 from .global_generators import WithOwnGenerators, seed_global_generators
 from .objects import layers
 from .share import Build, in_this_process
+from .users_code import modules_of
 
 _STEPS = 8
 _NOT_STATE = ("env", "_np_random", "_np_random_seed")
@@ -74,24 +73,17 @@ def try_steps(batch: EnvBatch, spaces: tuple[Observations, Actions]) -> list[Any
     return seen
 
 
-def conduct_of_copies(
+def steps_of_copies(
     name: str, spaces: tuple[Observations, Actions], build: Build, count: int
-) -> list[Any]:
-    """Of each of so many instances with one seed: its first steps, and its code's variables."""
+) -> tuple[list[list[bytes]], set[str]]:
+    """The first steps of each of so many instances with one seed, and their classes' modules."""
     builds = [functools.partial(WithOwnGenerators, build, 0)] * count
     with contextlib.closing(in_this_process(builds)) as vector:
         env, numbers = HostEnv(name, *spaces, lambda *_: batch), VectorInfo(EnvConfig(name), count)
         batch = VectorBatch(env, vector, numbers, [0] * count)
         arrays = jax.tree.leaves(try_steps(batch, spaces))
-        variables = [_variables(type(layer)) for layer in layers(vector.envs[0])]
-    return [([array[index].tobytes() for array in arrays], variables) for index in range(count)]
-
-
-def _variables(cls: type) -> list[Any]:
-    """The plain values in a class and its module. A script's own classes travel with theirs."""
-    module = {} if cls.__module__ == "__main__" else vars(sys.modules[cls.__module__])
-    values = (*module.items(), *vars(cls).items())
-    return list(filter(None, (as_json_holds({k: v}) for k, v in values if not k.startswith("__"))))
+        steps = [[array[index].tobytes() for array in arrays] for index in range(count)]
+        return steps, modules_of(vector.envs[0])
 
 
 def remembers_episodes(

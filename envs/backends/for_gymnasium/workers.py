@@ -8,6 +8,7 @@ crosses by cloudpickle, on sockets that no one else holds.
 import contextlib
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -27,7 +28,7 @@ from .share import Arrays, Build, Info, Spaces
 
 T = TypeVar("T")
 _STEP = cloudpickle.dumps(("step", ()))
-_GRACE_SECONDS = 2.0
+_SECONDS_TO_CLOSE = 2.0  # For each of a worker's environments.
 _IN_A_WORKER = "SHOAL_ENV_WORKER"
 
 
@@ -46,6 +47,7 @@ class Workers:
             self._preparation = spawn.get_preparation_data("shoal-worker")
             del self._preparation["authkey"]
         self._memory, self._connections, self._processes = nameless_file(), [], []
+        self.num_envs = 0
         try:
             for _ in range(count):
                 self._start()
@@ -88,16 +90,18 @@ class Workers:
         self._ask("set_attr", [(name, values[own]) for own in self._shares])
 
     def close(self) -> None:
-        """An idle worker gets to close its environments, and a stuck one is killed."""
+        """An idle worker closes its environments. A stuck one is killed, with its simulators."""
         for connection in self._connections:
             with contextlib.suppress(OSError):
                 connection.send_bytes(b"")
-        deadline = time.monotonic() + _GRACE_SECONDS
+        each = 1 + self.num_envs // max(len(self._processes), 1)
+        deadline = time.monotonic() + each * _SECONDS_TO_CLOSE
         for process in self._processes:
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            try:
                 process.wait(max(deadline - time.monotonic(), 0))
-            process.kill()
-            process.wait()
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
         for opened in (*self._connections, self._memory):
             opened.close()
 

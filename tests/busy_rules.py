@@ -1,0 +1,3 @@
+"""A module of a user that defines no environment."""
+
+LIMIT = 4
