@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from jax.sharding import Mesh
 from jaxlib import xla_client
 
@@ -42,7 +41,8 @@ def with_one_thread_if_quicker(
     if mesh.size > 1 or mesh.devices[0].platform != "cpu":
         return mesh
     has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
-    if has_images or optax.tree.size(state.params) * minibatch > _SMALL_GRADIENT:
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(state.params))
+    if has_images or parameters * minibatch > _SMALL_GRADIENT:
         return mesh
     simulated = jax.eval_shape(env.reset, jax.random.key(0)) if isinstance(env, DeviceEnv) else ()
     if num_envs * tree_bytes(simulated) > _SMALL_ENVS_BYTES:

@@ -17,8 +17,9 @@ from .share import Build, Spaces, in_this_process
 from .users_code import users_modules, variables_in
 from .workers import Workers
 
-# What a step of the batch pays to be handed to workers at all, and to each one.
-_HANDOVER_SECONDS, _SECONDS_FOR_A_WORKER = 200e-6, 25e-6
+# What a step of the batch pays to be handed to workers at all, and to each one. The first is about
+# twice what it takes, as workers also take seconds to start, and the timed steps run cold code.
+_HANDOVER_SECONDS, _SECONDS_FOR_A_WORKER = 400e-6, 25e-6
 _SLOW_STEP_SECONDS = 1e-3  # So slow that even a process for each environment costs little.
 
 

@@ -43,16 +43,21 @@ def variables_in(modules: Iterable[str]) -> Digests:
     def add(prefix: str, owner: ModuleType | type) -> None:
         for name, value in vars(owner).copy().items():
             if not name.startswith("__"):
-                # A set's order differs between processes.
-                is_set = isinstance(value, set | frozenset)
-                data = serialised(sorted(value, key=repr) if is_set else value)
-                digests[f"{prefix}.{name}"] = data and hashlib.sha256(data).digest()
+                digests[f"{prefix}.{name}"] = _digest(value)
                 if isinstance(value, type) and value.__module__ == prefix:
                     add(f"{prefix}.{name}", value)
 
     for module in sys.modules.keys() & set(modules):
         add(module, sys.modules[module])
     return digests
+
+
+def _digest(value: object) -> bytes | None:
+    """Without what differs between any two processes: a set's order, and a space's generator."""
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    data = serialised(repr(value) if isinstance(value, gymnasium.Space) else value)
+    return data and hashlib.sha256(data).digest()
 
 
 def may_draw_globally(env: gymnasium.Env) -> bool:
