@@ -67,23 +67,21 @@ def test_a_resumed_run_goes_on_bit_for_bit_with_its_buffer(tmp_path, unbroken, m
 @slow
 @pytest.mark.parametrize("settings", [DQN, SAC], ids=["dqn", "sac"])
 def test_so_does_one_that_is_killed_and_then_terminated(tmp_path, settings):
-    settings = settings | {"steps": 400_000, "log_every": 100, "agent.rate_decay": 1}
+    # Long enough to outlast the wait after the first save, which is 100 times that save's cost.
+    settings = settings | {"steps": 1_500_000, "log_every": 100, "agent.rate_decay": 1}
     folder, flags = tmp_path / "run", [f"--{key}={value}" for key, value in settings.items()]
     with shoal("train", *flags, "--checkpoint_seconds=0", f"--out={folder}") as process:
         wait_until(lambda: checkpoints.newest_step(folder / "checkpoints"), process)
         process.kill()
     killed_at = checkpoints.newest_step(folder / "checkpoints")
+    later = checkpoints.load_latest(folder / "checkpoints").record.updates // 100 * 100 + 300
     with shoal("train", f"--resume={folder}") as process:
-        wait_until(
-            lambda: (
-                f'"update": {killed_at // 1200 * 100 + 300},'
-                in (folder / "metrics.jsonl").read_text()
-            ),
-            process,
-        )
+        launches = folder / "run.json"
+        wait_until(lambda: launches.read_text().count("from_step") == 2, process)
+        wait_until(lambda: f'"update": {later},' in (folder / "metrics.jsonl").read_text(), process)
         process.terminate()
         assert "buffer" not in process.communicate(timeout=120)[1]
-    assert 0 < killed_at < checkpoints.newest_step(folder / "checkpoints") < 400_000
+    assert 0 < killed_at < checkpoints.newest_step(folder / "checkpoints") < settings["steps"]
     resumed, straight = train(resume=folder), train(**settings, out=tmp_path / "straight")
     assert resumed.summary["params_sha256"] == straight.summary["params_sha256"]
     assert untimed(resumed.metrics) == untimed(straight.metrics)
