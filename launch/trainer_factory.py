@@ -21,6 +21,7 @@ def make_trainer(
         steps: The length of the run, over which the agent's settings are annealed.
         lag: The number of updates by which the policy that acts is behind the learner.
 
+    >>> import jax
     >>> from shoal.agents import a2c
     >>> env = make_env(EnvConfig("CartPole-v1"))
     >>> trainer = make_trainer(a2c.make(env.observation_space, env.action_space), env)
