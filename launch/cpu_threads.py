@@ -16,10 +16,11 @@ from jax.sharding import Mesh
 from jaxlib import xla_client
 
 from ..agents import AgentState
-from ..envs import DeviceEnv, Env, is_image
+from ..envs import DeviceEnv, Env
 from .machine.cores import cpus_by_core
 from .machine.memory import tree_bytes
 from .mesh import AXIS
+from .rollouts.actor_placement import is_small_network
 
 _POOL_SIZE = "PJRT_NPROC"  # The variable from which a new client takes it.
 # Parameters times rows. PPO's update breaks even at about this, and loses a third at a tenth of it.
@@ -40,9 +41,7 @@ def with_one_thread_if_quicker(
     """The mesh for a run whose state has these shapes, and whose gradients are of so many rows."""
     if mesh.size > 1 or mesh.devices[0].platform != "cpu":
         return mesh
-    has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(state.params))
-    if has_images or parameters * minibatch > _SMALL_GRADIENT:
+    if not is_small_network(env, state, _SMALL_GRADIENT, minibatch):
         return mesh
     simulated = jax.eval_shape(env.reset, jax.random.key(0)) if isinstance(env, DeviceEnv) else ()
     if num_envs * tree_bytes(simulated) > _SMALL_ENVS_BYTES:

@@ -83,9 +83,14 @@ def acting_devices(config: ActorConfig, layout: Layout, env: Env, state: AgentSt
     return learners
 
 
+def is_small_network(env: Env, state: AgentState, most: int, rows: int = 1) -> bool:
+    """Whether it reads no images, and its parameters times `rows` are at most so many."""
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(state.params))
+    has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
+    return parameters * rows <= most and not has_images
+
+
 def _suits_a_cpu(env: Env, state: AgentState) -> bool:
     platforms = jax.config.values["jax_platforms"]
-    size = sum(leaf.size for leaf in jax.tree.leaves(state.params))
-    has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
-    small = size <= _MOST_PARAMETERS_FOR_A_CPU and not has_images
+    small = is_small_network(env, state, _MOST_PARAMETERS_FOR_A_CPU)
     return small and isinstance(env, HostEnv) and (not platforms or "cpu" in platforms)
