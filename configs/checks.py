@@ -148,7 +148,7 @@ def _check_stopping(config: RunConfig) -> None:
 
 
 def _check_placement(config: RunConfig) -> None:
-    num_envs, devices, count = config.env.num_envs, config.devices, config.actors.count
+    num_envs, devices, count = config.env.num_envs, config.least_devices, config.actors.count
     for name, each in (("processes", 1), ("devices", devices), ("actors.count", count or devices)):
         if num_envs % (parts := each * config.processes):
             what = f"processes x {name}" if 1 < each < parts else name

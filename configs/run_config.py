@@ -145,9 +145,12 @@ class RunConfig:
     devices: Annotated[
         int,
         Setting(
-            "The number of devices in each process. A CPU is split into this many.", 1, at_most=1024
+            "The number of devices in each process. A CPU is split into this many. 0 takes one, or "
+            "splits the CPU if that makes the update quicker.",
+            0,
+            at_most=1024,
         ),
-    ] = 1
+    ] = 0
     schedule: Annotated[
         Literal["sync", "pipelined", "hogwild"],
         Setting(
@@ -256,6 +259,10 @@ class RunConfig:
     @property
     def algorithm(self) -> Algorithm:
         return find_algorithm(self.agent_name)
+
+    @property
+    def least_devices(self) -> int:
+        return self.devices or 1
 
     @property
     def adaptive(self) -> bool:

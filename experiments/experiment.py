@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
-from ..agents import Agent, AgentState
+from ..agents import ALGORITHMS, Agent, AgentState
 from ..configs import (
     RunConfig,
     hook_functions,
@@ -31,11 +31,11 @@ from ..envs import (
     program_hash,
     with_inputs,
 )
-from ..launch import Layout, Stop, root_key, use_compilation_cache, with_one_thread_if_quicker
+from ..launch import Layout, Stop, quickest_on_a_cpu, root_key, update_shards, use_compilation_cache
 from ..launch.cluster import Group
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.hogwild import HogwildRunner, WorkerCommand, require_workers_can_run
-from ..launch.machine import require_batch_fits
+from ..launch.machine import cores, require_batch_fits
 from ..launch.replay import (
     kept_in_host_memory,
     replay_bytes,
@@ -69,7 +69,7 @@ class Experiment(NamedTuple):
         if key and isinstance(env, DeviceEnv):
             env.require_info_key("stop.metric", key)
         if agent.replay:
-            require_equal_shares(agent.replay, config.processes, config.devices)
+            require_equal_shares(agent.replay, config.processes, config.least_devices)
         return Experiment(config, agent, env)
 
     @property
@@ -108,7 +108,7 @@ class Experiment(NamedTuple):
         special = config.adaptive or config.profile or config.actors.device == "spare"
         in_step = self.traceable and config.schedule == "sync" and self.agent.replay is None
         batchable = in_step or not self.hosted
-        return batchable and not special and config.devices == config.processes == 1
+        return batchable and not special and config.least_devices == config.processes == 1
 
     def require_room(self, mesh: Mesh, ranks_here: int | None = None) -> None:
         """Check a process's part of the run against its memory and devices, from shapes alone.
@@ -125,22 +125,30 @@ class Experiment(NamedTuple):
         if config.schedule == "hogwild":
             require_workers_can_run(config.hogwild, config.workers, agent, state)
         if agent.replay is not None:
-            shards_here = (ranks_here or config.processes) * config.devices
+            shards_here = (ranks_here or config.processes) * config.least_devices
             shard_bytes = self._replay_shard_bytes(state)
             require_replay_fits(env, shard_bytes, shards_here, config.replay, mesh)
 
     def quickest_mesh(self, mesh: Mesh) -> Mesh:
-        """For a lone run: this mesh, or one that computes on a single thread."""
-        config, agent, env = self
+        """For a lone run: this mesh or, in place of one CPU device, any that is quicker."""
+        config, _, env = self
         if self.hosted and config.schedule != "sync":  # Acting must not queue behind an update.
             return mesh
-        rows = config.env.num_envs * config.agent.rollout_length
-        if config.adaptive:
-            rows = max(rows, config.adapt.largest)
-        if parts := config.algorithm.setting_for("minibatches"):
-            rows //= getattr(config.agent, parts)
-        rows = agent.replay.batch_size if agent.replay else rows
-        return with_one_thread_if_quicker(mesh, env, config.env.num_envs, self.state_shapes(), rows)
+        sizes = config.env.num_envs, self.state_shapes(), self._gradient_rows()
+        return quickest_on_a_cpu(mesh, env, *sizes, self.chosen_shards(cores.usable_threads()))
+
+    def chosen_shards(self, cores: int) -> int:
+        """Among how many of a CPU's cores the update is split, where the config leaves it open.
+
+        A user's own agent is left whole, as it need not sum over shards.
+        """
+        config, agent, env = self
+        built_in = config.agent_name in ALGORITHMS and is_importable(config.agent_name)
+        placed = config.devices or config.actors.count
+        if placed or not built_in or agent.replay or config.schedule != "sync":
+            return 1
+        sizes = config.env.num_envs, self.state_shapes(), self._gradient_rows()
+        return update_shards(env, *sizes, cores)
 
     def actor_places(self, mesh: Mesh) -> list[ActorPlace]:
         """Those of this process. There are none unless threads of its own step the environments."""
@@ -196,10 +204,20 @@ class Experiment(NamedTuple):
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
 
+    def _gradient_rows(self) -> int:
+        config, agent, _ = self
+        if agent.replay:
+            return agent.replay.batch_size
+        rows = config.env.num_envs * config.agent.rollout_length
+        if config.adaptive:
+            rows = max(rows, config.adapt.largest)
+        parts = config.algorithm.setting_for("minibatches")
+        return rows // getattr(config.agent, parts) if parts else rows
+
     def _replay_shard_bytes(self, state: AgentState) -> int:
         config, agent, env = self
         size = replay_bytes(agent, env, config.env.num_envs, state)
-        return size // (config.processes * config.devices)
+        return size // (config.processes * config.least_devices)
 
 
 def window_of(config: RunConfig) -> int:

@@ -1,6 +1,6 @@
 from .compilation import unoptimised_jit, use_compilation_cache
 from .counters import Count
-from .cpu_threads import with_one_thread_if_quicker
+from .cpu_threads import quickest_on_a_cpu, update_shards
 from .layout import Layout
 from .mesh import configure_cpu, make_mesh
 from .rollouts.collector import Collector, make_collector
@@ -25,8 +25,9 @@ __all__ = [
     "make_collector",
     "make_mesh",
     "make_trainer",
+    "quickest_on_a_cpu",
     "root_key",
     "unoptimised_jit",
+    "update_shards",
     "use_compilation_cache",
-    "with_one_thread_if_quicker",
 ]

@@ -17,12 +17,12 @@ def process_demand(config: RunConfig) -> Demand:
     if config.schedule == "hogwild":
         on_gpu, most = config.hogwild.device == "gpu", count_workers(config.workers, _ANY_MACHINE)
         return Demand(config.workers or 1, most, int(on_gpu), on_gpu)
-    actors, spare = config.actors.count or config.devices, config.actors.device == "spare"
+    actors, spare = config.actors.count or config.least_devices, config.actors.device == "spare"
     least = most = actors * max(config.env.threads, 1)
     if config.env.backend not in DEVICE_BACKENDS and not config.env.threads:
         num_envs = config.env.num_envs // config.processes
-        most = max(min(num_envs, _MOST_CORES_FOR_A_DEVICE * config.devices), least)
-    return Demand(least, most, config.devices + spare, spare)
+        most = max(min(num_envs, _MOST_CORES_FOR_A_DEVICE * config.least_devices), least)
+    return Demand(least, most, config.least_devices + spare, spare)
 
 
 def sweep_demand(configs: Iterable[RunConfig], devices: int) -> Demand:

@@ -15,11 +15,9 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import jax
 
 from ...configs import RunConfig
 from ...envs import entries, was_passed
@@ -42,13 +40,13 @@ _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
 def launch_of(
-    config: RunConfig, step: int, code: dict[str, Any], vmapped: int = 1
+    config: RunConfig, devices: Sequence[Any], step: int, code: dict[str, Any], vmapped: int = 1
 ) -> dict[str, Any]:
     """An entry of run.json's `launches`, for one that begins now."""
     return {
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "from_step": step,
-        "devices": [device.device_kind for device in jax.local_devices()[: config.devices]],
+        "devices": [device.device_kind for device in devices],
         "processes": config.processes,
         "vmapped": vmapped,
         "processor": _processor(),

@@ -76,7 +76,7 @@ def sweep(
             named = RunFolder.default(configs[0], "sweep-").path
         folder = SweepFolder(named)
         if resume is None:
-            demand = sweep_demand(configs, plan.settings.get("devices", 1))
+            demand = sweep_demand(configs, plan.settings.get("devices") or 1)
             launcher(plan.cluster, cluster_share(plan.cluster, demand, 1), stop)
             require_space(folder.path, groups.saved_replay_bytes(configs, plan.trials))
         with (
@@ -105,7 +105,7 @@ def run_only(resume: str | Path, only: str, stop: Stop) -> None:
     left = [trials[n] for n in numbers if not trials[n].finished]
     if plan.is_pbt and any(not t.finished for t in trials if t.number not in numbers):
         raise InputError("PBT's members train together. Leave out --only.")
-    configure_cpu(plan.settings.get("devices", min(usable_threads(), len(left))))
+    configure_cpu(plan.settings.get("devices") or min(usable_threads(), len(left)))
     watch = Watch(ProgressDisplay(1, quiet=True), lambda _: None)
     with folder.followed(), _explaining_failed_writes(folder):
         Dispatcher(folder, plan, Groups(), watch, stop).run_here(left)
@@ -126,7 +126,7 @@ def _prepare(
 ) -> tuple[Groups, list[RunConfig]]:
     """Refuse what can be refused before anything is written. A new grid's `points` are added."""
     # Importing an environment may start JAX, after which the CPU cannot be split.
-    configure_cpu(plan.settings.get("devices", min(usable_threads(), plan.trials)))
+    configure_cpu(plan.settings.get("devices") or min(usable_threads(), plan.trials))
     if plan.is_optuna:
         search.require_optuna()
     elif not points:
@@ -134,7 +134,7 @@ def _prepare(
         points += drawn if plan.is_pbt else axes.unseen(drawn)  # PBT's members differ in seed too.
     local = plan.cluster.name == "local"
     if local:
-        make_mesh(plan.settings.get("devices", 1))
+        make_mesh(plan.settings.get("devices") or 1)
     groups = Groups(runs_here=local)
     checked = _extremes(plan) if plan.is_optuna else points
     configs = [plan.config(point, groups, earlier.get(plan.preset_key(point))) for point in checked]

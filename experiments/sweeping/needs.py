@@ -20,9 +20,9 @@ def largest_needs(experiments: Iterable[Experiment], cores: int) -> Needs:
 def _needs(experiment: Experiment, cores: int) -> Needs:
     (config, agent, env), state = experiment, experiment.state_shapes()
     batch = batch_bytes(env, config.env.num_envs, config.agent.rollout_length, config.acting.lag)
-    shards = config.processes * config.devices
+    shards = config.processes * config.least_devices
     memory = config.processes * _BYTES_PER_PROCESS + batch + shards * state_bytes(state)
-    busy = config.processes * (config.actors.count or config.devices)
+    busy = config.processes * (config.actors.count or config.least_devices)
     buffer = replay_bytes(agent, env, config.env.num_envs, state)
     memory += buffer
     if config.schedule == "hogwild":

@@ -92,7 +92,8 @@ class Population:
             parent = None if checkpoint else self._groups.parent(config)
             rows, width, extras = self._watch.rows(trial), self._width, self._extras
             run = TrackedRun(experiment, folder, checkpoint, parent, rows, Group(), width, extras)
-            run.record_launch(launch_of(config, run.record.steps, self._groups.code(config), width))
+            own, code = self._mesh.local_devices[:1], self._groups.code(config)
+            run.record_launch(launch_of(config, own, run.record.steps, code, width))
             opened.push(held.pop_all())
         if checkpoint:
             checkpoint.set_aside_newer(folder.checkpoints)

@@ -132,7 +132,7 @@ class Dispatcher:
             envs_each = config.env.num_envs + config.eval.episodes
             width = runs_whose_simulators_fit(env, envs_each, min(width, useful))
         usual = min(jax.local_device_count(), usable_threads() if on_cpu else width)
-        mesh = make_mesh(min(plan.settings.get("devices", usual), len(work), width))
+        mesh = make_mesh(min(plan.settings.get("devices") or usual, len(work), width))
         extras = all_get_extras(plan.options, plan.trials)
         rounds = Rounds(self.folder, plan, config) if plan.is_pbt else None
         try:
@@ -160,7 +160,7 @@ class Dispatcher:
         cluster, slots = self.plan.cluster, self.plan.options["parallel"]
         if not (configs := [config for work in (*together, alone) for _, config in work]):
             return
-        demand = sweep_demand(configs, self.plan.settings.get("devices", 1))
+        demand = sweep_demand(configs, self.plan.settings.get("devices") or 1)
         with contextlib.ExitStack() as opened:
             share = cluster_share(cluster, demand, 1, min(slots or len(configs), len(configs)))
             launch = launcher(cluster, share, self.stop)

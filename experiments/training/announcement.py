@@ -1,6 +1,7 @@
 """What a run says of itself as it begins."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...agents import describe_network
 from ...configs import NO_PARENT, RunConfig
@@ -26,13 +27,14 @@ def what_trains(experiment: Experiment) -> str:
     return text + (f"\nAtari: {env.protocol}." if isinstance(env, HostEnv) and env.protocol else "")
 
 
-def where_it_trains(config: RunConfig, device_kind: str | None) -> str:
-    """A cluster's launcher does not know the kind of device."""
+def where_it_trains(config: RunConfig, devices: Sequence[Any]) -> str:
+    """`devices` are those of one process. A cluster's launcher does not know them."""
     if config.schedule == "hogwild":
         workers = count_workers(config.workers, len(cores.usable_cores()))
         places = f"in each of {workers} {config.hogwild.device} worker(s)"
     else:
-        places = " ".join(filter(None, [f"on {config.devices}", device_kind, "device(s)"]))
+        which = f"{len(devices)} {devices[0].device_kind}" if devices else config.least_devices
+        places = f"on {which} device(s)"
         places += f" in each of {config.processes} processes" * (config.processes > 1)
     return f"Schedule: {config.schedule}, with {config.env.num_envs:,} environment(s) {places}."
 
@@ -56,11 +58,11 @@ def where_python_steps(env: HostEnv, places: Sequence[ActorPlace]) -> str | None
 
 
 def announcement(
-    experiment: Experiment, device_kind: str | None, places: Sequence[ActorPlace] = ()
+    experiment: Experiment, devices: Sequence[Any], places: Sequence[ActorPlace] = ()
 ) -> str:
     """`places` are those of this process's actors."""
     config, replay = experiment.config, experiment.agent.replay
-    text = f"Training {what_trains(experiment)}\n{where_it_trains(config, device_kind)}"
+    text = f"Training {what_trains(experiment)}\n{where_it_trains(config, devices)}"
     if places and experiment.traceable:
         text += f"\n{where_it_acts(places, config.env.threads)}"
     if isinstance(env := experiment.env, HostEnv) and (line := where_python_steps(env, places)):

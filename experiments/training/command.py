@@ -123,14 +123,14 @@ def _run(
             replay.require_shared_folder()
         log = opened.enter_context(rank_log(folder, group))
         display = ProgressDisplay(config.steps, quiet or group.rank > 0, log)
-        kind, places = mesh.local_devices[0].device_kind, experiment.actor_places(mesh)
-        display.note(announcement(experiment, kind, places))
+        display.note(announcement(experiment, mesh.local_devices, experiment.actor_places(mesh)))
         opened.enter_context(display)
         run = TrackedRun(experiment, folder, checkpoint, parent, callback, group)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
         setup = experiment.setup(mesh, group, stop, display.note)
-        with contextlib.nullcontext() if group.rank else _launching(run, folder, config, stop):
+        launching = _launching(run, folder, config, mesh, stop)
+        with contextlib.nullcontext() if group.rank else launching:
             loop.start(lambda: experiment.runner(setup, mesh, trace), opened)
         if checkpoint and group.rank == 0:
             checkpoint.set_aside_newer(folder.checkpoints)
@@ -155,7 +155,7 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
     """Make every check that needs no long work."""
     if config.schedule == "hogwild":
         require_other_processes_can_build(config)
-    mesh = make_mesh(config.devices, group.size)
+    mesh = make_mesh(config.least_devices, group.size)
     group.connect(mesh)
     experiment = Experiment.build(config)
     # Ranks that were started by hand each find their own, and those of a clock differ.
@@ -168,14 +168,16 @@ def _prepare(config: RunConfig, group: Group) -> tuple[Experiment, Mesh]:
 
 
 @contextlib.contextmanager
-def _launching(run: TrackedRun, folder: RunFolder, config: RunConfig, stop: Stop) -> Iterator[None]:
+def _launching(
+    run: TrackedRun, folder: RunFolder, config: RunConfig, mesh: Mesh, stop: Stop
+) -> Iterator[None]:
     """Record the launch that starts within. If it is refused, the folder is left as it was.
 
     The config is written first, so that a run that is killed while it compiles can be resumed, and
     keeps any new --steps.
     """
     undo = folder.configure(config)
-    launch = launch_of(config, run.record.steps, code_of(config))
+    launch = launch_of(config, mesh.local_devices, run.record.steps, code_of(config))
     try:
         yield
     except (InputError, RunError) as error:

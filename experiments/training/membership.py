@@ -53,7 +53,7 @@ def as_rank(
     if rank >= (size := given.get("processes", 1)):
         raise InputError(f"rank must be below processes ({size}), not {rank}. Ranks count from 0.")
     cluster = ClusterConfig.among(given)
-    with joined(Membership(address, rank, size), given.get("devices", 1), cluster, stop) as group:
+    with joined(Membership(address, rank, size), given.get("devices") or 1, cluster, stop) as group:
         group.require_same(versions(), "Install the same versions on every machine.")
         config = request.resolve()
         shared = {key: v for key, v in to_settings(config).items() if not key.startswith(_OWN)}

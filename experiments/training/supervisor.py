@@ -40,7 +40,7 @@ def supervise(
     config = parent.pin(experiment.config) if parent else experiment.config
     require_other_processes_can_build(config)
     if config.cluster.name == "local":
-        gpus_of_ranks(len(usable_gpus()), config.processes, config.devices)
+        gpus_of_ranks(len(usable_gpus()), config.processes, config.least_devices)
     folder = request.folder(config)
     with request.writing_in(folder, experiment):
         if summary := summary_if_finished(folder, config, to_resume(folder)):
@@ -51,7 +51,8 @@ def supervise(
 
     display = ProgressDisplay(config.steps, quiet)
     is_local = config.cluster.name == "local"
-    display.note(announcement(experiment, jax.local_devices()[0].device_kind if is_local else None))
+    each = jax.local_devices()[:1] * config.least_devices if is_local else []
+    display.note(announcement(experiment, each))
     with folder.followed(), explaining_failed_run_writes(folder), display:
 
         def see(row: Row) -> object:

@@ -48,20 +48,26 @@ def place_actors(
     if layout.population is None:
         own, groups = own_range(layout.mesh, num_envs), len(layout.mesh.local_devices)
     envs, each = (own.stop - own.start) * runs // groups, config.count * runs // groups
-    compiled = isinstance(env, HostEnv) and env.traceable and devices[0].platform == "cpu"
-    cores = usable_threads()
+    pooled = isinstance(env, HostEnv) and env.traceable
+    compiled, cores = pooled and devices[0].platform == "cpu", usable_threads()
     if compiled and not each:
         steps = envs * state.hyperparameters.rollout_length
         each = min(cores // groups, envs, steps // _FEWEST_STEPS)
+    # While one actor waits for its GPU, another's simulator has all of the group's cores.
+    take_turns = pooled and not compiled
+    if take_turns and not each and _has_images(env) and envs * groups >= 2 * cores:
+        each = min(2, envs)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
-    threads, cpus = -(-cores // count), equal_shares(count)  # Rounded up, so that no core idles.
+    teams = groups if take_turns else count
+    threads, shares = -(-cores // teams), equal_shares(teams)  # Rounded up, so that no core idles.
 
     def place(index: int) -> ActorPlace:
         run, part = divmod(index, each) if layout.population else (0, index)
         first, end = (own.start - (-edge * envs // each) for edge in (part, part + 1))
         device = devices[index * len(devices) // slots]
-        return ActorPlace(run, slice(first, end), device, threads, cpus[index], compiled)
+        cpus = shares[index * teams // count]
+        return ActorPlace(run, slice(first, end), device, threads, cpus, compiled)
 
     return [place(index) for index in range(count)]
 
@@ -86,8 +92,11 @@ def acting_devices(config: ActorConfig, layout: Layout, env: Env, state: AgentSt
 def is_small_network(env: Env, state: AgentState, most: int, rows: int = 1) -> bool:
     """Whether it reads no images, and its parameters times `rows` are at most so many."""
     parameters = sum(leaf.size for leaf in jax.tree.leaves(state.params))
-    has_images = any(map(is_image, jax.tree.leaves(env.observation_space)))
-    return parameters * rows <= most and not has_images
+    return parameters * rows <= most and not _has_images(env)
+
+
+def _has_images(env: Env) -> bool:
+    return any(map(is_image, jax.tree.leaves(env.observation_space)))
 
 
 def _suits_a_cpu(env: Env, state: AgentState) -> bool:

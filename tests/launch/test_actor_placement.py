@@ -1,5 +1,8 @@
+import contextlib
 import dataclasses
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,10 +10,10 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from running import QUICK
+from running import QUICK, assert_same_run, rows_of, untimed
 from threadpoolctl import threadpool_info
 
-from shoal.agents import NetworkConfig, trpo
+from shoal.agents import ALGORITHMS, NetworkConfig, trpo
 from shoal.configs import resolve
 from shoal.envs import Box, Discrete, HostEnv
 from shoal.experiments import train
@@ -102,6 +105,30 @@ def test_only_a_small_network_acts_on_the_cpu_beside_a_gpu(env, hidden, asked, e
     assert devices[0].platform == expected
 
 
+@pytest.mark.parametrize(
+    ("env", "gpus", "num_envs", "sizes", "threads"),
+    [
+        (FRAMES, 1, 16, [8, 8], 8),
+        (FRAMES, 2, 16, [4] * 4, 4),
+        (FRAMES, 1, 8, [8], 8),  # With a core for each environment, halves would step no sooner.
+        (VECTORS, 1, 64, [64], 8),
+    ],
+)
+def test_actors_that_wait_for_one_gpu_take_turns_on_its_cores(
+    machine, env, gpus, num_envs, sizes, threads
+):
+    machine(8)
+    devices = [SimpleNamespace(platform="gpu", id=index) for index in range(gpus)]
+    mesh = SimpleNamespace(local_devices=devices, devices=devices, size=gpus)
+    layout = SimpleNamespace(mesh=mesh, platform="gpu", population=None)
+    places = place_actors(ActorConfig(device="learner"), layout, env, shapes(env), num_envs)
+    assert [place.envs.stop - place.envs.start for place in places] == sizes
+    for place in places:
+        first = place.device.id * threads
+        assert place.device.id == place.envs.start * gpus // num_envs
+        assert (place.threads, place.cpus) == (threads, [*range(first, first + threads)])
+
+
 @pytest.mark.parametrize("agent", ["trpo", "a3c"])
 def test_a_config_that_acts_on_the_learner_needs_no_actors(agent):
     """Every config that 0.1.0 saved says so."""
@@ -127,7 +154,7 @@ def xla_threads():
 @pytest.mark.skipif(cores.available_cores() < 2 or sys.platform != "linux", reason="needs pinning")
 def test_a_device_of_its_own_has_its_threads_on_its_makers_cores():
     jax.devices()
-    cpu_threads._device.cache_clear()
+    cpu_threads._devices.cache_clear()
     before, size, last = xla_threads(), os.environ.get("PJRT_NPROC"), cores.cpus_by_core()[-1]
     with cores.on_cores([last]):
         device = cpu_threads.device_on_these_cores()
@@ -152,5 +179,55 @@ def test_a_device_of_its_own_has_its_threads_on_its_makers_cores():
 def test_only_a_small_update_gets_one_thread(settings, one_thread):
     small = {"agent": "ppo", "agent.rollout_length": 128, "agent.minibatches": 8}
     experiment = Experiment.build(resolve({"env": "CartPole-v1"} | small | settings, preset="none"))
-    mesh = make_mesh(experiment.config.devices)
+    mesh = make_mesh(experiment.config.least_devices)
     assert (experiment.quickest_mesh(mesh) is not mesh) == one_thread
+
+
+@pytest.mark.parametrize(
+    ("settings", "by_cores"),
+    [
+        ({}, {1: 1, 2: 2, 3: 1, 6: 2, 8: 8, 64: 8}),
+        ({"agent": "ppo", "agent.minibatches": 8}, {2: 1, 64: 1}),
+        ({"agent": "ppo", "agent.minibatches": 2}, {2: 2, 64: 4}),
+        ({"env": "Hopper-v5"}, {8: 1}),
+        ({"env": "Hopper-v5", "network.hidden": "256,256"}, {2: 2, 16: 8}),
+        ({"devices": 1}, {8: 1}),
+        ({"actors.count": 1}, {8: 1}),
+        ({"agent": "ppo", "agent.minibatches": 1, "schedule": "pipelined"}, {8: 1}),
+        ({"agent": "dqn", "agent.batch_size": 1024}, {8: 1}),
+    ],
+)
+def test_a_large_update_is_split_among_cores_that_it_keeps_busy(settings, by_cores):
+    batch = {"env": "Pong-v5", "env.num_envs": 16, "agent.rollout_length": 64}
+    experiment = Experiment.build(resolve(batch | settings))
+    assert {count: experiment.chosen_shards(count) for count in by_cores} == by_cores
+
+
+def test_a_users_agent_is_not_split_unasked(monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "OWN", ALGORITHMS["trpo"], raising=False)
+    experiment = Experiment.build(resolve({"env": "Pong-v5", "agent": f"{__name__}:OWN"}))
+    assert experiment.chosen_shards(8) == 1
+
+
+@contextlib.contextmanager
+def every_core_busy():
+    spin = [sys.executable, "-c", "while True: pass"]
+    with contextlib.ExitStack() as running:
+        for _ in range(min(cores.available_cores(), 4)):
+            running.callback(running.enter_context(subprocess.Popen(spin)).kill)
+        yield
+
+
+@pytest.mark.skipif(cores.usable_threads() % 2, reason="needs an even number of cores")
+def test_a_split_run_equals_a_whole_one_and_repeats_bit_for_bit_under_load(tmp_path):
+    settings = QUICK | {"env": "Pong-v5", "preset": "Pong", "env.frame_size": 24, "steps": 700}
+    settings |= {"env.num_envs": 2, "agent.rollout_length": 128, "network.torso": "mlp"}
+    whole = train(**settings, devices=1, out=tmp_path / "whole").folder
+    split = train(**settings, out=tmp_path / "split").folder
+    with every_core_busy():
+        again = train(**settings, out=tmp_path / "again").folder
+    (launch,) = json.loads((split / "run.json").read_text())["launches"]
+    assert launch["devices"] == ["cpu", "cpu"]
+    assert_same_run(split, again, 0)
+    for row, twin in zip(untimed(rows_of(whole)), rows_of(split), strict=True):
+        assert row == pytest.approx({key: twin[key] for key in row}, rel=1e-3, abs=1e-5)

@@ -73,7 +73,7 @@ def count_given(config: RunConfig, machine: Machine) -> int:
     """The workers or shards that the config itself asks for."""
     if config.schedule == "hogwild":
         return count_workers(config.workers, len(machine.cores))
-    return config.devices * config.processes
+    return config.least_devices * config.processes
 
 
 def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Trial], list[Trial]]:
