@@ -230,4 +230,5 @@ def test_a_split_run_equals_a_whole_one_and_repeats_bit_for_bit_under_load(tmp_p
     assert launch["devices"] == ["cpu", "cpu"]
     assert_same_run(split, again, 0)
     for row, twin in zip(untimed(rows_of(whole)), rows_of(split), strict=True):
-        assert row == pytest.approx({key: twin[key] for key in row}, rel=1e-3, abs=1e-5)
+        numbers = (np.array([each[key] for key in row], float) for each in (row, twin))
+        np.testing.assert_allclose(*numbers, 1e-3, 1e-5)
