@@ -59,7 +59,8 @@ def place_actors(
         each = min(2, envs)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
-    teams = groups if take_turns else count
+    # A team of actors shares its cores. Unpinned, a simulator's every step would change cores.
+    teams = groups if take_turns else cores if compiled and count % cores == 0 else count
     threads, shares = -(-cores // teams), equal_shares(teams)  # Rounded up, so that no core idles.
 
     def place(index: int) -> ActorPlace:

@@ -81,6 +81,14 @@ def test_each_run_of_a_population_has_its_own_actors_on_its_own_device(machine):
     assert [place.device.id for place in places] == [0, 0, 0, 0, 1, 1]
 
 
+@pytest.mark.parametrize(("runs", "cpus"), [(4, [[0], [0], [1], [1]]), (3, [[0, 1]] * 3)])
+def test_more_actors_than_cores_are_pinned_if_every_core_gets_as_many(machine, runs, cpus):
+    machine(2)
+    layout = Layout(make_mesh(1), population=runs)
+    places = place_actors(ActorConfig(), layout, VECTORS, shapes(VECTORS), 8, runs)
+    assert [place.cpus for place in places] == cpus
+
+
 def test_python_environments_have_one_actor_for_a_device(machine):
     machine(16)
     env = dataclasses.replace(VECTORS, traceable=False)
