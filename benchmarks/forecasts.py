@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from harness import SHOAL, flags, output_of, save
 
 from shoal.experiments.scaling.forecast import knee
+from shoal.experiments.scaling.tables import label
 
 HERE = Path(__file__).parent
 
@@ -24,10 +25,16 @@ QUEUE = WAITING | {"env": "waiting_env:Queueing-v0", "agent": "a3c", "env.num_en
 QUEUE |= {"agent.rollout_length": 20, "budget": "5m", "repeats": 2}
 TIMES = {"STEP_SECONDS": "0.008", "LOCK_SECONDS": "0.0015"}
 BRIEF = {"budget": "60s", "repeats": 1}
-TASKS = ("Hopper", "Walker2d", "HalfCheetah", "Ant", "Swimmer")
+TASKS = {
+    "Hopper": {"env": "Hopper-v5"},
+    "Pong": {"env": "Pong-v5", "preset": "Pong"},
+    # The model was made without a look at these.
+    "Pusher": {"env": "Pusher-v5"},
+    "WalkerWalk": {"env": "WalkerWalk-v1", "agent": "ppo"},
+    "Qbert": {"env": "Qbert-v5", "agent": "a2c"},
+}
 CASES = {
-    **{name: Case({"env": f"{name}-v5", "fit_up_to": 1}) for name in TASKS},
-    "Pong": Case({"env": "Pong-v5", "preset": "Pong", "fit_up_to": 1}),
+    **{name: Case(task | {"fit_up_to": 1, "budget": "3m"}) for name, task in TASKS.items()},
     "actors": Case(
         WAITING
         | {"env": "waiting_env:Waiting-v0", "env.num_envs": 16, "agent.rollout_length": 16}
@@ -58,7 +65,7 @@ def verdict(report: dict[str, Any], case: Case) -> dict[str, Any]:
         return {"planted": case.bottleneck, "named": report["bottleneck"]}
     forecast = report["forecast"]
     result: dict[str, Any] = {
-        check["flags"]: {key: round(check[key], 3) for key in ("forecast", "measured", "error")}
+        label(check): {key: round(check[key], 3) for key in ("forecast", "measured", "error")}
         for check in forecast["checks"]
         if check["held_out"]
     }

@@ -95,8 +95,7 @@ def _checks(model: Model, points: Mapping[Trial, Sample]) -> list[dict[str, Any]
             fitted = trial.kind in ("devices", "workers") and trial.batch == 1
             checks.append(
                 {
-                    "flags": trial.flags,
-                    "count": trial.count,
+                    **trial.name,
                     "forecast": expected,
                     "measured": measured,
                     "error": expected / measured - 1,

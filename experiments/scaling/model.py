@@ -1,6 +1,7 @@
 """An update's time on any number of cores, from its phases on one; see docs/scale.md."""
 
 import dataclasses
+import math
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -29,8 +30,10 @@ class Setup(NamedTuple):
     all_reduces: float
     all_reduce_bytes: float
     fit_up_to: int
-    hosted: bool = False
+    python_steps: bool = False
     """Whether Python steps the environments."""
+    chosen_shards: Callable[[int], int] | None = None
+    """If actors spread over the cores by default: the shards of the update, on so many cores."""
 
 
 def seconds_by_phase(sample: Sample) -> dict[str, float]:
@@ -91,7 +94,7 @@ class Synchronous:
             options = (self.terms(shards, share, way) for way in ways)
             return min(options, key=lambda terms: sum(terms.values()))
         # A rollout's fixed costs are Python's, for which the threads of a process take turns.
-        turns = shards - 1 if way == "devices" and setup.hosted else 0
+        turns = shards - 1 if way == "devices" and setup.python_steps else 0
         link = setup.links[way]
         alone = self._at(self.rollout, share) + self._at(self.rest, share)
         fixed = min(self.serial_share * self._whole, alone)
@@ -117,8 +120,21 @@ class Synchronous:
         late = self._at(self.deviation, 1 / shards) * slowest_of(shards)
         return self._whole / (self._at(self.rollout, 1 / shards) + late + self.rest[-1])
 
+    def by_default(self, cores: int, shards: int) -> float:
+        """On one machine: an actor for each core, and then an update in so many shards."""
+        setup = self.setup
+        actors = min(cores, setup.num_envs)
+        share = math.ceil(setup.num_envs / actors) / setup.num_envs
+        rollout = self._at(self.rollout, share) * (1 + self.contention * (actors - 1))
+        late = self._at(self.deviation, share) * slowest_of(actors)
+        update = self._at(self.rest, 1 / shards) * (1 + self.contention * (shards - 1))
+        sums = setup.links["devices"].seconds(shards, setup.all_reduces, setup.all_reduce_bytes)
+        return self._whole / (rollout + late + update + sums)
+
     def predict(self, trial: Trial) -> float | None:
         """A trial's speed over the base's, if the model covers it."""
+        if trial.kind == "cores" and self.setup.chosen_shards:
+            return self.by_default(trial.cores, self.setup.chosen_shards(trial.cores))
         if trial.kind == "actors":
             return self.rollouts_only(trial.count)
         if trial.kind not in ("devices", "processes") or trial.count > trial.cores:

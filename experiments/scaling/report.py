@@ -1,16 +1,17 @@
 """Turning findings into what scale.json holds."""
 
 import dataclasses
+import functools
 import statistics
 from typing import Any
 
-from ...configs import RunConfig, to_settings
+from ...configs import RunConfig, from_settings, to_settings
 from ..experiment import Experiment
 from .advice import advise, diagnose
 from .forecast import forecast, typical
 from .measuring.campaign import Findings
 from .measuring.machine import Machine
-from .measuring.plan import BASE, Trial, as_given, count_given, same_as
+from .measuring.plan import BASE, Trial, as_given, base_settings, count_given, same_as
 from .measuring.trials import Sample
 from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
 from .options import Options
@@ -35,7 +36,7 @@ def make_report(
             _row(trial, samples, base) | {"as_timed": [s.steps_per_second for s in timed[trial]]}
             for trial, samples in found.samples.items()
         ],
-        "skipped": [_name(trial) | {"why": why} for trial, why in found.skipped.items()],
+        "skipped": [trial.name | {"why": why} for trial, why in found.skipped.items()],
         "links": {name: link._asdict() for name, link in (setup.links if setup else {}).items()},
         "batch": base.steps,
         "noise_scale": noise_scale,
@@ -47,10 +48,6 @@ def make_report(
     return report | {"advice": advise(report)}
 
 
-def _name(trial: Trial) -> dict[str, Any]:
-    return {key: getattr(trial, key) for key in ("kind", "count", "cores", "flags", "batch")}
-
-
 def _shares(phases: dict[str, float]) -> dict[str, float]:
     ranked = sorted(phases.items(), key=lambda item: -item[1])
     return {name: seconds / sum(phases.values()) for name, seconds in ranked}
@@ -58,7 +55,7 @@ def _shares(phases: dict[str, float]) -> dict[str, float]:
 
 def _row(trial: Trial, samples: list[Sample], base: Sample) -> dict[str, Any]:
     middle = typical(samples)
-    return _name(trial) | {
+    return trial.name | {
         "steps_per_second": middle.steps_per_second,
         "repeats": [sample.steps_per_second for sample in samples],
         "speedup": middle.steps_per_second / base.steps_per_second,
@@ -101,7 +98,13 @@ def _setup(
         for name in ("all_reduces", "all_reduce_bytes")
     )
     links = found.links | {"network": network}
-    return Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to, hosted=experiment.hosted)
+    setup = Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to)
+    if not experiment.traceable:
+        return setup._replace(python_steps=experiment.hosted)
+    if machine.accelerators or config.schedule != "sync":
+        return setup
+    unplaced = experiment._replace(config=from_settings(base_settings(config)))
+    return setup._replace(chosen_shards=functools.cache(unplaced.chosen_shards))
 
 
 def _own(

@@ -78,7 +78,7 @@ def _forecast(forecast: dict[str, Any]) -> Table:
 def _checks(forecast: dict[str, Any]) -> Table:
     rows = [
         [
-            *(check["flags"], f"{check['forecast']:.2f}x", f"{check['measured']:.2f}x"),
+            *(label(check), f"{check['forecast']:.2f}x", f"{check['measured']:.2f}x"),
             *(f"{check['error']:+.0%}", "no" if check["held_out"] else "yes"),
         ]
         for check in forecast["checks"]

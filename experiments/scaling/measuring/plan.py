@@ -49,6 +49,11 @@ class Trial:
     def flags(self) -> str:
         return shlex.join(f"--{key}={value}" for key, value in self.changes)
 
+    @property
+    def name(self) -> dict[str, Any]:
+        """What tells it from others in a report."""
+        return {key: getattr(self, key) for key in ("kind", "count", "cores", "flags", "batch")}
+
 
 def base_settings(config: RunConfig) -> dict[str, Any]:
     """The config on one core, with a fixed batch, going on until it is ended."""
@@ -91,11 +96,9 @@ def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Tr
             # With one accelerator there is no forecast, and so no use for the model's trials.
             needed = [*needed, *feeding] if machine.accelerators > 1 else feeding
             extra = [trial for trial in extra if same_as(trial, needed) is None]
-    if (own := as_given(config, machine)) and same_as(own, [BASE, *needed, *extra]) is None:
-        needed.append(own)
-    elif own and experiment.traceable and (twin := same_as(own, extra)):
-        # It uses every core without a flag, so advice that had not timed it would mislead.
-        needed, extra = [twin, *needed], [trial for trial in extra if trial != twin]
+    if (own := as_given(config, machine)) and same_as(own, [BASE, *needed]) is None:
+        own = same_as(own, extra) or own  # Advice that had not timed it would mislead.
+        needed, extra = [own, *needed], [trial for trial in extra if trial != own]
     if switch := config.algorithm.setting_for("noise_switch"):
         changes = (f"agent.{switch}", True), ("env.num_envs", max(config.env.num_envs, 2))
         extra.insert(0, Trial("noise", 1, 1, changes))
@@ -109,7 +112,9 @@ def as_given(config: RunConfig, machine: Machine) -> Trial | None:
     settings, count = to_settings(config), count_given(config, machine)
     if config.schedule == "hogwild":
         settings["workers"] = count
-    changes = tuple((key, settings[key]) for key in _PLACEMENT if settings[key] > 1)
+    # Shoal chooses the devices and the actors where they are 0, so 1 is a choice too.
+    least = {"processes": 2, "workers": 2}
+    changes = tuple((k, settings[k]) for k in _PLACEMENT if settings[k] >= least.get(k, 1))
     cores = min(count, len(machine.cores)) if config.schedule == "hogwild" else len(machine.cores)
     return Trial("given", count, cores, changes)
 
@@ -218,4 +223,6 @@ def _synchronous(
     ]
     # One trial of processes checks the forecast, so it is repeated like those that are fitted.
     needed = [*shards[:1], *strong, *shards[1:], *copies, *processes[:1], *actors]
+    if experiment.traceable:  # Its default is modelled too, and takes the place of processes.
+        return [*needed, *threads[:-1]], [*threads[-1:], *weak, *_variants(config, top)]
     return needed, [*processes[1:], *threads, *weak, *_variants(config, top)]

@@ -129,6 +129,22 @@ def test_threads_that_step_from_python_take_turns_and_processes_do_not():
     assert curve(report, "rollouts_and_update")[2] == forecasts["--processes=2"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "update"),
+    [
+        ({"env": "Hopper-v5"}, {2: 0.4, 4: 0.4, 6: 0.4}),
+        ({"env": "Pong-v5", "env.num_envs": 8, "devices": 1}, {2: 0.2, 4: 0.1, 6: 0.2}),
+    ],
+)
+def test_envpools_default_spreads_the_rollout_and_only_a_large_update(settings, update):
+    checks = report_on(settings, amdahl(), cores=6, fit_up_to=1)["forecast"]["checks"]
+    forecasts = {check["cores"]: check["forecast"] for check in checks if not check["flags"]}
+    busiest = {2: 4 / 8, 4: 2 / 8, 6: 2 / 8}  # An actor's share of the eight environments.
+    assert forecasts == pytest.approx({n: 1 / (0.5 * busiest[n] + 0.1 + update[n]) for n in update})
+    two = {check["flags"]: check["forecast"] for check in checks if check["cores"] == 2}
+    assert two["--devices=2"] == pytest.approx(two["--processes=2"]), "no lock is taken in turns"
+
+
 def test_a_missed_check_widens_the_band_to_cover_it():
     forecast = report_on(TRPO, amdahl(contention=0.2))["forecast"]
     measured = forecast["checks"][0]["measured"]
