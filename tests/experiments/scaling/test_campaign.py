@@ -93,7 +93,7 @@ def test_suspended_trials_keep_to_half_the_memory(carry_out):
 
 
 def test_when_time_is_short_the_forecasts_trials_get_every_repeat(carry_out):
-    found, _ = carry_out(CARTPOLE, seconds=190)
+    found, _ = carry_out(CARTPOLE, seconds=200)
     needed, _ = plan(Experiment.build(resolve(CARTPOLE)), MACHINE, waits=False)
     assert [len(found.samples[trial]) for trial in needed] == [5] * len(needed)
     assert set(found.skipped.values()) == {"no time left"}
