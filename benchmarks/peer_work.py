@@ -68,19 +68,19 @@ RACES: dict[str, tuple[Work, list[Entry]]] = {
     ),
     "trpo-Pong": (
         Work("8 x 128, subsampled by 5", "trpo", "Pong-v5", 8, 128, 3, 128, stride=5),
-        [shoal(devices=2), sb3(CONTRIB), sb3(CONTRIB, "envpool")],
+        [shoal(), sb3(CONTRIB), sb3(CONTRIB, "envpool")],
     ),
     "trpo-Pong-whole": (
         Work("8 x 32, no subsample", "trpo", "Pong-v5", 8, 32, 3, 128),
-        [shoal(devices=2), sb3(CONTRIB)],
+        [shoal(), sb3(CONTRIB)],
     ),
     "ppo-CartPole": (
         Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
-        [shoal(devices=2), Entry("rejax", "rejax", "with_rejax.py", {}), SBX, RLLIB],
+        [shoal(), Entry("rejax", "rejax", "with_rejax.py", {}), SBX, RLLIB],
     ),
     "ppo-Pong": (
         Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),
-        [shoal(devices=2), sb3("SB3"), sb3("SB3", "envpool"), RLLIB],
+        [shoal(), sb3("SB3"), sb3("SB3", "envpool"), RLLIB],
     ),
     "ppo-Hopper": (
         Work("8 x 256, 10 epochs of 64", "ppo", "Hopper-v5", 8, 256, 10, 64),

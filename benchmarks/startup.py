@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import functools
+import itertools
 import os
 import statistics
 import subprocess
@@ -14,8 +16,7 @@ from harness import SHOAL, metrics, output_of, save
 from peer_race import CONTENDERS, python_for
 
 CARTPOLE = ["train", "--agent=trpo", "--env=CartPole-v1", "--steps=100k"]
-PONG = ["train", "--agent=trpo", "--env=Pong-v5", "--preset=atari", "--out=run"]
-PONG += ["--env.num_envs=8", "--devices=2"]
+TO_FIRST_UPDATE = {"Hopper": ["--env=Hopper-v5"], "Pong": ["--env=Pong-v5", "--preset=atari"]}
 
 
 def seconds_of(*command: object) -> float:
@@ -33,10 +34,10 @@ def cartpole(peer: Path) -> dict[str, float]:
     }
 
 
-def first_update(shoal: str) -> dict[str, float]:
-    """The seconds until Pong's first row of metrics is on the disk."""
-    began = time.monotonic()
-    with subprocess.Popen([shoal, *PONG, "--quiet"]) as child:
+def first_update(shoal: str, task: str) -> dict[str, float]:
+    """The seconds until the first row of metrics is on the disk."""
+    began, command = time.monotonic(), [shoal, "train", "--agent=trpo", *TO_FIRST_UPDATE[task]]
+    with subprocess.Popen([*command, "--out=run", "--quiet"]) as child:
         while child.poll() is None and not metrics(Path("run")):
             time.sleep(0.05)
         child.kill()
@@ -52,26 +53,29 @@ def from_nothing(measure: Callable[[], dict[str, float]]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=["CartPole", "Pong"], default=["CartPole"])
-    parser.add_argument("--rival", help="another version's `shoal`, to time in turn on Pong")
+    tasks = ["CartPole", *TO_FIRST_UPDATE]
+    parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
+    parser.add_argument("--rival", help="another version's `shoal`, to time in turn on envpool")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer-envs", type=Path, default=Path(".venv-peers"), help="their folder")
     parser.add_argument("--out", type=Path, default=Path("runs/startup.json"))
     options = parser.parse_args()
     peer = python_for("sb3", options.peer_envs) if "CartPole" in options.tasks else None
-    commands = {"Pong": SHOAL, "Pong, rival": options.rival} if "Pong" in options.tasks else {}
+    on_envpool = [task for task in options.tasks if task in TO_FIRST_UPDATE]
+    versions = {"": SHOAL} | ({", rival": options.rival} if options.rival else {})
     rounds = []
     for _ in range(options.repeats):
         each = from_nothing(lambda: cartpole(peer)) if peer else {}
-        for name, shoal in commands.items():
-            if shoal:
-                each[name] = from_nothing(lambda shoal=shoal: first_update(shoal))["seconds"]
+        for task, (suffix, shoal) in itertools.product(on_envpool, versions.items()):
+            measure = functools.partial(first_update, shoal, task)
+            each[task + suffix] = from_nothing(measure)["seconds"]
         rounds.append(each)
     save(options.out, rounds)
     for name in rounds[0]:
         times = [each[name] for each in rounds]
         print(f"{name}: {statistics.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
-    pairs = [("sb3-contrib", "empty cache"), ("sb3-contrib", "warm cache"), ("Pong, rival", "Pong")]
+    pairs = [("sb3-contrib", "empty cache"), ("sb3-contrib", "warm cache")]
+    pairs += [(f"{task}, rival", task) for task in on_envpool]
     for slow, fast in pairs:
         if slow in rounds[0]:
             lead = statistics.median(each[slow] / each[fast] for each in rounds)
