@@ -11,8 +11,10 @@ from .run_config import NO_PARENT, schema
 _ALWAYS_STORED = {"seed", "checkpoint_seconds", "eval.max_steps"}
 _ALWAYS_STORED |= {"env.name", "env.backend", "agent.name"}
 
-# What a run did before these settings existed, where that is not their default.
+# What a run did before these settings, or their present defaults, existed.
 _BEFORE = {
+    "actors.device": "learner",
+    "devices": 1,
     "env.action_mask": False,
     "env.origins": (),
     "env.space_rules": 1,

@@ -6,7 +6,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -56,3 +56,13 @@ def survive_closed_output() -> None:
             file = io.BufferedWriter(_DroppingFile(stream.fileno(), "w", closefd=False))
             text = io.TextIOWrapper(file, stream.encoding, stream.errors, line_buffering=True)
             setattr(sys, name, text)
+
+
+def keep_apart(pids: Sequence[int]) -> None:
+    """Divide this thread's CPUs among these processes, if there are enough for one each.
+
+    Linux would often run those that one thread wakes together on that thread's core, in turn.
+    """
+    if sys.platform == "linux" and len(pids) <= len(cpus := sorted(os.sched_getaffinity(0))):
+        for index, pid in enumerate(pids):
+            os.sched_setaffinity(pid, cpus[index :: len(pids)])

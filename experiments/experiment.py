@@ -134,7 +134,7 @@ class Experiment(NamedTuple):
         config, _, env = self
         if self.hosted and config.schedule != "sync":  # Acting must not queue behind an update.
             return mesh
-        sizes = config.env.num_envs, self.state_shapes(), self._gradient_rows()
+        sizes = config.env.num_envs, self.state_shapes(), max(self._gradient_rows())
         return quickest_on_a_cpu(mesh, env, *sizes, self.chosen_shards(cores.usable_threads()))
 
     def chosen_shards(self, cores: int) -> int:
@@ -143,11 +143,12 @@ class Experiment(NamedTuple):
         A user's own agent is left whole, as it need not sum over shards.
         """
         config, agent, env = self
+        # A script may have added its own to ALGORITHMS, and that one is not importable.
         built_in = config.agent_name in ALGORITHMS and is_importable(config.agent_name)
         placed = config.devices or config.actors.count
         if placed or not built_in or agent.replay or config.schedule != "sync":
             return 1
-        sizes = config.env.num_envs, self.state_shapes(), self._gradient_rows()
+        sizes = config.env.num_envs, self.state_shapes(), min(self._gradient_rows())
         return update_shards(env, *sizes, cores)
 
     def actor_places(self, mesh: Mesh) -> list[ActorPlace]:
@@ -204,15 +205,15 @@ class Experiment(NamedTuple):
     def state_shapes(self) -> AgentState:
         return jax.eval_shape(self.agent.init, root_key(0))
 
-    def _gradient_rows(self) -> int:
+    def _gradient_rows(self) -> list[int]:
+        """Of a minibatch at first and, if the batch adapts, at its bounds."""
         config, agent, _ = self
         if agent.replay:
-            return agent.replay.batch_size
-        rows = config.env.num_envs * config.agent.rollout_length
-        if config.adaptive:
-            rows = max(rows, config.adapt.largest)
+            return [agent.replay.batch_size]
+        batches = [config.env.num_envs * config.agent.rollout_length]
+        batches += [config.adapt.smallest, config.adapt.largest] if config.adaptive else []
         parts = config.algorithm.setting_for("minibatches")
-        return rows // getattr(config.agent, parts) if parts else rows
+        return [rows // getattr(config.agent, parts) if parts else rows for rows in batches]
 
     def _replay_shard_bytes(self, state: AgentState) -> int:
         config, agent, env = self

@@ -11,7 +11,15 @@ from .advice import advise, diagnose
 from .forecast import forecast, typical
 from .measuring.campaign import Findings
 from .measuring.machine import Machine
-from .measuring.plan import BASE, Trial, as_given, base_settings, count_given, same_as
+from .measuring.plan import (
+    BASE,
+    Trial,
+    as_given,
+    base_settings,
+    count_given,
+    models_the_default,
+    same_as,
+)
 from .measuring.trials import Sample
 from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
 from .options import Options
@@ -98,10 +106,10 @@ def _setup(
         for name in ("all_reduces", "all_reduce_bytes")
     )
     links = found.links | {"network": network}
-    setup = Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to)
-    if not experiment.traceable:
-        return setup._replace(python_steps=experiment.hosted)
-    if machine.accelerators or config.schedule != "sync":
+    compiled = experiment.traceable and not machine.accelerators
+    python_steps = experiment.hosted and not compiled
+    setup = Setup(*sizes, links, *traffic, fit_up_to=options.fit_up_to, python_steps=python_steps)
+    if not models_the_default(experiment, machine):
         return setup
     unplaced = experiment._replace(config=from_settings(base_settings(config)))
     return setup._replace(chosen_shards=functools.cache(unplaced.chosen_shards))

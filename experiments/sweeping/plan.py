@@ -249,7 +249,8 @@ class Plan(NamedTuple):
             settings = local | older | (_tuned_settings(like) if like else {}) | self.settings
             preset = like.preset if like and like.start_from == NO_PARENT else self.preset
             resolve = functools.partial(resolve_run, preset=preset, refuse_idle=False)
-            config = resolve(settings | {"devices": 1} | point)
+            unsplit = {"devices": older.get("devices", 0)}
+            config = resolve(settings | unsplit | point)
             for keys in self.asked:
                 check_conditions(config, keys)
             if self.cluster.name != "local":
@@ -258,7 +259,7 @@ class Plan(NamedTuple):
             config = dataclasses.replace(config, cluster=ClusterConfig())
             experiment = groups.experiment(config)
             # In a vmapped group, the devices share out the trials.
-            alone = {"devices": 1} if experiment.can_vmap else {}
+            alone = unsplit if experiment.can_vmap else {}
             config = settled(resolve(own | alone | point), experiment.env)
             return parent.pin(config) if (parent := groups.parent(experiment.config)) else config
 

@@ -1,5 +1,6 @@
 """Choosing each actor's environments, cores and device, from the machine and the shapes alone."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -41,7 +42,8 @@ def place_actors(
 ) -> list[ActorPlace]:
     """This process's actors, for `runs` of `num_envs` environments whose states have these shapes.
 
-    A group is one run of a population, or one device's share of a lone run. Each has equally many.
+    A group is one run of a population, or one device's share of a lone run. It has `envs`
+    environments and `each` actors.
     """
     devices, own = acting_devices(config, layout, env, state), slice(0, num_envs)
     groups = runs
@@ -59,15 +61,19 @@ def place_actors(
         each = min(2, envs)
     each = max(each, 1)
     count, slots = each * groups, each * (layout.population or groups)
-    # A team of actors shares its cores. Unpinned, a simulator's every step would change cores.
-    teams = groups if take_turns else cores if compiled and count % cores == 0 else count
-    threads, shares = -(-cores // teams), equal_shares(teams)  # Rounded up, so that no core idles.
+    if take_turns:
+        core_sets = groups
+    elif compiled and count % cores == 0:  # Unpinned, a simulator's every step would change cores.
+        core_sets = cores
+    else:
+        core_sets = count
+    threads, shares = math.ceil(cores / core_sets), equal_shares(core_sets)
 
     def place(index: int) -> ActorPlace:
         run, part = divmod(index, each) if layout.population else (0, index)
-        first, end = (own.start - (-edge * envs // each) for edge in (part, part + 1))
+        first, end = (own.start + math.ceil(edge * envs / each) for edge in (part, part + 1))
         device = devices[index * len(devices) // slots]
-        cpus = shares[index * teams // count]
+        cpus = shares[index * core_sets // count]
         return ActorPlace(run, slice(first, end), device, threads, cpus, compiled)
 
     return [place(index) for index in range(count)]

@@ -16,6 +16,8 @@ from running import play
 
 from shoal.envs import EnvConfig, RunError, make_env
 from shoal.envs.backends.for_gymnasium import first_steps
+from shoal.envs.backends.for_gymnasium.workers import Workers
+from shoal.launch.machine import on_cores
 
 SLOW = pytest.mark.slow
 
@@ -163,3 +165,13 @@ def test_a_scripts_own_environment_trains(tmp_path, name, guard, more, in_worker
     assert done.returncode == 0, done.stderr
     assert ("worker process(es)" in done.stderr) == in_workers
     assert len(list((tmp_path / "runs").iterdir())) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs pinning")
+def test_workers_share_no_core_unless_there_are_too_few():
+    cpus = os.sched_getaffinity(0)
+    with contextlib.closing(Workers(min(len(cpus), 2))) as workers:
+        shares = workers.call(lambda: os.sched_getaffinity(0))
+    assert sorted(cpu for share in shares for cpu in share) == sorted(cpus)
+    with on_cores([min(cpus)]), contextlib.closing(Workers(2)) as workers:
+        assert workers.call(lambda: os.sched_getaffinity(0)) == [{min(cpus)}] * 2

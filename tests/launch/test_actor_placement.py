@@ -199,6 +199,7 @@ def test_only_a_small_update_gets_one_thread(settings, one_thread):
         ({"agent": "ppo", "agent.minibatches": 2}, {2: 2, 64: 4}),
         ({"env": "Hopper-v5"}, {8: 1}),
         ({"env": "Hopper-v5", "network.hidden": "256,256"}, {2: 2, 16: 8}),
+        ({"env": "Hopper-v5", "adapt": "reward"}, {8: 1}),
         ({"devices": 1}, {8: 1}),
         ({"actors.count": 1}, {8: 1}),
         ({"agent": "ppo", "agent.minibatches": 1, "schedule": "pipelined"}, {8: 1}),

@@ -21,7 +21,7 @@ import jax
 import numpy as np
 
 from ...errors import RunError
-from ...processes import THREAD_LIMITS, without_preempting
+from ...processes import THREAD_LIMITS, keep_apart, without_preempting
 from ...shared_memory import nameless_file
 from . import share
 from .share import Arrays, Build, Info, Spaces
@@ -51,6 +51,7 @@ class Workers:
         try:
             for _ in range(count):
                 self._start()
+            keep_apart([process.pid for process in self._processes])
         except BaseException:
             self.close()
             raise

@@ -105,6 +105,12 @@ def plan(experiment: Experiment, machine: Machine, waits: bool) -> tuple[list[Tr
     return needed, extra
 
 
+def models_the_default(experiment: Experiment, machine: Machine) -> bool:
+    """Whether, with no flag, compiled rollouts on every core take turns with the update."""
+    in_turns = experiment.config.schedule == "sync"
+    return experiment.traceable and in_turns and not machine.accelerators
+
+
 def as_given(config: RunConfig, machine: Machine) -> Trial | None:
     """The config's own placement, unless it is meant for other machines."""
     if config.cluster.name != "local" or config.processes > max(len(machine.cores), _MOST_SHARING):
@@ -223,6 +229,6 @@ def _synchronous(
     ]
     # One trial of processes checks the forecast, so it is repeated like those that are fitted.
     needed = [*shards[:1], *strong, *shards[1:], *copies, *processes[:1], *actors]
-    if experiment.traceable:  # Its default is modelled too, and takes the place of processes.
+    if models_the_default(experiment, machine):  # Its trials take the place of more processes.
         return [*needed, *threads[:-1]], [*threads[-1:], *weak, *_variants(config, top)]
     return needed, [*processes[1:], *threads, *weak, *_variants(config, top)]

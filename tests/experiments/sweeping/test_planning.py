@@ -102,7 +102,7 @@ def test_only_static_differences_split_a_group():
     configs = [plan.config(point, groups) for point in axes.points(plan.axes, 0, 0)]
     names = [Groups().group_of(config) for config in configs]
     assert names[0] == names[2] != names[1] == names[3]
-    assert {config.devices for config in configs} == {1}
+    assert {config.devices for config in configs} == {0}, "as a lone run's, whose seeds they are"
 
 
 def test_ranking_is_robust_to_a_seed_and_the_csv_holds_no_formula(tmp_path):
