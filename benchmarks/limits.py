@@ -1,8 +1,13 @@
 """What the hardware allows: the matmul rate, raw environment speed, and the sums in a step."""
 
 import contextlib
+import functools
+import itertools
+import math
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,7 +17,7 @@ from peer_work import Work
 
 from shoal.agents.parts.networks.torsos import CONVOLUTIONS
 from shoal.envs import Discrete, EnvConfig, HostEnv, make_env
-from shoal.launch.machine.cores import available_cores
+from shoal.launch.machine.cores import available_cores, cpus_by_core, equal_shares, on_cores
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -36,12 +41,32 @@ def matmul_rate(dtype: str = "float32") -> float:
 
 
 def raw_speed(config: EnvConfig, seconds: float = 2) -> float:
-    """Steps per second of envpool alone, on all cores, with random actions."""
+    """Steps per second of envpool alone, on all cores, with random actions.
+
+    It is the better of one pool with a thread for each core, and a pinned pool for each core.
+    """
+    shares = equal_shares(math.gcd(config.num_envs, available_cores()))
+    whole = _pool_speed(config, config.num_envs, seconds / 2, cpus_by_core())
+    part = functools.partial(_pool_speed, config, config.num_envs // len(shares), seconds / 2)
+    with ThreadPoolExecutor(len(shares)) as threads:
+        ready = itertools.repeat(threading.Barrier(len(shares)))
+        return max(whole, sum(threads.map(part, shares, ready)))
+
+
+def _pool_speed(
+    config: EnvConfig,
+    count: int,
+    seconds: float,
+    cpus: list[int],
+    ready: threading.Barrier | None = None,
+) -> float:
     env, rng = make_env(config), np.random.default_rng(0)
     assert isinstance(env, HostEnv)
-    space, count = env.action_space, config.num_envs
-    with contextlib.closing(env.open(range(count), available_cores())) as batch:
+    space = env.action_space
+    with on_cores(cpus), contextlib.closing(env.open(range(count), len(cpus))) as batch:
         batch.reset()
+        if ready:
+            ready.wait()
         start, steps = time.perf_counter(), 0
         while time.perf_counter() - start < seconds:
             discrete = isinstance(space, Discrete)
