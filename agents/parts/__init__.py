@@ -9,10 +9,10 @@ from .collectives import (
     all_gather,
     all_mean,
     all_sum,
-    direct_exchanges,
     varying,
 )
 from .conjugate_gradient import Solution, conjugate_gradient
+from .direct_sums import direct_exchanges
 from .distributions import Categorical, Gaussian, MultiCategorical
 from .exploration import epsilon_greedy, epsilon_of
 from .fisher import fisher_vector_product

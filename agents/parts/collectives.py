@@ -1,16 +1,14 @@
 """Sums over shards that mean the same under `shard_map`, `pmap`, `vmap` and no axis at all."""
 
-import functools
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from .direct_sums import direct_all_gather, direct_all_reduce
+
 Tree = TypeVar("Tree")
-# A direct sum takes one exchange while shards x bytes is at most this. Above it, the extra bytes
-# cost a fast network more than a second round trip does.
-_ONE_EXCHANGE_BYTES = 2**18
 
 
 class DirectAxis(str):
@@ -32,28 +30,8 @@ def all_sum(tree: Tree, axis_name: str | None) -> Tree:
 
 def all_gather(array: jax.Array, axis_name: str) -> jax.Array:
     """Every shard's array, as [shard, ...]."""
-    gather = _direct_all_gather if isinstance(axis_name, DirectAxis) else jax.lax.all_gather
+    gather = direct_all_gather if isinstance(axis_name, DirectAxis) else jax.lax.all_gather
     return gather(array, axis_name)
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def direct_all_reduce(vector: jax.Array, axis_name: str) -> jax.Array:
-    """A sum in one or two exchanges, in each of which every shard sends to all the others at once.
-
-    A short vector goes whole to every shard. A long one takes a reduce-scatter and then an
-    all-gather, which send no more bytes than a ring does.
-    """
-    shards = jax.lax.axis_size(axis_name)
-    if direct_exchanges(shards, vector.nbytes) == 1:
-        return _direct_all_gather(vector, axis_name).sum(axis=0, dtype=vector.dtype)
-    slices = jnp.pad(vector, (0, -len(vector) % shards)).reshape(shards, -1)
-    own_slice = jax.lax.all_to_all(slices, axis_name, 0, 0).sum(axis=0, dtype=vector.dtype)
-    return _direct_all_gather(own_slice, axis_name).ravel()[: len(vector)]
-
-
-def direct_exchanges(shards: int, size: float) -> int:
-    """How many exchanges `direct_all_reduce` takes for a vector of `size` bytes."""
-    return 1 if shards * size <= _ONE_EXCHANGE_BYTES else 2
 
 
 def all_mean(sums: Tree, count: jax.Array, axis_name: str | None) -> Tree:
@@ -99,8 +77,3 @@ def agreed(flag: jax.Array, axis_name: str | None) -> jax.Array:
     """
     kind = jax.typeof(flag).manual_axis_type
     return jax.lax.pmin(flag.astype(int), axis_name) > 0 if axis_name in kind.varying else flag
-
-
-def _direct_all_gather(array: jax.Array, axis_name: str) -> jax.Array:
-    copies = jnp.broadcast_to(array, (jax.lax.axis_size(axis_name), *array.shape))
-    return jax.lax.all_to_all(copies, axis_name, 0, 0)

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ...agents.parts import all_gather
 from ...envs import InputError, RunError
 from ..layout import Layout
-from ..mesh import along, axis_for_sums
+from ..mesh import along, axis_for_sums, place
 from ..stopping import ReportingStop, Stop
 from .watchdog import Watchdog
 
@@ -92,7 +92,8 @@ class Group:
         axis_name = axis_for_sums(mesh)
         self._gather = Layout(mesh).program(lambda own: all_gather(own[0], axis_name), 0, None)
         self.meet()
-        self.gather(np.zeros(1))
+        self.gather(np.zeros(1))  # The groups of a direct sum have links of their own.
+        self.whole(place(np.zeros(mesh.size, np.float32), NamedSharding(mesh, along(0))))
 
     def gather(self, row: np.ndarray) -> np.ndarray:
         """[rank, ...]: every rank's float64 array, bit for bit."""

@@ -44,19 +44,17 @@ class Link(NamedTuple):
         """For `count` all-reduces of `size` bytes in all."""
         if shards == 1:
             return 0.0
-        peers, sent = 1, 2 * (shards - 1) / shards * size
         if self.algorithm == "direct":
-            peers, exchanges = shards - 1, direct_exchanges(shards, size / max(count, 1))
-            sent = peers * size if exchanges == 1 else sent
+            exchanges = direct_exchanges(shards, size / max(count, 1))
+            peers = [each.peers for each in exchanges]
+            sent = max(count, 1) * sum(each.peers * each.size for each in exchanges)
         else:
-            exchanges = 2 * (
-                shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards))
-            )
+            hops = shards - 1 if self.algorithm == "ring" else math.ceil(math.log2(shards))
+            peers, sent = 2 * hops * [1], 2 * (shards - 1) / shards * size
         # An exchange is a round trip, as gloo's sender waits to hear that the receiver is ready.
         first_peer = max(2 * self.latency, self.overhead)
-        return (
-            count * exchanges * (first_peer + (peers - 1) * self.overhead) + sent / self.bandwidth
-        )
+        waits = len(peers) * first_peer + (sum(peers) - len(peers)) * self.overhead
+        return count * waits + sent / self.bandwidth
 
 
 def measure_link(processes: int, cores: list[int], stop: Stop) -> Link:

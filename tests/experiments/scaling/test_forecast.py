@@ -82,12 +82,13 @@ def test_counted_all_reduces_cost_their_round_trips_and_bytes(form, exchanges):
     assert report["forecast"]["limits"][0]["growing_batch"] == "communication"
 
 
-def test_a_direct_all_reduce_takes_one_round_trip_or_two_on_any_number_of_shards():
+def test_a_direct_all_reduce_takes_one_round_trip_or_two_for_each_level():
     link = Link(latency=1e-3, bandwidth=1e6, algorithm="direct", overhead=1e-5)
     assert link.seconds(1, 10, 1e3) == 0
-    # Ten vectors of 100 bytes go whole to 127 shards. Ten of 128 kB go in slices of 1 kB, twice.
-    assert link.seconds(128, 10, 1e3) == pytest.approx(10 * (2e-3 + 126e-5 + 127 * 100 / 1e6))
-    assert link.seconds(128, 10, 128e4) == pytest.approx(20 * (2e-3 + 126e-5 + 127 * 1e3 / 1e6))
+    # Ten vectors of 100 bytes go whole to 7 shards. Ten of 128 kB go in slices of 16 kB, twice.
+    assert link.seconds(8, 10, 1e3) == pytest.approx(10 * (2e-3 + 6e-5 + 7 * 100 / 1e6))
+    assert link.seconds(8, 10, 128e4) == pytest.approx(20 * (2e-3 + 6e-5 + 7 * 16e3 / 1e6))
+    assert link.seconds(512, 10, 1e3) == pytest.approx(3 * link.seconds(8, 10, 1e3))
     assert report_on(TRPO, amdahl())["links"]["network"]["algorithm"] == "direct"
 
 
