@@ -26,6 +26,7 @@ from .parts import (
 from .parts.gradients.noise import NOISE_SCALE
 from .parts.networks.torsos import describe_network
 from .parts.platforms import portable_forms
+from .parts.width import Width
 from .types import Diagnostics
 from .variant import Steps, Variant
 
@@ -80,6 +81,7 @@ __all__ = [
     "Roles",
     "Steps",
     "Variant",
+    "Width",
     "a2c",
     "a3c",
     "conjugate_gradient",

@@ -1,5 +1,7 @@
 """Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016, arXiv:1602.01783)."""
 
+from typing import Any
+
 import jax
 
 from ..envs import Actions, Observations, Trajectory
@@ -10,6 +12,7 @@ from .parts.gradients.unrolls import actor_critic_agent
 from .parts.networks.actor_critic import ActorCritic
 from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
+from .parts.width import Width, with_one_step
 from .variant import Variant
 
 
@@ -22,6 +25,10 @@ class Hyperparameters(descent.DescentSettings):
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False
     rate_decay: settings.RateDecay = 0.0
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_one_step(self, width, shortest=4)
 
 
 def estimate(

@@ -5,7 +5,7 @@ The exploration rate for each environment is Ape-X's (Horgan et al. 2018, arXiv:
 
 import dataclasses
 import functools
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 
@@ -18,6 +18,7 @@ from .parts.gradients import descent
 from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
 from .parts.transitions import Transitions, describe_replay, over_minibatches
+from .parts.width import Width, with_replay
 from .types import Diagnostics, Observation, Params, PRNGKey
 
 _APEX_HIGHEST, _APEX_SPREAD = 0.4, 7
@@ -48,6 +49,10 @@ class Hyperparameters(q_learning.Hyperparameters):
             "environment to 0.4^8 in the last."
         ),
     ] = False
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_replay(self, width)
 
 
 def losses(

@@ -1,6 +1,6 @@
 """IMPALA: an actor-critic corrected by V-trace (Espeholt et al. 2018, arXiv:1802.01561)."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from .parts.gradients.unrolls import actor_critic_agent
 from .parts.networks.actor_critic import ActorCritic
 from .parts.networks.torsos import Network
 from .parts.returns import vtrace
+from .parts.width import Width, with_one_step
 from .variant import Variant
 
 _IF_VTRACE = Condition.needs("vtrace", True)
@@ -48,6 +49,10 @@ class Hyperparameters(descent.DescentSettings):
     value_weight: settings.ValueWeight = 0.5
     shared_torso: settings.SharedTorso = False
     learning_rate: settings.LearningRate = 6e-4
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_one_step(self, width, shortest=4)
 
 
 def estimate(

@@ -19,8 +19,9 @@ from .parts.collectives import all_mean
 from .parts.distributions import Distribution
 from .parts.gradients import descent
 from .parts.gradients.minibatches import batch_gradient, measured_noise
-from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.actor_critic import ActorCritic, Model, with_endless_horizon
 from .parts.networks.torsos import Network
+from .parts.width import Width, with_minibatches
 from .types import Diagnostics, Params, PRNGKey, PyTree
 from .variant import Variant
 
@@ -35,6 +36,7 @@ class Hyperparameters(descent.DescentSettings):
     """PPO's settings. Batch sizes are global: they do not change with the number of devices."""
 
     rollout_length: settings.RolloutLength = 128
+    gamma: settings.GammaOfEpisodes = 0.99
     gae_lambda: settings.Lambda = 0.95
     epochs: settings.Epochs = 4
     minibatches: settings.Minibatches = 4
@@ -76,6 +78,11 @@ class Hyperparameters(descent.DescentSettings):
     optimizer: settings.Optimizer = "adam"
     learning_rate: settings.LearningRate = 3e-4
     entropy_decay: settings.EntropyDecay = 0.0
+    endless_horizon: settings.EndlessHorizon = 0
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_minibatches(self, width, shortest=16)
 
 
 class Work(NamedTuple):
@@ -258,7 +265,7 @@ def make(
     model = ActorCritic.build(observation_space, action_space, network, h.shared_torso, variant)
 
     def init(key: PRNGKey) -> AgentState:
-        state = descent.initial_state(model, h, key)
+        state = with_endless_horizon(descent.initial_state(model, h, key))
         return state._replace(statistics=state.statistics | {"kl_weight": jnp.ones(())})
 
     phases = Phases(

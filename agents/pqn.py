@@ -5,6 +5,7 @@ replay buffer nor a target network.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from .parts.gradients import descent
 from .parts.gradients.minibatches import batch_gradient, measured_noise
 from .parts.networks.actor_critic import ActorCritic, Outputs
 from .parts.networks.torsos import Network, NetworkConfig
+from .parts.width import Width, with_minibatches
 from .types import Diagnostics, Observation, Params, PRNGKey
 from .variant import Variant
 
@@ -35,6 +37,10 @@ class Hyperparameters(action_values.ActionValueSettings):
     learning_rate: settings.LearningRate = 5e-4
     explore_final: float = 0.05
     explore_mix: settings.ExploreMix = False
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_minibatches(self, width, shortest=4)
 
 
 def losses(

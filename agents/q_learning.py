@@ -28,6 +28,7 @@ from .parts.gradients.unrolls import single_step, unroll_gradient
 from .parts.networks.actor_critic import ActorCritic, Model
 from .parts.networks.torsos import Network
 from .parts.returns import generalized_advantages
+from .parts.width import Width, with_one_step
 from .types import Diagnostics, Params, PRNGKey
 from .variant import Variant
 
@@ -58,6 +59,12 @@ class Hyperparameters(ActionValueSettings):
     huber: settings.Huber = 0.0
     epsilon_in_root: settings.EpsilonInRoot = True
     scale_rewards: settings.ScaleRewards = False
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        changes = with_one_step(self, width, shortest=4)
+        growth = width.doublings(self, changes["rollout_length"])
+        return changes | {"target_every": max(self.target_every // growth, 1)}
 
 
 def one_step_targets(

@@ -5,7 +5,7 @@ gradients share one all-reduce.
 """
 
 import functools
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from .parts.networks.torsos import Network
 from .parts.networks.twin_critics import TwinCritics
 from .parts.sampling import env_keys
 from .parts.transitions import Transitions, describe_replay, over_minibatches
+from .parts.width import Width, with_replay
 from .types import Carry, Diagnostics, Observation, Params, PRNGKey, PyTree
 
 _ADAM = optax.scale_by_adam()
@@ -75,6 +76,10 @@ class Hyperparameters:
     chunk_size: settings.ChunkSize = 0
     measure_noise: settings.MeasureNoise = False
     importance_rise: settings.ImportanceRise = 1.0
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments."""
+        return with_replay(self, width)
 
 
 def losses(

@@ -16,8 +16,9 @@ from .parts.collectives import after, all_mean
 from .parts.gradients import critic, natural, noise
 from .parts.gradients.mean import mean_gradient
 from .parts.line_search import Search, backtracking_line_searches
-from .parts.networks.actor_critic import ActorCritic, Model
+from .parts.networks.actor_critic import ActorCritic, Model, with_endless_horizon
 from .parts.networks.torsos import Network
+from .parts.width import Width, grown_rate
 from .types import Diagnostics, Params, PRNGKey, PyTree
 from .variant import Variant
 
@@ -38,7 +39,7 @@ class Hyperparameters:
     """TRPO's settings. Batch sizes are global: they do not change with the number of devices."""
 
     rollout_length: settings.RolloutLength = 128
-    gamma: settings.Gamma = 0.99
+    gamma: settings.GammaOfEpisodes = 0.99
     gae_lambda: settings.Lambda = 0.95
     max_kl: Annotated[
         float,
@@ -142,6 +143,27 @@ class Hyperparameters:
             anneals=Annealing.fall("entropy_bonus"),
         ),
     ] = 0.0
+    minibatches: Annotated[
+        int,
+        Setting("Split each batch into this many parts, and take a whole TRPO step on each.", 1),
+    ] = 1
+    endless_horizon: settings.EndlessHorizon = 0
+
+    def at_width(self, width: Width) -> dict[str, Any]:
+        """The settings that follow from another number of environments.
+
+        A grown batch is split among more steps. Where a step's share has to grow too, its trust
+        region grows in proportion.
+        """
+        length = width.rollout_length(self, 16, "minibatches", "critic_minibatches")
+        rows = length // width.given.get("critic_minibatches", 1) or 1
+        steps, growth = width.split(self, "minibatches", rows, width.doublings(self, length))
+        changes = {"rollout_length": length, "minibatches": steps, "max_kl": growth * self.max_kl}
+        if width.given.get("critic_method", self.critic_method) != "adam":
+            return changes
+        count, growth = width.split(self, "critic_minibatches", length // steps, growth)
+        rate = grown_rate(self.critic_rate, growth)
+        return changes | {"critic_minibatches": count, "critic_rate": rate}
 
     @property
     def solved_networks(self) -> list[str]:
@@ -158,16 +180,46 @@ def update(
 ) -> tuple[AgentState, Diagnostics]:
     """One TRPO iteration. `make` binds `model`, which leaves the `Agent.update` signature."""
     h: Hyperparameters = state.hyperparameters
+    length, num_envs = trajectory.valid.shape
+    windows = h.minibatches * math.gcd(h.critic_minibatches, length // h.minibatches)
+    state = model.observe(state, trajectory, axis_name)
+    net = model.bind(state, axis_name)
+
+    def step(state: AgentState, key: PRNGKey, part: jax.Array | None = None) -> Any:
+        # Advantages are estimated anew for each part, as the critic has learnt from the last.
+        with jax.named_scope("advantages"):
+            rows, _, explained = estimate_advantages(net, state, trajectory, windows)
+            rows = rows if part is None else sampling.take(rows, part)
+            batch = rows.uncut(num_envs) if part is None else rows
+        state, diagnostics = trust_region_step(net, state, batch, rows, num_envs, key)
+        return state, diagnostics | {"explained_variance": explained}
+
+    if h.minibatches == 1:
+        state, diagnostics = step(state, key)
+    else:
+        keys, shape = (
+            jax.random.split(key, 1 + h.minibatches),
+            (windows if net.recurrent else length, num_envs),
+        )
+        parts = sampling.minibatch_rows(keys[0], shape, 1, h.minibatches, axis_name)
+        state, history = jax.lax.scan(lambda s, each: step(s, *each), state, (keys[1:], parts))
+        diagnostics = jax.tree.map(jnp.mean, history)
+    return state._replace(version=state.version + 1), diagnostics
+
+
+def trust_region_step(
+    net: Model, state: AgentState, batch: Batch, rows: Batch, num_envs: int, key: PRNGKey
+) -> tuple[AgentState, Diagnostics]:
+    """Step along the natural gradient, and fit the critic.
+
+    `rows` are the batch in the pieces from which samples are drawn. For a recurrent network those
+    are windows, and the batch may have them joined.
+    """
+    h: Hyperparameters = state.hyperparameters
     fisher_key, critic_key = jax.random.split(key)
-    theta, num_envs = state.params["policy"], trajectory.valid.shape[1]
+    theta, axis_name = state.params["policy"], net.axis_name
     solves_critic = "critic" in h.solved_networks
 
-    with jax.named_scope("advantages"):
-        state = model.observe(state, trajectory, axis_name)
-        net = model.bind(state, axis_name)
-        windows = math.gcd(h.critic_minibatches, len(trajectory.valid))
-        rows, _, explained = estimate_advantages(net, state, trajectory, windows)
-        batch = rows.uncut(num_envs)
     with jax.named_scope("gradient"):
         some = sampling.strided_rows(fisher_key, rows.shape(num_envs), h.fisher_stride, axis_name)
         subsample = sampling.take(rows, some)
@@ -202,7 +254,7 @@ def update(
             rows = rows._replace(weight=after(search.kl, rows.weight, axis_name))
             state, figures = critic.fit(net, state, rows, num_envs, critic_key)
 
-    return state._replace(version=state.version + 1), {
+    return state, {
         "kl": search.kl,
         "max_kl": jnp.asarray(h.max_kl),
         "expected_gain": search.fraction * length * slope,
@@ -216,7 +268,6 @@ def update(
         "gradient_norm": optax.tree.norm(gradient),
         "entropy": means["entropy"],
         "behaviour_kl": means["behaviour_kl"],
-        "explained_variance": explained,
         **{name: means[name] for name in (noise.SIGNAL, noise.NOISE)},
         **figures,
     }
@@ -297,6 +348,7 @@ def loop_counts(diagnostics: Diagnostics) -> Diagnostics:
 def init(model: ActorCritic, h: Hyperparameters, key: PRNGKey) -> AgentState:
     by_adam = h.critic_method == "adam"
     state = model.init(h, critic.init_optimizer if by_adam else lambda _: (), key)
+    state = with_endless_horizon(state)
     if h.preconditioner == "none":
         return state
     factors = natural.first_curvature(
@@ -327,10 +379,11 @@ def make(
     0
     """
     h = hyperparameters or Hyperparameters()
+    sampling.require_whole_minibatches("minibatches", h.minibatches, h.rollout_length)
     if h.critic_method == "adam":
-        sampling.require_whole_minibatches(
-            "critic_minibatches", h.critic_minibatches, h.rollout_length
-        )
+        name = "critic_minibatches" + " x agent.minibatches" * (h.minibatches > 1)
+        count = h.critic_minibatches * h.minibatches
+        sampling.require_whole_minibatches(name, count, h.rollout_length)
     variant.refuse("TRPO", "loss", "params")
     model = ActorCritic.build(observation_space, action_space, network, variant=variant)
     functions = functools.partial(init, model, h), functools.partial(update, model)

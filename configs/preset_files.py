@@ -1,12 +1,17 @@
 """The tuned presets that ship in presets/<agent>/."""
 
 import functools
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..envs import ATARI_SETTINGS, InputError
+from ..envs import ATARI_SETTINGS, Box, Env, InputError, parts
 from .files import read_layer
 
+_FEW_ACTIONS, _MANY_ACTIONS = 2, 8
+_LEAST_GRID, _LEAST_FRAME = 5, 24  # The sides from which an image is a grid of cells, and a frame.
+_MERGED_INTO_MUJOCO = ("HalfCheetah", "Hopper", "Swimmer", "Walker2d")
 _FOLDER = Path(__file__).parent / "presets"
 
 
@@ -29,24 +34,46 @@ def describe_presets(agent: str) -> dict[str, str]:
     }
 
 
-def choose_preset(agent: str, kind: str, task: str, chosen: str = "auto") -> str:
-    """`auto` is the task's own preset, or else its kind's, or else none.
+def kinds_by_spaces(env: Env) -> list[str]:
+    """The presets that suit an environment's spaces, the best first."""
+    boxes = [part for part in parts(env.observation_space) if isinstance(part, Box)]
+    side = max((min(box.image_size) for box in boxes if box.is_image), default=0)
+    if side >= _LEAST_GRID:
+        return ["pixels" if side >= _LEAST_FRAME else "minatar", "pixels", "classic"]
+    return ["mujoco", "classic"] if isinstance(env.action_space, Box) else ["classic"]
+
+
+def choose_preset(agent: str, kinds: list[str], task: str, chosen: str = "auto") -> str:
+    """`auto` is the task's own preset, or else that of the first of its `kinds`, or else none.
 
     It is never a game's own, which changes the frames.
     """
     owner = _owner(agent)
     if chosen != "auto":
-        return chosen.removeprefix(f"{owner}/")
-    names = [kind] if kind == "atari" else [task.rpartition("-v")[0], kind]
+        name = chosen.removeprefix(f"{owner}/")
+        return "mujoco" if name in _MERGED_INTO_MUJOCO else name
+    names = kinds if kinds == ["atari"] else [task.rpartition("-v")[0], *kinds]
     return next((name for name in names if name in _paths(owner)), "none")
 
 
-def preset_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:
+def preset_layer(
+    agent: str,
+    kind: str,
+    chosen: str,
+    count_actions: Callable[[], int] = lambda: _FEW_ACTIONS,
+    has_memory: bool = False,
+) -> dict[str, Any]:
     """A preset's settings, for an environment of this kind.
 
     A variant keeps the defaults that it declares, and a schedule that it can run under.
     """
     layer = _built_in_layer(owner := _owner(agent), kind, chosen)
+    with_memory, many_actions = (
+        _taken_out(layer, name) for name in ("with_memory", "many_actions")
+    )
+    layer |= with_memory if has_memory else {}
+    for key, value in many_actions.items():
+        layer[key] = _between(float(layer[key]), float(value), count_actions())
     if owner == agent:
         return layer
     from .imports import find_algorithm  # Late, as help for a built-in agent needs no JAX.
@@ -57,6 +84,17 @@ def preset_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:
     if layer.get("schedule") not in own.schedules:
         dropped.add("schedule")
     return {key: value for key, value in layer.items() if key not in dropped}
+
+
+def _taken_out(layer: dict[str, Any], section: str) -> dict[str, Any]:
+    keys = [key for key in layer if key.startswith(f"{section}.")]
+    return {key.partition(".")[2]: layer.pop(key) for key in keys}
+
+
+def _between(for_few: float, for_many: float, actions: int) -> float:
+    """A setting for an action of so many numbers. It goes by the logarithm of their count."""
+    share = math.log(actions / _FEW_ACTIONS, _MANY_ACTIONS / _FEW_ACTIONS)
+    return float(f"{for_few + min(max(share, 0), 1) * (for_many - for_few):.3g}")
 
 
 def _owner(agent: str) -> str:
@@ -85,5 +123,5 @@ def _built_in_layer(agent: str, kind: str, chosen: str) -> dict[str, Any]:
         owner, _, name = parent.rpartition("/")
         layer = _built_in_layer(owner or agent, kind, name) | layer
     # A game's recipe can be lent to other pixel tasks, which have no Atari settings.
-    unused = () if kind == "atari" else [f"env.{name}" for name in ATARI_SETTINGS]
+    unused = [] if kind == "atari" else [f"env.{name}" for name in ATARI_SETTINGS]
     return {key: value for key, value in layer.items() if key not in unused}

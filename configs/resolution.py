@@ -1,13 +1,26 @@
 """Merging defaults, presets, files and flags into a run config that has been checked."""
 
-from collections.abc import Collection, Mapping
+import functools
+import math
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
 
 from ..agents import ALGORITHMS
-from ..envs import EnvConfig, InputError, Setting, find_env, named_protocol, settings_of_env
+from ..envs import (
+    UNKNOWN_KIND,
+    Env,
+    EnvConfig,
+    InputError,
+    Setting,
+    find_env,
+    make_env,
+    named_protocol,
+    say_once,
+    settings_of_env,
+)
 from ..launch import configure_cpu
 from ..launch.cluster import ONLY_FOR
 from ..launch.machine import prepare_gpus
@@ -17,10 +30,11 @@ from .files import MAX_BYTES, flatten, naming, read_layer
 from .imports import find_algorithm, module_settings
 from .inheritance import inherited_settings, passed_again
 from .migrations import completed
-from .preset_files import choose_preset, preset_layer
+from .preset_files import choose_preset, kinds_by_spaces, preset_layer
 from .run_config import DEFAULT_AGENT, RunConfig, schema, sections_of
 from .unknown_names import unknown_settings
 from .values import parse_value
+from .widening import following_width
 from .wrappers import parse_wrappers
 from .writing import nest, to_yaml
 
@@ -34,11 +48,13 @@ def resolve(
     parent: Mapping[str, Any] | None = None,
     *,
     refuse_idle: bool = True,
+    build: Callable[[EnvConfig], Env] = make_env,
 ) -> RunConfig:
     """Later wins: defaults, the preset, the `config` file, `settings`.
 
     `parent` has the settings of the run that this one starts from. They win over the preset,
     unless one is named. `refuse_idle` refuses a given setting that would have no effect.
+    The environment is built only if the preset depends on its spaces.
     """
     prepare_gpus()
     settings = passed_again(parent["env.name"], settings) if parent else settings
@@ -52,13 +68,23 @@ def resolve(
     env = EnvConfig(**nest(known)["env"])
     backend, kind = find_env(env.name, env.backend, env.kwargs, env.wrappers)
     agent = known.get("agent.name", DEFAULT_AGENT)
-    chosen = choose_preset(agent, kind, env.name, named)
-    tuned = preset_layer(agent, kind, chosen) | {"preset": chosen}
+    built = functools.cache(lambda: build(env))
+    kinds = kinds_by_spaces(built()) if (kind, named) == (UNKNOWN_KIND, "auto") else [kind]
+    chosen = choose_preset(agent, kinds, env.name, named)
+    has_memory = known.get("network.memory", "none") != "none"
+    tuned = {"preset": chosen} | preset_layer(
+        agent, kind, chosen, lambda: math.prod(built().action_space.shape), has_memory
+    )
     below = tuned | inherited if named == "auto" else inherited | tuned
     decided = {"env.backend": backend, "preset": below["preset"]}
     if backend == "envpool" and (meant := named_protocol(env.name)):
         below = {"env.sticky_actions": meant.sticky_actions} | below
-    resolved = from_settings(below | _implied(agent, given) | given | decided)
+    below |= _implied(agent, given)
+    followed = {} if named == "none" else following_width(agent, below, given)
+    resolved = from_settings(below | followed | given | decided)
+    if followed:
+        values = ", ".join(f"{key}={value}" for key, value in followed.items())
+        say_once(f"these settings follow from env.num_envs={given['env.num_envs']}: {values}")
     for keys in (given, flatten(settings)) if refuse_idle else ():
         check_conditions(resolved, keys)
     return resolved

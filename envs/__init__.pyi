@@ -21,6 +21,7 @@ from .interface import (
     EnvConfig,
     HostEnv,
     Notes,
+    SimulatorBatch,
     TimeStep,
     TraceableBatch,
     Wrappers,
@@ -34,6 +35,7 @@ from .registry import (
     ATARI_SETTINGS,
     BACKENDS,
     DEVICE_BACKENDS,
+    UNKNOWN_KIND,
     find_env,
     make_env,
     other_processes_find,
@@ -58,6 +60,7 @@ from .spaces import (
     map_parts,
     observation_bytes,
     option_counts,
+    parts,
 )
 from .trajectory import Trajectory
 
@@ -71,6 +74,7 @@ __all__ = [
     "SUCCESS",
     "THREAD_LIMITS",
     "UNDECIDED",
+    "UNKNOWN_KIND",
     "Actions",
     "Annealing",
     "Box",
@@ -93,6 +97,7 @@ __all__ = [
     "Passed",
     "RunError",
     "Setting",
+    "SimulatorBatch",
     "Space",
     "TimeStep",
     "TraceableBatch",
@@ -122,6 +127,7 @@ __all__ = [
     "option_counts",
     "origins_by_part",
     "other_processes_find",
+    "parts",
     "program_hash",
     "require_changeable",
     "require_finite",

@@ -117,6 +117,15 @@ class EnvConfig:
             "those that float32 would blur, such as times.",
         ),
     ] = UNDECIDED
+    stagger: Annotated[
+        int,
+        Setting(
+            "Cut one episode short in each environment, at times spread over this many steps, so "
+            "that episodes of one length do not stay in step; 0 cuts none. For envpool and "
+            "Gymnasium, without replay or Hogwild.",
+            at_least=0,
+        ),
+    ] = 0
 
 
 class _TimeStepFields(NamedTuple):
@@ -207,6 +216,15 @@ class EnvBatch(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class SimulatorBatch(EnvBatch, Protocol):
+    """A batch of envpool's or Gymnasium's environments."""
+
+    def reset_some(self, which: Any, observation: Any) -> Any:
+        """Abandon the episodes where `which` is set, and give `observation` with their new rows."""
+        ...
+
+
 class Notes(NamedTuple):
     """What a traced step gives beside its time step."""
 
@@ -216,7 +234,7 @@ class Notes(NamedTuple):
 
 
 @runtime_checkable
-class TraceableBatch(EnvBatch, Protocol):
+class TraceableBatch(SimulatorBatch, Protocol):
     """A batch that, once it has been reset, can be stepped by a compiled program instead."""
 
     @property

@@ -23,6 +23,7 @@ BACKENDS: tuple[Backend, ...] = ("gymnax", "envpool", "gymnasium", "brax")
 """Those that have lists of names, in the order in which a name is looked up."""
 DEVICE_BACKENDS: tuple[Backend, ...] = ("gymnax", "brax", "jax")
 ATARI_SETTINGS = ("frame_size", "crop_frames", "sticky_actions", "episodic_life", "clip_rewards")
+UNKNOWN_KIND = "other"
 _SUSPICIOUS_BOUND = 1e9
 
 
@@ -51,7 +52,9 @@ def find_env(
     kwargs: Mapping[str, Any] | None = None,
     wrappers: Wrappers = (),
 ) -> tuple[Backend, str]:
-    """The back end that has an environment, and its kind: atari, mujoco, minatar, brax or classic.
+    """The back end that has an environment, and its kind.
+
+    That is atari, mujoco, minatar, brax, classic or, as for a user's own, `UNKNOWN_KIND`.
 
     `my_module:MyEnv-v0` first imports `my_module`, which registers the environment, or has a
     class, a function or a `JaxEnv` of that name. `kwargs` and `wrappers` help `auto` to choose.
@@ -83,9 +86,10 @@ def _located(
     is_own = backend not in ("envpool", "brax") and objects.find_object(name) is not None
     for candidate in _suited_first(backends, wrappers):
         if task in env_names(candidate) and not (is_own and _adapter(candidate).is_built_in(task)):
-            return candidate, _adapter(candidate).kind(task), task
+            return candidate, _adapter(candidate).kind(task) or UNKNOWN_KIND, task
     if is_own:
-        return objects.backend_of(name, kwargs) if backend == "auto" else backend, "classic", name
+        own_backend = objects.backend_of(name, kwargs) if backend == "auto" else backend
+        return own_backend, UNKNOWN_KIND, name
     if backend == "jax":
         raise InputError(
             f"--env.backend=jax needs the import path of a JaxEnv, such as my_file:my_env, and "

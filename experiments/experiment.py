@@ -191,6 +191,7 @@ class Experiment(NamedTuple):
             config.earlier_totals,
             config.acting,
             replay_in_host_memory,
+            config.env.stagger if config.can_stagger else 0,
         )
 
     def runner(self, setup: Setup, mesh: Mesh, trace: str | None = None) -> Runner:

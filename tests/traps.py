@@ -221,3 +221,18 @@ def costly(cost_of):
 FROM_ARGUMENT = costly(lambda h, state: h.cost)
 FROM_STATE = costly(lambda h, state: state.hyperparameters.cost)
 RENAMED = Algorithm("PPO by another name", ppo.Hyperparameters, ppo.make)
+
+
+class Stopwatch(gymnasium.Env):
+    """Each of an episode's 40 steps pays 1, and shows how many have gone before."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 40), gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([self.time]), 1.0, False, self.time == 40, {"paid": 1.0}

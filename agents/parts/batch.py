@@ -12,7 +12,7 @@ from ..types import Observation, Params, PyTree
 from ..variant import Steps
 from .distributions import Distribution
 from .networks import recurrence
-from .networks.actor_critic import Model, reward_scale
+from .networks.actor_critic import Model, discount, reward_scale
 from .networks.recurrence import Windows
 from .normalize import moments
 from .returns import explained_variance, generalized_advantages
@@ -91,7 +91,7 @@ def estimate_advantages(
         observation = as_rows(trajectory.observation)
     scaled = trajectory._replace(reward=trajectory.reward / reward_scale(state))
     decay: Any = h.gae_lambda if trace_lambda is None else trace_lambda
-    advantage = generalized_advantages(scaled, value, h.gamma, decay)
+    advantage = generalized_advantages(scaled, value, discount(state), decay)
     target, weight = value[:-1] + advantage, trajectory.valid.astype(value.dtype)
     errors, targets = moments(flatten((advantage, target)), weight.ravel(), net.axis_name)
     normalized = (advantage - errors.mean) * jax.lax.rsqrt(errors.variance + 1e-12)

@@ -15,6 +15,25 @@ RolloutLength = Annotated[
     int, Setting("The number of steps that each environment takes for one update.", 1)
 ]
 Gamma = Annotated[float, Setting("The discount factor.", 0, at_most=1, shapes_networks=True)]
+GammaOfEpisodes = Annotated[
+    float,
+    Setting(
+        "The discount factor. Giving it turns endless_horizon off.",
+        0,
+        at_most=1,
+        implies=("endless_horizon", 0),
+        shapes_networks=True,
+    ),
+]
+EndlessHorizon = Annotated[
+    int,
+    Setting(
+        "Until an episode has terminated, discount over this many steps in place of by gamma; "
+        "0 always uses gamma.",
+        0,
+        shapes_networks=True,
+    ),
+]
 Lambda = Annotated[
     float,
     Setting(

@@ -29,6 +29,7 @@ from .envpool_xla import TraceablePool, has_xla
 warnings.filterwarnings("ignore", message=".*precision lowered by casting to float32")
 _SET_BY_SHOAL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players"}
 _SET_FOR_ATARI = {"img_height", "img_width", "repeat_action_probability", "reward_clip"}
+_KINDS = {"atari": "atari", "mujoco": "mujoco", "classic_control": "classic", "toy_text": "classic"}
 _NO_TIME_LIMIT = 2**31 - 1  # The max_episode_steps of a task that has none.
 _BOOKKEEPING = {"env_id", "elapsed_step", "players"}
 _ATARI_BOOKKEEPING = {"lives", "ram", "reward", "terminated"}
@@ -38,8 +39,8 @@ def names() -> list[str]:
     return envpool.list_all_envs()
 
 
-def kind(name: str) -> str:
-    return family if (family := _family(name)) in ("atari", "mujoco") else "classic"
+def kind(name: str) -> str | None:
+    return _KINDS.get(_family(name))
 
 
 def is_built_in(name: str) -> bool:

@@ -41,9 +41,9 @@ def names() -> list[str]:
     return list(gymnasium.registry)
 
 
-def kind(name: str) -> str:
-    entry_point = str(gymnasium.spec(name).entry_point)
-    return "mujoco" if entry_point.startswith("gymnasium.envs.mujoco") else "classic"
+def kind(name: str) -> str | None:
+    family = str(gymnasium.spec(name).entry_point).removeprefix("gymnasium.envs.").partition(".")[0]
+    return {"mujoco": "mujoco", "classic_control": "classic", "toy_text": "classic"}.get(family)
 
 
 def is_built_in(name: str) -> bool:

@@ -44,8 +44,10 @@ def names() -> list[str]:
     return list(gymnax.registered_envs)
 
 
-def kind(name: str) -> str:
-    return "minatar" if name.endswith("-MinAtar") else "classic"
+def kind(name: str) -> str | None:
+    if name.endswith("-MinAtar"):
+        return "minatar"
+    return "classic" if is_built_in(name) else None
 
 
 def is_built_in(name: str) -> bool:

@@ -89,7 +89,7 @@ def _resolved(settings: dict[str, Any], given: dict[str, Any]) -> tuple[dict[str
 def _without_an_environment(settings: dict[str, Any]) -> dict[str, Any]:
     agent = settings.get("agent.name", flag_table.agents()[0])
     values = {key: field.default for key, field in flag_table.fields_of(agent).items()}
-    preset = choose_preset(agent, "classic", "", settings.get("preset", "auto"))
+    preset = choose_preset(agent, ["classic"], "", settings.get("preset", "auto"))
     plain = {key: value for key, value in settings.items() if not keywords.is_keyword(key)}
     return (
         values

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from ...configs import NO_PARENT, RunConfig, settled, to_settings
+from ...envs import Env, EnvConfig, make_env
 from ...launch import make_mesh
 from ..experiment import Experiment
 from ..runs.provenance import code_of
@@ -31,6 +32,13 @@ class Groups:
         self._parents: dict[tuple[Any, ...], Parent] = {}
         self._closures: dict[str, Closures] = {}
         self._code: dict[str, dict[str, Any]] = {}
+        self._envs: dict[str, Env] = {}
+
+    def env(self, config: EnvConfig) -> Env:
+        """Built once for all the trials whose presets depend on its spaces."""
+        if repr(config) not in self._envs:
+            self._envs[repr(config)] = make_env(config)
+        return self._envs[repr(config)]
 
     def group_of(self, config: RunConfig) -> str:
         """The same for configs that one agent, and so one program, can train."""

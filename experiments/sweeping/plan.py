@@ -233,8 +233,11 @@ class Plan(NamedTuple):
         return passed if isinstance(module, str) else passed | {"network.module": module}
 
     def preset_key(self, point: Point) -> tuple[Any, ...]:
-        """The settings that choose a point's preset."""
-        return tuple((self.settings | point).get(key) for key in _CHOOSE_PRESET)
+        """The settings that choose a point's preset, and what follows from its width."""
+        given = self.settings | point
+        sizes = [key for key in point if _is_size(key, point[key])]
+        follows = "env.num_envs" in given and not self.older
+        return tuple(map(given.get, [*_CHOOSE_PRESET, *(sizes if follows else ())]))
 
     def config(self, point: Point, groups: Groups, like: RunConfig | None = None) -> RunConfig:
         """A point's config, once it is known to build. The cluster is the sweep's alone.
@@ -248,7 +251,9 @@ class Plan(NamedTuple):
             local = {"cluster.name": "local"}  # Whatever the run that it starts from had.
             settings = local | older | (_tuned_settings(like) if like else {}) | self.settings
             preset = like.preset if like and like.start_from == NO_PARENT else self.preset
-            resolve = functools.partial(resolve_run, preset=preset, refuse_idle=False)
+            resolve = functools.partial(
+                resolve_run, preset=preset, refuse_idle=False, build=groups.env
+            )
             unsplit = {"devices": older.get("devices", 0)}
             config = resolve(settings | unsplit | point)
             for keys in self.asked:
@@ -289,6 +294,12 @@ def _with_parents(shared: dict[str, Any], vary: dict[str, Axis]) -> dict[str, An
         shared = passed_again(settings[0]["env.name"], shared)
         shared["start_from"] = str(folders[0].path.absolute())
     return {"agent.name": agents[0]} | shared
+
+
+def _is_size(key: str, value: Any) -> bool:
+    """Whether an agent's rule for width may read this setting."""
+    is_count = key.startswith("agent.") and isinstance(value, int)
+    return is_count or key in ("env.num_envs", "network.memory")
 
 
 def _names(value: Any) -> list[str]:

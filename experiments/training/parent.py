@@ -47,15 +47,14 @@ def resolve_run(
     settings: Mapping[str, Any],
     config: str | Path | None = None,
     preset: str | None = None,
-    *,
-    refuse_idle: bool = True,
+    **options: Any,
 ) -> RunConfig:
     """`resolve`, over the config of the run that `start_from` names, if it names one."""
     settings = {**settings, **own_start(settings, config)}
     if (folder := parent_folder(settings, config)) is None:
-        return resolve(settings, config, preset, refuse_idle=refuse_idle)
+        return resolve(settings, config, preset, **options)
     pinned = {**settings, "start_from": str(folder.path.absolute())}
-    return resolve(pinned, config, preset, parent_settings(folder), refuse_idle=refuse_idle)
+    return resolve(pinned, config, preset, parent_settings(folder), **options)
 
 
 def own_start(settings: Mapping[str, Any], config: str | Path | None) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from .host import HostActor
 from .host_policy import StepPolicy
 from .packing import Flat
 from .records import Rollout
+from .stagger import Stagger
 from .threads import ActorThreads
 
 
@@ -65,8 +66,9 @@ class ActorPool:
         self.failures: dict[int, RunError] = {}
         """Those of a population's runs, none of which is to end the others."""
 
-    def open(self, seeds: Sequence[np.ndarray]) -> None:
+    def open(self, seeds: Sequence[np.ndarray], stagger: int = 0) -> None:
         """Start this process's environments, from each run's seeds for all of its own."""
+        self._staggers = [Stagger(stagger, place.envs, len(seeds[0])) for place in self._places]
         act = StepPolicy(self._agent, training_envs=len(seeds[0]))
         one_at_a_time = threading.Lock()  # Simulators are seldom safe to load at once.
 
@@ -100,8 +102,13 @@ class ActorPool:
 
     def restart(self, runs: Collection[int]) -> None:
         """Begin new episodes in these runs' environments."""
-        own = [place.run in runs for place in self._places]
-        self._threads.run(lambda index, _: own[index] and self._actors[index].restart(), never)
+
+        def restart(index: int, _: Stop) -> None:
+            if self._places[index].run in runs:
+                self._actors[index].restart()
+                self._staggers[index].restart()
+
+        self._threads.run(restart, never)
 
     def change(self, values: Mapping[str, Any]) -> None:
         """Set attributes of every environment, after any rollouts on order."""
@@ -121,9 +128,12 @@ class ActorPool:
             if (run := self._places[index].run) not in keys:
                 return None
             start, watch, actor = time.perf_counter(), Stopwatch(), self._actors[index]
-            policy = (self._newest if self._freshest else policies)[index]
+            policy, length = (self._newest if self._freshest else policies)[index], self._length
             try:
-                rollout = actor.collect(policy, self._length, keys[run], stop, watch, self._rows)
+                rollout = actor.collect(policy, length, keys[run], stop, watch, self._rows)
+                rollout, cut = self._staggers[index].cut(rollout, length)
+                if cut.any():
+                    actor.restart_some(cut)
             except RunError as error:
                 if self._layout.population is None:
                     raise

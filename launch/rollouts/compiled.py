@@ -118,6 +118,13 @@ class CompiledActor:
         """Begin every environment's next episode, whether or not its last has ended."""
         self._begin(self._batch.reset())
 
+    def restart_some(self, which: np.ndarray) -> None:
+        """The same in these environments, whose episodes have not ended."""
+        position, observation, carry = self._actors
+        observation = self._batch.reset_some(which, jax.device_get(observation))
+        carry = restart_carry(self._agent, carry, ~which)
+        self._actors = self._here(Actors(position, observation, carry))
+
     def close(self) -> None:
         with self._opened:
             self._programs.clear()

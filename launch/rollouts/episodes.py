@@ -50,7 +50,7 @@ class Finished(NamedTuple):
         table = jnp.stack([*values.values()]).astype(running.dtype)  # [name, time, env]
         is_later = later[None] | (finished.cumsum(axis=0) > finished)
         member = finished[None] & jnp.stack([~is_later, is_later])  # [cohort, time, env]
-        counts = jnp.isfinite(table)[:, None] & member[None]
+        counts = (jnp.isfinite(table) & jnp.isfinite(table[:1]))[:, None] & member[None]
         sums = jnp.stack([jnp.where(counts, table[:, None], 0), counts], axis=2).sum(axis=(3, 4))
         awaited = (~later & ~finished.any(axis=0)).sum(dtype=jnp.int32)
         return running, Finished(dict(zip(values, sums, strict=True)), awaited)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import EnvBatch, HostEnv, InputError, RunError, TimeStep, describe
+from ...envs import EnvBatch, HostEnv, InputError, RunError, SimulatorBatch, TimeStep, describe
 from ..machine.simulators import guarding_new_processes
 from ..profiling.stopwatch import Stopwatch
 from ..stopping import Stop, Stopped
@@ -136,6 +136,12 @@ class HostActor:
     def restart(self) -> None:
         """Begin every environment's next episode, whether or not its last has ended."""
         self._observation, self._valid = self._send(self._batch.reset()), np.zeros_like(self._valid)
+
+    def restart_some(self, which: np.ndarray) -> None:
+        """The same in these environments, whose episodes have not ended."""
+        assert isinstance(self._batch, SimulatorBatch)
+        observation = self._batch.reset_some(which, jax.device_get(self._observation))
+        self._observation, self._valid = self._send(observation), self._valid & ~which
 
     def change(self, values: Mapping[str, Any]) -> None:
         self._batch.change(values)

@@ -10,7 +10,10 @@ from ...envs import Observations, TimeStep, Trajectory
 
 
 class Scores(NamedTuple):
-    """What is reported of a rollout, as [time, env] arrays; see `TimeStep`."""
+    """What is reported of a rollout, as [time, env] arrays; see `TimeStep`.
+
+    An episode whose last score is NaN is not to count.
+    """
 
     score: Any
     finished: Any

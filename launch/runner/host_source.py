@@ -104,9 +104,10 @@ class HostSource(Source):
         env = with_parameters(self._env, changes.env)
         self._pool = ActorPool(setup.agent, env, self._layout, places, self._actors.freshest)
         self._opened.callback(self._pool.close)
-        self._pool.open(
-            [env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs) for run in positions]
-        )
+        seeds = [
+            env_seeds(run.seed, Stream.TRAINING, run.updates, setup.num_envs) for run in positions
+        ]
+        self._pool.open(seeds, setup.stagger)
         self.resize(self._rows, self._rows)
 
     def warm_up(self, state: RunState) -> None:

@@ -35,6 +35,8 @@ class Setup(NamedTuple):
     earlier_totals: EarlierTotals = ()
     actors: ActorConfig = ActorConfig(lag=0)
     replay_in_host_memory: bool = False
+    stagger: int = 0
+    """The steps over which the first episodes of host environments are cut short."""
 
     @property
     def env_parameters(self) -> dict[str, np.ndarray]:

@@ -30,7 +30,7 @@ from .recurrence import Recurrent, Windows, swap_axes
 from .torsos import Network, as_config, make_torso
 
 _LARGEST_SCALED_REWARD = 10.0
-_BATCH = "batch_stats"
+_BATCH, _TERMINATED = "batch_stats", "terminated"
 
 
 class Outputs(NamedTuple):
@@ -316,14 +316,20 @@ def observe(
 
     seen = {
         "observation": jax.tree.map(counted, space, flatten(trajectory.observation)),
-        "return": returns_so_far(trajectory, h.gamma)[0].ravel() if h.scale_rewards else None,
+        "return": returns_so_far(trajectory, discount(state))[0].ravel()
+        if h.scale_rewards
+        else None,
     }
-    if not (leaves := jax.tree.leaves(seen)):
+    sizes = {"largest_reward": abs(trajectory.reward)} if h.scale_rewards else {}
+    sizes |= {_TERMINATED: trajectory.terminated} if _TERMINATED in state.statistics else {}
+    if not (leaves := jax.tree.leaves(seen)) and not sizes:
         return state
     row_size = sum(math.prod(rows.shape[1:]) for rows in leaves)
-    sizes = jnp.where(trajectory.valid, abs(trajectory.reward), 0).astype(weight.dtype)
-    own_largest = {"largest_reward": sizes.max()} if h.scale_rewards else {}
-    chunk_size = chunks.default_chunk_size(row_size)
+    own_largest = {
+        name: jnp.where(trajectory.valid, size, 0).astype(weight.dtype).max()
+        for name, size in sizes.items()
+    }
+    chunk_size = chunks.default_chunk_size(max(row_size, 1))
     new, largest = moments_and_maximum(seen, own_largest, weight, axis_name, chunk_size)
     largest = {name: jnp.maximum(size, state.statistics[name]) for name, size in largest.items()}
     merged = jax.tree.map(
@@ -345,7 +351,26 @@ def return_carrier(h: Settings) -> Callable[[AgentState, Trajectory], jax.Array]
     """The `Agent.last_return` of an agent with these hyperparameters."""
     if not h.scale_rewards:
         return None
-    return lambda state, trajectory: returns_so_far(trajectory, state.hyperparameters.gamma)[1]
+    return lambda state, trajectory: returns_so_far(trajectory, discount(state))[1]
+
+
+def with_endless_horizon(state: AgentState) -> AgentState:
+    """A new state that, if its `endless_horizon` is on, notes whether an episode has terminated."""
+    if not state.hyperparameters.endless_horizon:
+        return state
+    return state._replace(statistics=state.statistics | {_TERMINATED: jnp.zeros(())})
+
+
+def discount(state: AgentState) -> jax.Array:
+    """`gamma` or, in a task that only time has ended so far, that of `endless_horizon`.
+
+    Such a task is scored by its mean reward, which a long horizon comes closest to. Where episodes
+    can terminate, values then span so wide a range that the critic's errors drown the advantages.
+    """
+    h = state.hyperparameters
+    if _TERMINATED not in state.statistics:
+        return h.gamma
+    return jnp.where(state.statistics[_TERMINATED] > 0, h.gamma, 1 - 1 / h.endless_horizon)
 
 
 def reward_scale(state: AgentState) -> jax.Array:

@@ -2,13 +2,11 @@
 extends: atari
 steps: 500k
 env:
-  num_envs: 16
   frame_size: 42
   crop_frames: true
 agent:
   gamma: 0.985
   epochs: 3
-  minibatches: 8
   entropy_bonus: 0.035
   entropy_decay: 0.7
   value_weight: 8

@@ -1,10 +1,11 @@
 # Standard Atari, for comparing with papers: 84 x 84 frames and the Nature CNN.
 steps: 10M
 env:
-  num_envs: 8
+  num_envs: 64
   frame_size: 84
 agent:
-  rollout_length: 64
+  rollout_length: 16
+  minibatches: 8
   gae_lambda: 0.85
   epochs: 2
   entropy_bonus: 0.02
@@ -18,6 +19,10 @@ network:
   torso: nature_cnn
   hidden: [512]
   activation: relu
+# A recurrent network learns to remember only as far as a rollout's parts reach.
+with_memory:
+  env.num_envs: 16
+  agent.rollout_length: 64
 eval:
   every: 500k
   greedy: false

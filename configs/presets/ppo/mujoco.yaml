@@ -1,10 +1,25 @@
-# MuJoCo: 64 x 64 tanh networks, 10 epochs of minibatches of 64.
+# Continuous control: 64 x 64 tanh networks, and 10 epochs of minibatches of 256.
 steps: 1M
 env:
-  num_envs: 8
+  num_envs: 64
+  stagger: 1000
 agent:
-  rollout_length: 256
+  rollout_length: 32
+  gamma: 0.995
+  endless_horizon: 1000
+  gae_lambda: 1
   epochs: 10
-  minibatches: 32
+  minibatches: 8
+  learning_rate: 8e-4
+network:
+  log_std: 0
+# With more motors, each one's noise hides what the others do.
+many_actions:
+  agent.gae_lambda: 0.88
+  network.log_std: -1
+# A recurrent network learns to remember only as far as a rollout's parts reach.
+with_memory:
+  env.num_envs: 16
+  agent.rollout_length: 128
 eval:
   every: 100k

@@ -1,4 +1,4 @@
-# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+# Small vector tasks, such as CartPole and Acrobot, and any other with discrete actions.
 steps: 500k
 env:
   num_envs: 32

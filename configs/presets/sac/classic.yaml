@@ -1,4 +1,4 @@
-# Small tasks with continuous actions, such as Pendulum; the fallback for any environment.
+# Small tasks with continuous actions, such as Pendulum.
 steps: 20k
 log_every: 25
 env:

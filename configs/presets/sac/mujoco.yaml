@@ -1,4 +1,4 @@
-# MuJoCo: 256 x 256 ReLU networks, and a gradient step on 256 transitions for every step.
+# Continuous control: 256 x 256 ReLU networks, and a gradient step for every step.
 steps: 1M
 log_every: 25
 env:

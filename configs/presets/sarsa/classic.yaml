@@ -1,2 +1,2 @@
-# Small vector tasks, such as CartPole and Acrobot; the fallback for any environment.
+# Small vector tasks, such as CartPole and Acrobot, and any other with discrete actions.
 extends: one_step_q/classic

@@ -1,10 +1,10 @@
 # Standard Atari, for comparing with papers: 84 x 84 frames, the Nature CNN and a narrower critic.
 steps: 10M
 env:
-  num_envs: 16
+  num_envs: 64
   frame_size: 84
 agent:
-  rollout_length: 64
+  rollout_length: 16
   gae_lambda: 0.85
   # The step is sized with the damping counted in, so the KL itself is well below this.
   max_kl: 0.05
@@ -22,6 +22,10 @@ network:
   hidden: [512]
   activation: relu
   critic_width: 0.5
+# A recurrent network learns to remember only as far as a rollout's parts reach.
+with_memory:
+  env.num_envs: 16
+  agent.rollout_length: 64
 eval:
   every: 500k
   greedy: false

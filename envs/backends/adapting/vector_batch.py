@@ -1,6 +1,7 @@
 """Gymnasium's vector interface, which envpool also has, as a batch of Shoal's."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -41,6 +42,21 @@ class VectorBatch:
         self._status, observation = self._rules.first(observation, info)
         self._require_finite(observation)
         return observation
+
+    def reset_some(self, which: np.ndarray, observation: Any) -> Any:
+        reset = functools.partial(self._vector.reset, seed=None, options={"reset_mask": which})
+        new, info = self._call("reset()", reset)
+        self._numbers.restart(which)
+        self._require_in_range("reset", self._integers(new))
+        _, new = self._rules.first(new, info)
+        self._require_finite(new)
+
+        def merged(old: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            old = old.copy()  # Gymnasium gives every environment's row, and envpool only the new.
+            old[which] = rows[which] if len(rows) == len(which) else rows
+            return old
+
+        return jax.tree.map(merged, observation, new)
 
     def step(self, action: np.ndarray) -> TimeStep:
         result = self._call("step()", self._vector.step, self._rules.action(self._status, action))

@@ -20,9 +20,9 @@ class VectorInfo:
     def has_sums(self) -> bool:
         return bool(self._sums)
 
-    def restart(self) -> None:
+    def restart(self, which: np.ndarray | slice = slice(None)) -> None:
         for total in self._sums.values():
-            total[:] = 0
+            total[which] = 0
 
     def after_step(
         self, info: Mapping[str, Any], valid: np.ndarray, finished: np.ndarray

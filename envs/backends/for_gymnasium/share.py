@@ -69,9 +69,11 @@ class Share:
         whole = Arrays.in_file(self._memory, spaces, num_envs)
         self._arrays = jax.tree.map(lambda array: array[own], whole)
 
-    def reset(self, seeds: list[int] | None) -> None:
-        observation, _ = self._envs.reset(seed=seeds)  # pyright: ignore[reportArgumentType]
-        jax.tree.map(np.copyto, self._arrays.outcome[0], observation)
+    def reset(self, seeds: list[int] | None, which: np.ndarray) -> None:
+        if which.any():
+            options = None if which.all() else {"reset_mask": which}
+            observation, _ = self._envs.reset(seed=seeds, options=options)  # pyright: ignore[reportArgumentType]
+            jax.tree.map(np.copyto, self._arrays.outcome[0], observation)
 
     def step(self) -> Info:
         # A copy, as an environment may keep its action.

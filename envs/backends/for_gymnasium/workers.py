@@ -75,8 +75,9 @@ class Workers:
             "open", [(builds[own], int(seeds[own.start]), *whole, own) for own in self._shares]
         )
 
-    def reset(self, seed: list[int] | None) -> tuple[Any, Info]:
-        self._ask("reset", [(seed and seed[own],) for own in self._shares])
+    def reset(self, seed: list[int] | None, options: Info | None = None) -> tuple[Any, Info]:
+        which = options["reset_mask"] if options else np.ones(self.num_envs, bool)
+        self._ask("reset", [(seed and seed[own], which[own]) for own in self._shares])
         return jax.tree.map(np.copy, self._arrays.outcome[0]), {}
 
     def step(self, action: Any) -> tuple[Any, ...]:

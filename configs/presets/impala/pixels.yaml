@@ -1,0 +1,5 @@
+# Any other task with images: atari, with convolutions that are chosen by their size.
+extends: atari
+schedule: sync
+network:
+  torso: auto

@@ -1,0 +1,4 @@
+# Any other task with images: atari, with convolutions that are chosen by their size.
+extends: atari
+network:
+  torso: auto
