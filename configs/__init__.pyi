@@ -47,6 +47,8 @@ from .unknown_names import unknown_settings as unknown_settings
 from .values import Field as Field
 from .values import WhichPolicy as WhichPolicy
 from .values import parse_value as parse_value
+from .widening import FEWEST_UPDATES as FEWEST_UPDATES
+from .widening import following_width as following_width
 from .wrappers import parse_wrappers as parse_wrappers
 from .writing import settings_to_yaml as settings_to_yaml
 from .writing import to_yaml as to_yaml

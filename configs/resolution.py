@@ -48,13 +48,15 @@ def resolve(
     parent: Mapping[str, Any] | None = None,
     *,
     refuse_idle: bool = True,
+    quiet: bool = False,
     build: Callable[[EnvConfig], Env] = make_env,
 ) -> RunConfig:
     """Later wins: defaults, the preset, the `config` file, `settings`.
 
     `parent` has the settings of the run that this one starts from. They win over the preset,
     unless one is named. `refuse_idle` refuses a given setting that would have no effect.
-    The environment is built only if the preset depends on its spaces.
+    Unless `quiet`, what follows from the width is logged. The environment is built only if the
+    preset depends on its spaces.
     """
     prepare_gpus()
     settings = passed_again(parent["env.name"], settings) if parent else settings
@@ -75,14 +77,15 @@ def resolve(
     tuned = {"preset": chosen} | preset_layer(
         agent, kind, chosen, lambda: math.prod(built().action_space.shape), has_memory
     )
+    shortest = int(tuned.pop("shortest_rollout", 0))
     below = tuned | inherited if named == "auto" else inherited | tuned
     decided = {"env.backend": backend, "preset": below["preset"]}
     if backend == "envpool" and (meant := named_protocol(env.name)):
         below = {"env.sticky_actions": meant.sticky_actions} | below
     below |= _implied(agent, given)
-    followed = {} if named == "none" else following_width(agent, below, given)
+    followed = {} if named == "none" else following_width(agent, below, given, shortest)
     resolved = from_settings(below | followed | given | decided)
-    if followed:
+    if followed and not quiet:
         values = ", ".join(f"{key}={value}" for key, value in followed.items())
         say_once(f"these settings follow from env.num_envs={given['env.num_envs']}: {values}")
     for keys in (given, flatten(settings)) if refuse_idle else ():

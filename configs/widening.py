@@ -9,13 +9,13 @@ from ..envs import InputError
 from .imports import find_algorithm
 from .run_config import schema
 
-_FEWEST_UPDATES = 32
+FEWEST_UPDATES = 32
 _AGENT = "agent."
 _WIDTH, _LENGTH = "env.num_envs", "agent.rollout_length"
 
 
 def following_width(
-    agent: str, tuned: Mapping[str, Any], given: Mapping[str, Any]
+    agent: str, tuned: Mapping[str, Any], given: Mapping[str, Any], shortest_rollout: int = 0
 ) -> dict[str, Any]:
     """What changes because the `given` settings have another width than the `tuned` ones.
 
@@ -28,18 +28,20 @@ def following_width(
         for key, field in schema(agent).items()
         if key.startswith(_AGENT) or key in (_WIDTH, "steps", "log_every", "network.memory")
     }
-    changes = _by_the_rule(agent, before, given)
+    changes = _by_the_rule(agent, before, given, shortest_rollout)
     if _LENGTH not in given:
         _require_enough_updates(before, before | dict(given) | changes)
     return changes
 
 
-def _by_the_rule(agent: str, before: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _by_the_rule(
+    agent: str, before: dict[str, Any], given: Mapping[str, Any], shortest_rollout: int
+) -> dict[str, Any]:
     cls, values = find_algorithm(agent).hyperparameters, before | dict(given)
     if not hasattr(cls, "at_width") or given[_WIDTH] == before[_WIDTH]:
         return {}
     tuned, recurrent = cls(**_of_agent(before)), values["network.memory"] != "none"
-    width = Width(given[_WIDTH] / before[_WIDTH], _of_agent(given), recurrent)
+    width = Width(given[_WIDTH], before[_WIDTH], _of_agent(given), recurrent, shortest_rollout)
     changes = {_AGENT + name: value for name, value in tuned.at_width(width).items()}
     growth = width.doublings(tuned, changes.get(_LENGTH, values[_LENGTH]))
     changes["log_every"] = max(values["log_every"] // growth, 1)
@@ -54,11 +56,11 @@ def _of_agent(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _require_enough_updates(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
     """A run that is short at its tuned width too, as a trial run is, may still be twice as wide."""
     steps, batch = after["steps"], after[_WIDTH] * after[_LENGTH]
-    largest = max(steps // _FEWEST_UPDATES, 2 * before[_WIDTH] * before[_LENGTH])
+    largest = max(steps // FEWEST_UPDATES, 2 * before[_WIDTH] * before[_LENGTH])
     if batch > largest:
         raise InputError(
             f"env.num_envs={after[_WIDTH]} is too wide for {steps:,} steps: the run would learn "
             f"from only {math.ceil(steps / batch)} rollout(s). Use "
             f"--env.num_envs={max(largest // after[_LENGTH], 1)} or fewer, or "
-            f"--steps={_FEWEST_UPDATES * batch} or more, or choose --agent.rollout_length yourself."
+            f"--steps={FEWEST_UPDATES * batch} or more, or choose --agent.rollout_length yourself."
         )

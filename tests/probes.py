@@ -128,6 +128,15 @@ class Fussy(Constant):
         return *super().step(action)[:4], {"legal": np.arange(self.np_random.integers(1, 9))}
 
 
+class Picture(Constant):
+    def __init__(self, side=48):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, (side, side, 3), np.uint8)
+
+    def observe(self):
+        return np.zeros(self.observation_space.shape, np.uint8)
+
+
 class Nested(Constant):
     observation_space = spaces.Dict({"a": spaces.Text(2)})
 

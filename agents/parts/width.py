@@ -20,16 +20,23 @@ class Width(NamedTuple):
     whatever it returns.
 
     >>> from shoal.agents import ppo
-    >>> ppo.Hyperparameters(rollout_length=64, minibatches=4).at_width(Width(ratio=8))
+    >>> ppo.Hyperparameters(rollout_length=64, minibatches=4).at_width(Width(128, tuned_for=16))
     {'rollout_length': 16, 'minibatches': 8, 'learning_rate': 0.0003}
     """
 
-    ratio: float
-    """The number of environments, over the number that the settings were tuned for."""
+    num_envs: int
+    tuned_for: int
+    """The number of environments that the settings were tuned for."""
     given: Mapping[str, Any] = MappingProxyType({})
     """The agent's settings that the user gave."""
     recurrent: bool = False
     """Whether the network has memory, which it learns only as far as a rollout's parts reach."""
+    shortest_rollout: int = 0
+    """The preset's, if it has one in place of the agent's."""
+
+    @property
+    def ratio(self) -> float:
+        return self.num_envs / self.tuned_for
 
     def rollout_length(self, h: Settings, shortest: int, *splits: str) -> int:
         """Halved for each doubling of the width, down to `shortest`.
@@ -38,7 +45,8 @@ class Width(NamedTuple):
         """
         if "rollout_length" in self.given:
             return self.given["rollout_length"]
-        least = h.rollout_length if self.recurrent else min(shortest, h.rollout_length)
+        shortest = h.rollout_length if self.recurrent else self.shortest_rollout or shortest
+        least = min(shortest, h.rollout_length)
         length = max(round(h.rollout_length / _nearest_doubling(self.ratio)), least)
         multiple = math.prod(self.given.get(name, 1) for name in splits)
         return math.ceil(length / multiple) * multiple
@@ -84,10 +92,14 @@ def with_minibatches(h: Settings, width: Width, shortest: int) -> dict[str, Any]
 
 
 def with_replay(h: Settings, width: Width) -> dict[str, Any]:
-    """The rule that keeps the ratio of replayed steps to collected ones."""
+    """The rule that keeps the ratio of replayed steps to collected ones.
+
+    The buffer keeps some 1,000 steps of each environment, or it would hold one stage of an episode.
+    """
     length = width.rollout_length(h, 1)
     steps = max(round(h.minibatches * width.growth(h, length)), 1)
-    return {"rollout_length": length, "minibatches": steps}
+    size = max(h.replay_size, min(1000 * width.num_envs, round(width.ratio * h.replay_size)))
+    return {"rollout_length": length, "minibatches": steps, "replay_size": size}
 
 
 def grown_rate(rate: float, growth: float) -> float:

@@ -51,7 +51,7 @@ def diagnose(report: Report) -> dict[str, Any]:
 
 
 def advise(report: Report) -> list[str]:
-    return [_bottleneck(report), *_flags(report), *_outlook(report), *_statistics(report)]
+    return [_bottleneck(report), *_flags(report), *_outlook(report), *_to_score(report)]
 
 
 def _same_batch(report: Report) -> list[dict[str, Any]]:
@@ -144,15 +144,25 @@ def _outlook(report: Report) -> Iterator[str]:
     )
 
 
-def _statistics(report: Report) -> Iterator[str]:
-    if not (scale := report["noise_scale"]) or not (forecast := report["forecast"]):
+def _to_score(report: Report) -> Iterator[str]:
+    if not (plan := report["to_score"]):
         return
-    speedups = forecast["curves"]["time_to_score"]["speedup"]
-    most, alone = max(speedups), report["config"]["steps"] / report["trials"][0]["steps_per_second"]
+    forecast, alone = report["forecast"], plan["seconds_on_one_core"]
+    speedups, machine = forecast["curves"]["time_to_score"]["speedup"], plan["machine"]
+    most = max(speedups)
     cores = next(n for n, s in zip(forecast["cores"], speedups, strict=True) if s >= 0.9 * most)
-    source = "" if report["noise_scale_given"] else " in the first updates (it tends to rise)"
+    if scale := report["noise_scale"]:
+        source = "" if report["noise_scale_given"] else " in the first updates (it tends to rise)"
+        yield (
+            f"The gradient noise scale is {scale:,.0f} steps{source}, and the batch "
+            f"{report['batch']:,.0f}."
+        )
     yield (
-        f"The gradient noise scale is {scale:,.0f} steps{source}, and the batch "
-        f"{report['batch']:,.0f}. By growing the batch, the score that takes {alone:,.0f} s on one "
-        f"core comes at best {most:,.1f}x sooner, and {cores} core(s) give 90% of that gain."
+        f"The score that this config reaches in its {report['config']['steps']:,} steps takes "
+        f"{alone:,.0f} s on one core, and is forecast to take {alone / most:,.1f} s at best. "
+        f"{cores:,} core(s) give 90% of that speed. Start-up and evaluations come on top."
+    )
+    yield (
+        f"On a machine of {machine['cores']:,} core(s) it is forecast to take "
+        f"{alone / machine['speedup']:,.1f} s, with: {machine['command']}"
     )

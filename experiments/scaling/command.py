@@ -18,6 +18,7 @@ from .measuring.machine import Machine
 from .options import FIELDS, Options
 from .page import render
 from .report import make_report
+from .to_score import Asked
 
 _RESERVED_SECONDS = 5  # To start Python, and to draw the page.
 DATA, PAGE = "scale.json", "scale.html"
@@ -72,7 +73,7 @@ def scale(
             raise InputError(
                 f"not one trial ended within {options.budget:g} s. Raise --budget."
             ) from None
-        report = make_report(experiment, machine, found, options)
+        report = make_report(experiment, Asked(settings, config, preset), machine, found, options)
         write_json(folder.path / DATA, report)
         write_atomically(folder.path / PAGE, render(report))
     return ScaleResult(folder.path, report)

@@ -13,6 +13,7 @@ from .measuring.plan import BASE, Trial
 from .measuring.trials import Sample
 from .model import Asynchronous, Fit, Model, Setup, Synchronous
 from .pairing import Samples
+from .to_score import Width, chooser
 
 COUNTS = [2**power for power in range(11)]
 _LIMITS_AT = (128, 1024)
@@ -38,23 +39,20 @@ def knee(speedups: Mapping[int, float]) -> int | None:
     return next((n for n, gain in gains if gain < math.sqrt(2)), None)
 
 
-def worth_of_batch(factor: float, batch: float, noise_scale: float) -> float:
-    """What a step is worth in a batch `factor` times as large (McCandlish et al. 2018, 2.11)."""
-    return (batch + noise_scale) / (factor * batch + noise_scale)
-
-
-def forecast(fit: Fit, samples: Samples, setup: Setup, noise_scale: float | None) -> dict[str, Any]:
+def forecast(fit: Fit, samples: Samples, setup: Setup, widths: list[Width]) -> dict[str, Any]:
     """The `forecast` of scale.json."""
     points = {trial: typical(repeats) for trial, repeats in samples.items()}
-    model, batch = fit(points, setup), points[BASE].steps
+    model = fit(points, setup)
     curves: dict[str, Callable[[Model, int], float]] = {
         "rollouts_and_update": lambda model, n: model.strong(n),
         "rollouts_only": lambda model, n: model.rollouts_only(n),
     }
     if isinstance(model, Synchronous):
         curves["growing_batch"] = lambda model, n: model.weak(n)
-    if noise_scale:
-        curves["time_to_score"] = lambda m, n: m.weak(n) * worth_of_batch(n, batch, noise_scale)
+    # The band is for the widths that the middle forecast chooses.
+    choose = chooser(model, widths)
+    chosen = {n: [widths[0], choose(n).width] for n in COUNTS}
+    curves["time_to_score"] = lambda model, n: chooser(model, chosen[n])(n).speedup
 
     checks = _checks(model, points)
     missed = 1 + max((abs(check["error"]) for check in checks), default=0)

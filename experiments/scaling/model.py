@@ -14,6 +14,7 @@ from .measuring.plan import BASE, Trial
 from .measuring.trials import Sample
 
 ROLLOUT = ("environment", "inference", "rollout", "transfer")
+_WORTH_A_FLAG = 1.15  # About the model's error.
 Terms = dict[str, float]
 """An update's seconds, by cause."""
 Points = Mapping[Trial, Sample]
@@ -131,6 +132,42 @@ class Synchronous:
         sums = setup.links["devices"].seconds(shards, setup.all_reduces, setup.all_reduce_bytes)
         return self._whole / (rollout + late + update + sums)
 
+    def at_width(self, num_envs: int, length: float, pieces: float) -> "Synchronous":
+        """For another width, with these factors on the config's rollouts and gradient steps."""
+        setup, ratio = self.setup, num_envs / self.setup.num_envs
+        shares = sorted({1 / num_envs, *(share / ratio for share in self.shares), 1})
+        return dataclasses.replace(
+            self,
+            setup=setup._replace(
+                num_envs=num_envs,
+                all_reduces=pieces * setup.all_reduces,
+                all_reduce_bytes=pieces * setup.all_reduce_bytes,
+            ),
+            shares=shares,
+            rollout=[length * self._at(self.rollout, ratio * each) for each in shares],
+            rest=[pieces * self._at(self.rest, ratio * each * length / pieces) for each in shares],
+            deviation=[length**0.5 * self._at(self.deviation, ratio * each) for each in shares],
+        )
+
+    def seconds(self, cores: int) -> float:
+        """Of a rollout and its update, as `placement` places them."""
+        return self._whole / max(speedup for speedup, _ in self._placements(cores))
+
+    def placement(self, cores: int) -> dict[str, int]:
+        """The flags that are quickest on so many cores. Shoal's own choice wins a close race."""
+        return max(self._placements(cores), key=lambda option: option[0])[1]
+
+    def _placements(self, cores: int) -> list[tuple[float, dict[str, int]]]:
+        setup, here = self.setup, min(cores, self.setup.machine_cores)
+        default = self.by_default(here, setup.chosen_shards(here)) if setup.chosen_shards else 1.0
+        flagged = [
+            (self.strong(count, way), {way.replace("network", "processes"): count})
+            for count in {self.shards(2**power) for power in range(cores.bit_length())}
+            | {self.shards(cores)}
+            for way in (("devices", "processes") if count <= setup.machine_cores else ("network",))
+        ]
+        return [(default, {}), *(each for each in flagged if each[0] > _WORTH_A_FLAG * default)]
+
     def predict(self, trial: Trial) -> float | None:
         """A trial's speed over the base's, if the model covers it."""
         if trial.kind == "cores" and self.setup.chosen_shards:
@@ -147,7 +184,8 @@ class Synchronous:
         return self.rollout[-1] + self.rest[-1]
 
     def _at(self, times: list[float], share: float) -> float:
-        return float(np.interp(share, self.shares, times))
+        """Past the whole batch, time is taken to grow in proportion."""
+        return float(np.interp(share, self.shares, times)) * max(share, 1)
 
     def _fixed(self, times: list[float]) -> float:
         if len(times) == 1:  # One environment cannot be split.

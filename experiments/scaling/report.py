@@ -8,7 +8,7 @@ from typing import Any
 from ...configs import RunConfig, from_settings, to_settings
 from ..experiment import Experiment
 from .advice import advise, diagnose
-from .forecast import forecast, typical
+from .forecast import COUNTS, forecast, typical
 from .measuring.campaign import Findings
 from .measuring.machine import Machine
 from .measuring.plan import (
@@ -24,12 +24,13 @@ from .measuring.trials import Sample
 from .model import Asynchronous, Setup, Synchronous, seconds_by_phase
 from .options import Options
 from .pairing import without_drift
+from .to_score import Asked, to_score, widths
 
 FORMAT = 1
 
 
 def make_report(
-    experiment: Experiment, machine: Machine, found: Findings, options: Options
+    experiment: Experiment, asked: Asked, machine: Machine, found: Findings, options: Options
 ) -> dict[str, Any]:
     timed, found = found.samples, dataclasses.replace(found, samples=without_drift(found.samples))
     config, base = experiment.config, typical(found.samples[BASE])
@@ -49,9 +50,16 @@ def make_report(
         "batch": base.steps,
         "noise_scale": noise_scale,
         "noise_scale_given": bool(options.noise_scale),
-        "forecast": setup and forecast(fit, found.samples, setup, noise_scale),
+        "forecast": None,
+        "to_score": None,
         "own": _own(config, machine, found, options, setup),
     }
+    if setup:
+        tried = widths(config, asked, noise_scale)
+        model = fit({trial: typical(each) for trial, each in found.samples.items()}, setup)
+        report["forecast"] = forecast(fit, found.samples, setup, tried)
+        report["to_score"] = {"seconds_on_one_core": config.steps / base.steps_per_second}
+        report["to_score"] |= to_score(model, tried, COUNTS, config, asked)
     report["bottleneck"] = diagnose(report)
     return report | {"advice": advise(report)}
 

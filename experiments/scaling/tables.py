@@ -17,7 +17,7 @@ class Table(NamedTuple):
 def tables(report: dict[str, Any]) -> list[Table]:
     found = [_trials(report)]
     if forecast := report["forecast"]:
-        found += [_forecast(forecast), _checks(forecast)]
+        found += [_forecast(forecast), _checks(forecast), _to_score(forecast, report["to_score"])]
     skipped = [[label(trial), trial["why"]] for trial in report["skipped"]]
     return [table for table in (*found, Table("Not run", ["Trial", "Why"], skipped)) if table.rows]
 
@@ -39,7 +39,8 @@ def print_report(report: dict[str, Any]) -> None:
             grid.add_row(*map(Text, row))
         console.print(grid)
     for sentence in report["advice"]:
-        console.print(Text(sentence + "\n"))
+        # A command is left in one line, to be copied.
+        console.print(Text(sentence + "\n"), soft_wrap="shoal train" in sentence)
 
 
 def _trials(report: dict[str, Any]) -> Table:
@@ -73,6 +74,18 @@ def _forecast(forecast: dict[str, Any]) -> Table:
     rows.append(["Serial share", *shares, *[""] * (len(curves) - 2)])
     header = ["Cores", *(name.replace("_", " ").capitalize() for name in curves)]
     return Table("Forecast speed-up (and its band): not measured", header, rows)
+
+
+def _to_score(forecast: dict[str, Any], plan: dict[str, Any]) -> Table:
+    curve, alone = forecast["curves"]["time_to_score"], plan["seconds_on_one_core"]
+    columns = forecast["cores"], plan["num_envs"], plan["steps"]
+    seconds = ([alone / each for each in curve[key]] for key in ("speedup", "high", "low"))
+    rows = [
+        [*(f"{count:,}" for count in counts), f"{middle:,.1f} ({least:,.1f}-{most:,.1f})"]
+        for *counts, middle, least, most in zip(*columns, *seconds, strict=True)
+    ]
+    header = ["Cores", "env.num_envs", "Steps", "Seconds"]
+    return Table("Forecast time to the config's score: not measured", header, rows)
 
 
 def _checks(forecast: dict[str, Any]) -> Table:

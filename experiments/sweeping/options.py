@@ -86,12 +86,12 @@ FIELDS = {
     ),
     "pbt_resample": Field(
         float,
-        0.25,
+        0.0,
         Setting("PBT: the chance that a mutation draws anew from a setting's range.", 0, at_most=1),
     ),
     "pbt_factor": Field(
         float,
-        1.2,
+        2.0,
         Setting(
             "PBT: a mutation that does not resample multiplies or divides a setting by this.",
             1,

@@ -91,6 +91,20 @@ def test_a_preconditioned_update_does_not_depend_on_sharding(x64, transform, cou
     assert_close(result, unsharded(*options), FLOAT64)
 
 
+@pytest.mark.parametrize("memory", ["none", pytest.param("gru", marks=pytest.mark.slow)])
+def test_steps_on_minibatches_do_not_depend_on_sharding(x64, memory):
+    network = NetworkConfig(hidden=(8,), memory=memory, memory_size=4)
+    agent, state = small_agent(network=network, minibatches=3, endless_horizon=50, cg_steps=3)
+    inputs = jax.device_get((state, uneven_trajectory(agent, state)))
+
+    def update(state, trajectory, axis_name=None):
+        return agent.update(state, trajectory, KEY, axis_name)
+
+    expected = jax.jit(update)(*inputs)
+    assert expected[1]["kl"] > 0 and expected[0].version == 1
+    assert_close(sharded("shard_map", 4, update, Trajectory.env_axes())(*inputs), expected, FLOAT64)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("solved", [False, True])
 def test_a_chunked_and_sharded_cnn_update_equals_the_plain_one(x64, solved):

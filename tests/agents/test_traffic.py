@@ -15,6 +15,7 @@ CARTPOLE = EnvConfig("CartPole-v1")
     ("name", "settings"),
     [
         ("trpo", {}),
+        pytest.param("trpo", {"minibatches": 2}, marks=pytest.mark.slow),
         ("ppo", {"stop_kl": 1e-9}),
         pytest.param("ppo", {}, marks=pytest.mark.slow),
         pytest.param("dqn", {"replay_start": 0, "minibatches": 3}, marks=pytest.mark.slow),
@@ -32,7 +33,7 @@ def test_the_logged_traffic_is_that_of_the_all_reduces_that_ran(monkeypatch, nam
     jax.effects_barrier()
     logged = iteration.diagnostics
     assert (2 * logged["all_reduces"], 2 * logged["all_reduce_bytes"]) == (len(sizes), sum(sizes))
-    if name == "trpo":
+    if name == "trpo" and not settings:
         assert logged["all_reduces"] == 4 + logged["cg_steps"] + logged["backtracks"] + 1 + 5 * 4
 
 

@@ -193,3 +193,30 @@ def test_factors_are_averaged_and_are_measured_only_when_due():
         for factors in state.curvature.values():
             (first,) = (pair for layer, pair in factors.items() if "torso" in layer.kernel)
             np.testing.assert_allclose(first.inputs, expected, rtol=1e-4)
+
+
+def test_each_minibatch_has_a_trust_region_of_its_own():
+    def distance(minibatches):
+        agent, state = small_agent("gaussian", minibatches=minibatches, gamma=0.0, **PLAIN)
+        trajectory = uneven_trajectory(agent, state)
+        trajectory = trajectory._replace(reward=trajectory.action[..., 0])
+        new, diagnostics = jax.jit(agent.update)(state, trajectory, KEY)
+        assert 0 < diagnostics["kl"] <= 0.01
+        before, after = (policy_at(agent, each, trajectory) for each in (state, new))
+        return before.kl(after)[trajectory.valid.ravel()].mean()
+
+    assert distance(1) <= 0.01 < distance(3) / 2
+
+
+def test_the_endless_horizon_holds_until_an_episode_has_terminated():
+    agent, state = small_agent(gamma=0.5, endless_horizon=10, normalize_observations=False)
+    ending = uneven_trajectory(agent, state)._replace(truncated=np.zeros((LENGTH, NUM_ENVS), bool))
+    endless = ending._replace(terminated=~ending.valid)  # Only a real step can terminate.
+    update, discounts = jax.jit(agent.update), []
+    for trajectory in (endless, ending, endless):
+        state, _ = update(state, trajectory, KEY)
+        carried = agent.last_return(
+            state, endless._replace(reward=0 * endless.reward, first_return=1.0)
+        )
+        discounts.append(float(carried[0]) ** (1 / LENGTH))
+    assert discounts == pytest.approx([0.9, 0.5, 0.5])

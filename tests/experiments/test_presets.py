@@ -8,7 +8,7 @@ from shoal.experiments import evaluate, list_names, train
 from shoal.experiments.experiment import Experiment
 
 TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
-TASKS |= {"mujoco": "Ant-v5", "Swimmer": "Swimmer-v5", "Pendulum": "Pendulum-v1"}
+TASKS |= {"mujoco": "Ant-v5", "pixels": "probes:Picture", "Pendulum": "Pendulum-v1"}
 TASKS |= {"many_workers": "CartPole-v1", "cluster": "Hopper-v5", "brax": "inverted_pendulum"}
 
 
@@ -22,6 +22,39 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
     assert (config == resolve(settings)) == (preset not in ("many_workers", "cluster", "Pong"))
     assert config != resolve(settings, preset="none")
     assert set(Experiment.build(config).state_shapes().params) >= {"policy", "critic"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "preset"),
+    [
+        ({"env": "probes:Picture"}, "pixels"),
+        ({"env": "probes:Picture", "env.kwargs.side": 7}, "minatar"),
+        ({"env": "probes:Picture", "env.kwargs.side": 7, "agent": "dqn"}, "pixels"),
+        ({"env": "probes:Aim"}, "mujoco"),
+        ({"env": "probes:Constant"}, "classic"),
+        ({"env": "MountainCarContinuous-v0"}, "classic"),
+    ],
+    ids=str,
+)
+def test_a_task_of_no_known_kind_gets_the_preset_for_its_spaces(settings, preset):
+    config = resolve(settings)
+    assert config.preset == preset and Experiment.build(config).state_shapes()
+
+
+def test_more_motors_get_less_noise_and_a_larger_trust_region():
+    configs = [resolve({"env": f"{name}-v5"}) for name in ("Swimmer", "Hopper", "Ant", "Humanoid")]
+    assert [config.network.log_std for config in configs] == [0, -0.292, -1, -1]
+    assert [config.agent.max_kl for config in configs] == [0.015, 0.0252, 0.05, 0.05]
+
+
+@pytest.mark.parametrize("name", ["Hopper", "trpo/Walker2d", "Swimmer", "HalfCheetah"])
+def test_the_names_of_the_tasks_own_presets_give_mujoco(name):
+    assert resolve({"env": "Hopper-v5"}, preset=name) == resolve({"env": "Hopper-v5"})
+
+
+def test_a_discount_that_the_user_gives_always_holds():
+    assert resolve({"env": "Swimmer-v5"}).agent.endless_horizon
+    assert not resolve({"env": "Swimmer-v5", "agent.gamma": 0.9}).agent.endless_horizon
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 # Small vector tasks, such as CartPole and Acrobot, and any other with discrete actions.
 steps: 300k
 log_every: 10
+shortest_rollout: 2
 env:
   num_envs: 16
 agent:

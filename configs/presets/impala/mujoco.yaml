@@ -1,6 +1,7 @@
 # Continuous control: 64 x 64 tanh networks, and one step on every 512 rows.
 steps: 1M
 log_every: 10
+shortest_rollout: 16
 env:
   num_envs: 32
   stagger: 1000

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ....configs import RunConfig, to_settings
+from ....configs import RunConfig, following_width, to_settings
 from ....envs import DeviceEnv
 from ....launch.hogwild import count_workers
 from ...experiment import Experiment
@@ -28,7 +28,7 @@ Kind = Literal[
     "noise",
     "given",
 ]
-_PLACEMENT = ("devices", "processes", "workers", "actors.count")
+PLACEMENT = ("devices", "processes", "workers", "actors.count")
 _MOST_SHARING = 16  # Workers or actors on too few cores.
 _MORE_ENVS, _LONGER = 4, {False: 4, True: 10}  # The second by whether workers are asynchronous.
 _WIDER = {True: (4, 16), False: (4, 16, 64)}  # On an accelerator, by whether Python steps them.
@@ -58,7 +58,7 @@ class Trial:
 def base_settings(config: RunConfig) -> dict[str, Any]:
     """The config on one core, with a fixed batch, going on until it is ended."""
     switch = config.algorithm.setting_for("noise_switch")
-    apart = (*_PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", f"agent.{switch}")
+    apart = (*PLACEMENT, "cluster.", "adapt.", "profile", "env.threads", f"agent.{switch}")
     apart += ("stop.", "keep_every")
     settings = {key: v for key, v in to_settings(config).items() if not key.startswith(apart)}
     settings |= {
@@ -120,7 +120,7 @@ def as_given(config: RunConfig, machine: Machine) -> Trial | None:
         settings["workers"] = count
     # Shoal chooses the devices and the actors where they are 0, so 1 is a choice too.
     least = {"processes": 2, "workers": 2}
-    changes = tuple((k, settings[k]) for k in _PLACEMENT if settings[k] >= least.get(k, 1))
+    changes = tuple((k, settings[k]) for k in PLACEMENT if settings[k] >= least.get(k, 1))
     cores = min(count, len(machine.cores)) if config.schedule == "hogwild" else len(machine.cores)
     return Trial("given", count, cores, changes)
 
@@ -141,15 +141,22 @@ def _batch(config: RunConfig, num_envs: int) -> Iterator[tuple[str, Any]]:
         yield f"agent.{name}", max(getattr(config.agent, name) * num_envs // config.env.num_envs, 1)
 
 
+def _wider(config: RunConfig, factor: int) -> tuple[tuple[tuple[str, Any], ...], float]:
+    """So many times the environments with what follows from that, and the factor on the batch."""
+    changes = {"env.num_envs": factor * config.env.num_envs}
+    changes |= following_width(config.agent_name, base_settings(config), changes)
+    changes.pop("log_every", None)
+    length = changes.get("agent.rollout_length", config.agent.rollout_length)
+    return tuple(changes.items()), factor * length / config.agent.rollout_length
+
+
 def _variants(config: RunConfig, top: Trial) -> list[Trial]:
     """More environments for each worker, and longer rollouts, at the widest placement."""
-    longer = _LONGER[config.schedule == "hogwild"]
+    factor = _LONGER[config.schedule == "hogwild"]
+    longer = (("agent.rollout_length", factor * config.agent.rollout_length),), factor
     return [
-        Trial("variant", top.count, top.cores, (*top.changes, (key, factor * value)), factor)
-        for key, value, factor in (
-            ("env.num_envs", config.env.num_envs, _MORE_ENVS),
-            ("agent.rollout_length", config.agent.rollout_length, longer),
-        )
+        Trial("variant", top.count, top.cores, (*top.changes, *changes), batch)
+        for changes, batch in (_wider(config, _MORE_ENVS), longer)
     ]
 
 
@@ -161,8 +168,7 @@ def _feeding_an_accelerator(experiment: Experiment, cores: int) -> list[Trial]:
     config = experiment.config
     num_envs = config.env.num_envs
     wider = [
-        Trial("feeding", 1, cores, tuple(_batch(config, factor * num_envs)), factor)
-        for factor in _WIDER[experiment.hosted]
+        Trial("feeding", 1, cores, *_wider(config, factor)) for factor in _WIDER[experiment.hosted]
     ]
     if isinstance(experiment.env, DeviceEnv):
         return wider

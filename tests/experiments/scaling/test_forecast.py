@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+import shlex
 
 import numpy as np
 import pytest
 
 from shoal.configs import resolve
 from shoal.experiments.experiment import Experiment
-from shoal.experiments.scaling.forecast import knee, worth_of_batch
+from shoal.experiments.scaling.forecast import knee
 from shoal.experiments.scaling.measuring.campaign import Findings
 from shoal.experiments.scaling.measuring.links import Link
 from shoal.experiments.scaling.measuring.machine import Machine
@@ -18,6 +19,7 @@ from shoal.experiments.scaling.model import slowest_of, taking_turns
 from shoal.experiments.scaling.options import Options
 from shoal.experiments.scaling.page import render
 from shoal.experiments.scaling.report import make_report
+from shoal.experiments.scaling.to_score import Asked, worth_of_batch
 
 FREE = Link(1e-12, 1e18)
 TRPO = {"env": "CartPole-v1", "env.num_envs": 64}
@@ -30,7 +32,7 @@ def report_on(settings, sample, cores=2, waits=False, **options):
     needed, extra = plan(experiment, machine, waits)
     samples = {trial: [sample(trial)] * 2 for trial in (BASE, *needed, *extra) if sample(trial)}
     found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
-    return make_report(experiment, machine, found, Options.parse(options))
+    return make_report(experiment, Asked(settings), machine, found, Options.parse(options))
 
 
 def amdahl(environment=0.5, cg=0.4, inference=0.1, contention=0.0, crowding=0.0, **figures):
@@ -114,7 +116,7 @@ def test_a_machine_that_slows_down_steadily_changes_no_speed_up():
         sample = amdahl(0.5 * slow, 0.4 * slow, 0.1 * slow)(trial)._replace(moment=moment)
         samples.setdefault(trial, []).append(sample)
     found = Findings(samples, {}, {"devices": FREE, "processes": FREE})
-    report = make_report(experiment, machine, found, Options.parse({}))
+    report = make_report(experiment, Asked(TRPO), machine, found, Options.parse({}))
     checks = {c["flags"]: (c["measured"], c["forecast"]) for c in report["forecast"]["checks"]}
     expected = pytest.approx((1 / 0.55, 1 / 0.55))
     assert checks == {"--devices=2": expected, "--processes=2": expected}
@@ -133,7 +135,7 @@ def test_threads_that_step_from_python_take_turns_and_processes_do_not():
 @pytest.mark.parametrize(
     ("settings", "update"),
     [
-        ({"env": "Hopper-v5"}, {2: 0.4, 4: 0.4, 6: 0.4}),
+        ({"env": "Hopper-v5", "env.num_envs": 8}, {2: 0.4, 4: 0.4, 6: 0.4}),
         ({"env": "Pong-v5", "env.num_envs": 8, "devices": 1}, {2: 0.2, 4: 0.1, 6: 0.2}),
     ],
 )
@@ -172,9 +174,24 @@ def test_the_knee_is_where_doubling_stops_paying():
 
 def test_time_to_a_score_levels_off_at_the_noise_scale():
     assert worth_of_batch(3, 100, 100) == 0.5
-    report = report_on(TRPO, amdahl(signal=2.0, noise=6000.0))
-    assert report["noise_scale"] == pytest.approx(3000)
-    assert curve(report, "time_to_score")[1024] == pytest.approx(1 + 3000 / 1000, rel=0.01)
+    settings = TRPO | {"agent.rollout_length": 16, "agent.minibatches": 1, "steps": "10M"}
+    report = report_on(settings, amdahl(inference=0, signal=2.0, noise=6144.0))
+    assert report["noise_scale"] == pytest.approx(3072)
+    # An environment to a core takes a 64th of the time, for a quarter of the updates at least.
+    assert 256 / 1.25 < curve(report, "time_to_score")[1024] < 256
+
+
+def test_the_command_for_a_large_machine_is_wider_and_is_accepted_as_it_stands():
+    settings = {"env": "Hopper-v5", "network.hidden": [32, 32], "seed": 3, "processes": 2}
+    sample = amdahl(environment=5, inference=0, signal=1.0, noise=1e5)
+    report = report_on(settings, sample, machine_cores=256)
+    machine = report["to_score"]["machine"]
+    assert report["advice"][-1].endswith(machine["command"])
+    config = resolve(dict(flag[2:].split("=") for flag in shlex.split(machine["command"])[2:]))
+    assert (config.env.num_envs, config.network.hidden, config.seed) == (256, (32, 32), 3)
+    assert config.steps == pytest.approx(1e6 * (4096 + 1e5) / (2048 + 1e5), rel=0.01)
+    assert config.devices * config.processes in (0, 256) and 200 < machine["speedup"] < 256
+    assert report["to_score"]["seconds_on_one_core"] == pytest.approx(1e6 / 1000 * 5.4)
 
 
 def crowded(trial):

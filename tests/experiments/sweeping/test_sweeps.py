@@ -197,3 +197,13 @@ def test_a_wide_sweep_leaves_curves_and_events_until_they_are_asked_for(tmp_path
     assert having("curve.png") == having("summary.json")
     for trial in having("summary.json"):
         assert steps_in_events(trial) == [row["step"] for row in rows_of(trial)]
+
+
+def test_a_width_that_is_begun_after_a_resume_gets_its_own_rollouts(tmp_path):
+    settings = {
+        key: QUICK[key] for key in QUICK if key not in ("env.num_envs", "agent.rollout_length")
+    }
+    sweep(**settings, env="CartPole-v1", steps=200, vary={"env.num_envs": [16, 32]}, out=tmp_path)
+    shutil.rmtree(tmp_path / "trial-0001")
+    sweep(resume=tmp_path, quiet=True)
+    assert [load(tmp_path / f"trial-000{n}").config.agent.rollout_length for n in (0, 1)] == [16, 8]
