@@ -39,7 +39,7 @@ def kinds_by_spaces(env: Env) -> list[str]:
     boxes = [part for part in parts(env.observation_space) if isinstance(part, Box)]
     side = max((min(box.image_size) for box in boxes if box.is_image), default=0)
     if side >= _LEAST_GRID:
-        return ["pixels" if side >= _LEAST_FRAME else "minatar", "pixels", "classic"]
+        return ["pixels" if side >= _LEAST_FRAME else "grid", "pixels", "classic"]
     return ["mujoco", "classic"] if isinstance(env.action_space, Box) else ["classic"]
 
 

@@ -202,6 +202,6 @@ def test_the_mujoco_presets_program_has_five_all_reduces_and_two_of_them_in_loop
     program = sharded("shard_map", 2, update, Trajectory.env_axes())
     inputs = jax.device_get((state, uneven_trajectory(agent, state)))
     origins = [origin for _, origin in all_reduces(program.lower(*inputs).compile().as_text())]
-    phases = [re.search("advantages|gradient|cg|line_search", origin)[0] for origin in origins]
-    assert sorted(phases) == ["advantages", "advantages", "cg", "gradient", "line_search"]
+    phases = [re.search("advantages|gradient|cg|line_search|$", origin)[0] for origin in origins]
+    assert sorted(phases) == ["", "advantages", "cg", "gradient", "line_search"]  # "": normalisers.
     assert sum(origin.count("while/body") for origin in origins) == 2 and preset.cg_steps == 5

@@ -86,10 +86,8 @@ def test_later_layers_win(tmp_path):
 
 
 def test_presets_go_by_task_then_by_kind():
-    assert [resolve({"env": f"{task}-v5"}).preset for task in ("Hopper", "Ant")] == [
-        "Hopper",
-        "mujoco",
-    ]
+    tasks = {"Pendulum-v1": "Pendulum", "Acrobot-v1": "classic", "Hopper-v5": "mujoco"}
+    assert {task: resolve({"env": task}).preset for task in tasks} == tasks
     for config in (resolve({"env": "Pong-v5"}), resolve({"env": "Breakout-v5"})):
         assert (config.env.frame_size, config.network.torso) == (84, "nature_cnn")
 

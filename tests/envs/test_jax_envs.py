@@ -47,7 +47,7 @@ def test_a_mistake_is_named_before_anything_runs(name, kwargs, message):
 
 
 def test_a_registered_name_comes_before_an_attribute_of_the_module():
-    assert find_env("jax_probes:clock") == ("jax", "classic")
+    assert find_env("jax_probes:clock") == ("jax", "other")
     assert find_env("jax_probes:CartPole-v1")[0] != "jax"
     with pytest.raises(InputError, match="there is none at 'jax_probes:absent'"):
         find_env("jax_probes:absent", "jax")

@@ -18,6 +18,8 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
     settings = {"agent": agent, "env": TASKS.get(preset, f"{preset}-v5")}
     if name == "sac/classic":
         settings["env"] = "Pendulum-v1"
+    if preset == "grid":
+        settings |= {"env": "probes:Picture", "env.kwargs.side": 7}
     config = resolve(settings, preset=preset)
     assert (config == resolve(settings)) == (preset not in ("many_workers", "cluster", "Pong"))
     assert config != resolve(settings, preset="none")
@@ -28,7 +30,7 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
     ("settings", "preset"),
     [
         ({"env": "probes:Picture"}, "pixels"),
-        ({"env": "probes:Picture", "env.kwargs.side": 7}, "minatar"),
+        ({"env": "probes:Picture", "env.kwargs.side": 7}, "grid"),
         ({"env": "probes:Picture", "env.kwargs.side": 7, "agent": "dqn"}, "pixels"),
         ({"env": "probes:Aim"}, "mujoco"),
         ({"env": "probes:Constant"}, "classic"),
@@ -39,6 +41,7 @@ def test_a_preset_is_its_tasks_default_and_fits_it(name):
 def test_a_task_of_no_known_kind_gets_the_preset_for_its_spaces(settings, preset):
     config = resolve(settings)
     assert config.preset == preset and Experiment.build(config).state_shapes()
+    assert config.eval.greedy, "a policy for the user's own task needs no key"
 
 
 def test_more_motors_get_less_noise_and_a_larger_trust_region():

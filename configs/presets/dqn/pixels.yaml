@@ -4,3 +4,5 @@ agent:
   replay_size: 100k  # A frame may be far larger than one of Atari.
 network:
   torso: auto
+eval:
+  greedy: true

@@ -3,3 +3,5 @@ extends: atari
 schedule: sync
 network:
   torso: auto
+eval:
+  greedy: true

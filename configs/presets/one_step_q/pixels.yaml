@@ -2,3 +2,5 @@
 extends: atari
 network:
   torso: auto
+eval:
+  greedy: true

@@ -146,7 +146,7 @@ def _wider(config: RunConfig, factor: int) -> tuple[tuple[tuple[str, Any], ...],
     changes = {"env.num_envs": factor * config.env.num_envs}
     changes |= following_width(config.agent_name, base_settings(config), changes)
     changes.pop("log_every", None)
-    length = changes.get("agent.rollout_length", config.agent.rollout_length)
+    length = changes.get("agent.rollout_length") or config.agent.rollout_length
     return tuple(changes.items()), factor * length / config.agent.rollout_length
 
 

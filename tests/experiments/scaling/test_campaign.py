@@ -15,6 +15,7 @@ from shoal.experiments.scaling.measuring.trials import Sample
 from shoal.experiments.scaling.options import Options
 from shoal.experiments.scaling.page import render
 from shoal.experiments.scaling.report import make_report
+from shoal.experiments.scaling.to_score import Asked
 
 MACHINE, START_SECONDS = Machine([0, 1], 2, 2, 1, None, 0), 20
 CARTPOLE = {"env": "CartPole-v1"}
@@ -113,13 +114,14 @@ ONE_GPU = Machine(list(range(8)), 8, 16, 1, None, 1)
 def test_on_one_gpu_the_trials_are_ways_to_feed_it_and_no_link_is_timed(carry_out):
     found, _ = carry_out({"env": "Hopper-v5"}, machine=ONE_GPU)
     tried = {(trial.cores, trial.flags) for trial in found.samples}
-    wanted = ["", "--actors.device=cpu", "--actors.count=4", "--env.num_envs=128"]
+    wider = "--env.num_envs=256 --agent.rollout_length=16 --agent.minibatches=2"
+    wanted = ["", "--actors.device=cpu", "--actors.count=4", wider]
     assert {(8, flags) for flags in wanted} | {(2, ""), (4, "")} <= tried
     assert not any("devices" in flags or "processes" in flags for _, flags in tried)
     assert not found.links and not found.skipped
 
     experiment = Experiment.build(resolve({"env": "Hopper-v5"}))
-    report = make_report(experiment, ONE_GPU, found, Options.parse({}))
+    report = make_report(experiment, Asked({"env": "Hopper-v5"}), ONE_GPU, found, Options.parse({}))
     assert "between two accelerators" in render(report) and report["forecast"] is None
 
 
