@@ -21,7 +21,6 @@ TARGETS = {
     "trpo/CartPole-v1": 475,
     "trpo/Pendulum-v1": -200,
     "trpo/Hopper-v5": 2500,
-    "trpo/Hopper-v5/cluster": 2500,
     "trpo/HalfCheetah-v5": 3500,
     "trpo/Walker2d-v5": 3500,
     "trpo/Swimmer-v5": 300,
