@@ -153,12 +153,13 @@ class Hyperparameters:
         """The settings that follow from another number of environments.
 
         A grown batch is split among more steps. Where a step's share has to grow too, its trust
-        region grows in proportion.
+        region grows in proportion, to at most four times its size.
         """
         length = width.rollout_length(self, 16, "minibatches", "critic_minibatches")
         rows = length // width.given.get("critic_minibatches", 1) or 1
         steps, growth = width.split(self, "minibatches", rows, width.doublings(self, length))
-        changes = {"rollout_length": length, "minibatches": steps, "max_kl": growth * self.max_kl}
+        max_kl = min(growth, 4) * self.max_kl
+        changes = {"rollout_length": length, "minibatches": steps, "max_kl": max_kl}
         if width.given.get("critic_method", self.critic_method) != "adam":
             return changes
         count, growth = width.split(self, "critic_minibatches", length // steps, growth)

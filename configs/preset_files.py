@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..envs import ATARI_SETTINGS, Box, Env, InputError, parts
+from ..envs import ATARI_SETTINGS, Box, Env, InputError, declared_settings, parts
 from .files import read_layer
 
 _FEW_ACTIONS, _MANY_ACTIONS = 2, 8
@@ -81,6 +81,10 @@ def preset_layer(
     own, inherited = find_algorithm(agent), find_algorithm(owner).hyperparameters.__mro__
     classes = (cls for cls in own.hyperparameters.__mro__ if cls not in inherited)
     dropped = {f"agent.{name}" for cls in classes for name in vars(cls)}
+    declared = declared_settings(own.hyperparameters).items()
+    dropped |= {
+        f"agent.{s.implies[0]}" for n, s in declared if s.implies and f"agent.{n}" in dropped
+    }
     if layer.get("schedule") not in own.schedules:
         dropped.add("schedule")
     return {key: value for key, value in layer.items() if key not in dropped}

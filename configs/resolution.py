@@ -108,14 +108,20 @@ def given_settings(
     with naming(config):
         in_file = parse_settings(assumed | completed(layer) | named)
     merged = merge_layers(in_file, given)
-    outdated = outdated_by({key for key in given if merged.get(key) != in_file.get(key)})
+    changed = {key for key in given if merged.get(key) != in_file.get(key)}
+    outdated = outdated_by(changed, merged.get("agent.name", DEFAULT_AGENT))
     return {key: value for key, value in merged.items() if key in given or key not in outdated}
 
 
-def outdated_by(changed: Collection[str]) -> set[str]:
-    """What a run has recorded of its history holds only for the same length and the same parent."""
+def outdated_by(changed: Collection[str], agent: str) -> set[str]:
+    """A file's settings that no longer hold once flags have changed these.
+
+    What a run has recorded of its history holds only for the same length and the same parent. Nor
+    may the file leave a changed setting without effect.
+    """
     outdated = {"earlier_steps", "earlier_until"} if "steps" in changed else set()
-    return outdated | ({"start_sha256"} if {"start_from", "start_policy"} & {*changed} else set())
+    outdated |= {"start_sha256"} if {"start_from", "start_policy"} & {*changed} else set()
+    return outdated | _implied(agent, changed).keys()
 
 
 def merge_layers(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,7 +191,7 @@ def _with_env_object(settings: Mapping[str, Any], env: Any) -> dict[str, Any]:
     return merged
 
 
-def _implied(agent: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _implied(agent: str, given: Collection[str]) -> dict[str, Any]:
     """The choices without which some of the given settings would do nothing, or be refused."""
     implied = {}
     for key, field in schema(agent).items():

@@ -230,7 +230,7 @@ class Stopwatch(gymnasium.Env):
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
-        self.time = 0
+        self.time = 0 if options is None else options["start"]
         return np.zeros(1, np.float32), {}
 
     def step(self, action):

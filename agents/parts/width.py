@@ -72,7 +72,8 @@ class Width(NamedTuple):
         tuned = getattr(h, count)
         if count in self.given:
             return self.given[count], sorted([1, growth, growth * tuned / self.given[count]])[1]
-        steps = math.gcd(tuned * (1 if self.recurrent else int(growth)), length)
+        wanted = min(tuned * (1 if self.recurrent else int(growth)), length)
+        steps = next(each for each in range(wanted, 0, -1) if length % each == 0)
         return steps, growth * tuned / steps
 
 

@@ -73,7 +73,11 @@ class Plan(NamedTuple):
         options = file_options | given_options
         vary = {key: axis for key, axis in file_vary.items() if key not in layer} | varied
         changed = {key for key in layer if layer[key] != file_layer.get(key)}
-        dropped = vary.keys() | (outdated_by(changed | vary.keys()) - layer.keys())
+        agent = parse_settings(
+            {"agent.name": (file_layer | layer).get("agent.name", DEFAULT_AGENT)}
+        )
+        outdated = outdated_by(changed | vary.keys(), agent["agent.name"]) if file_layer else set()
+        dropped = vary.keys() | (outdated - layer.keys())
         shared = {key: value for key, value in (file_layer | layer).items() if key not in dropped}
         shared |= own_start(layer | vary, config)
         if preset is not None and "preset" in vary:
@@ -233,11 +237,14 @@ class Plan(NamedTuple):
         return passed if isinstance(module, str) else passed | {"network.module": module}
 
     def preset_key(self, point: Point) -> tuple[Any, ...]:
-        """The settings that choose a point's preset, and what follows from its width."""
+        """The settings that choose a point's preset, or that it adapts to."""
         given = self.settings | point
-        sizes = [key for key in point if _is_size(key, point[key])]
-        follows = "env.num_envs" in given and not self.older
-        return tuple(map(given.get, [*_CHOOSE_PRESET, *(sizes if follows else ())]))
+        adapted_to = ("network.memory", "env.kwargs.")
+        adapted_to += ("env.num_envs", "agent.") if "env.num_envs" in given else ()
+        keys = [k for k in point if k.startswith(adapted_to) and not isinstance(point[k], float)]
+        return tuple(
+            repr(given.get(key)) for key in (*_CHOOSE_PRESET, *(() if self.older else keys))
+        )
 
     def config(self, point: Point, groups: Groups, like: RunConfig | None = None) -> RunConfig:
         """A point's config, once it is known to build. The cluster is the sweep's alone.
@@ -294,12 +301,6 @@ def _with_parents(shared: dict[str, Any], vary: dict[str, Axis]) -> dict[str, An
         shared = passed_again(settings[0]["env.name"], shared)
         shared["start_from"] = str(folders[0].path.absolute())
     return {"agent.name": agents[0]} | shared
-
-
-def _is_size(key: str, value: Any) -> bool:
-    """Whether an agent's rule for width may read this setting."""
-    is_count = key.startswith("agent.") and isinstance(value, int)
-    return is_count or key in ("env.num_envs", "network.memory")
 
 
 def _names(value: Any) -> list[str]:

@@ -31,6 +31,8 @@ def test_trpo_takes_more_steps_of_the_same_size_and_then_a_larger_trust_region()
     sizes = {n: at(n, "trpo").agent for n in (16, 128, 1024, 8192)}
     assert [h.minibatches for h in sizes.values()] == [1, 1, 8, 16]
     assert [h.max_kl for h in sizes.values()] == [0.01, 0.01, 0.01, 0.04]
+    odd = [at(8192, "trpo", **{"agent.rollout_length": n}).agent for n in (25, 101)]
+    assert [(h.minibatches, h.max_kl) for h in odd] == [(25, 0.04), (101, 0.04)]
 
 
 @pytest.mark.parametrize(("agent", "env"), [("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")])
@@ -67,7 +69,7 @@ def test_a_recurrent_network_keeps_the_reach_of_its_memory():
     h = at(256, "ppo", **{"network.memory": "gru"}).agent
     assert (h.rollout_length, h.minibatches, h.learning_rate) == (128, 8, 4e-3)
     h = resolve({"agent": "ppo", "env": "Hopper-v5", "network.memory": "gru"}).agent
-    assert h.rollout_length // h.minibatches == 16
+    assert h.rollout_length // h.minibatches == 8
 
 
 def test_what_followed_is_said_and_recorded_and_does_not_follow_twice(tmp_path, caplog):

@@ -3,9 +3,11 @@
 import flax.linen as nn
 import pytest
 
-from shoal.configs import resolve
+from shoal.configs import resolve, to_yaml
 from shoal.experiments import evaluate, list_names, train
 from shoal.experiments.experiment import Experiment
+from shoal.experiments.sweeping.groups import Groups
+from shoal.experiments.sweeping.plan import Plan
 
 TASKS = {"atari": "Breakout-v5", "minatar": "Breakout-MinAtar", "classic": "CartPole-v1"}
 TASKS |= {"mujoco": "Ant-v5", "pixels": "probes:Picture", "Pendulum": "Pendulum-v1"}
@@ -55,9 +57,13 @@ def test_the_names_of_the_tasks_own_presets_give_mujoco(name):
     assert resolve({"env": "Hopper-v5"}, preset=name) == resolve({"env": "Hopper-v5"})
 
 
-def test_a_discount_that_the_user_gives_always_holds():
-    assert resolve({"env": "Swimmer-v5"}).agent.endless_horizon
+def test_a_discount_that_the_user_gives_always_holds(tmp_path):
+    (saved := tmp_path / "config.yaml").write_text(to_yaml(resolve({"env": "Swimmer-v5"})))
+    assert resolve({}, saved).agent.endless_horizon
     assert not resolve({"env": "Swimmer-v5", "agent.gamma": 0.9}).agent.endless_horizon
+    assert not resolve({"agent.gamma": 0.9}, saved).agent.endless_horizon
+    plan = Plan.read({"vary": {"agent.gamma": [0.9, 0.99]}}, saved, None)
+    assert not plan.config({"agent.gamma": 0.9}, Groups()).agent.endless_horizon
 
 
 @pytest.mark.parametrize(

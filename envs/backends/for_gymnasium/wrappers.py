@@ -66,6 +66,8 @@ class CheckedObservations(gymnasium.Wrapper):
         """What the wrappers inside would have normalised, had they not been turned off."""
 
     def reset(self, **options: Any) -> Any:
+        if options.get("options") == {}:  # What a vector environment leaves of its `reset_mask`.
+            options["options"] = None
         observation, _ = self.env.reset(**options)
         return self._checker.observation("reset", self._space, observation), {}
 
