@@ -51,7 +51,7 @@ TASKS = {
     },
     **{f"trpo/{name}": Task("trpo", f"{name}-v5", seeds=3) for name in ("Ant", "Humanoid")},
     **{
-        f"{agent}/Pong": Task(agent, "Pong-v5", 3, 10, ("--preset=Pong", "--keep_every=400k"))
+        f"{agent}/Pong": Task(agent, "Pong-v5", 2, 10, ("--preset=Pong", "--keep_every=400k"))
         for agent in ("trpo", "ppo")
     },
     **{

@@ -18,13 +18,18 @@ def at(num_envs, agent, **settings):
 
 @pytest.mark.parametrize(
     ("num_envs", "length", "minibatches", "rate"),
-    [(4, 512, 8, 1e-3), (64, 32, 8, 1e-3), (256, 16, 16, 1e-3), (1024, 16, 16, 2e-3)],
+    [(8, 256, 16, 4e-4), (128, 16, 16, 4e-4), (512, 16, 16, 8e-4)],
 )
-def test_rollouts_shorten_then_steps_multiply_and_only_then_grow(
-    num_envs, length, minibatches, rate
-):
-    h = at(num_envs, "ppo").agent  # Tuned as 16 x 128, in 8 minibatches.
+def test_rollouts_shorten_and_only_then_the_batch_grows(num_envs, length, minibatches, rate):
+    h = at(num_envs, "ppo", preset="mujoco").agent  # Tuned as 64 x 32, in 16 minibatches.
     assert (h.rollout_length, h.minibatches, h.learning_rate) == (length, minibatches, rate)
+
+
+def test_a_grown_batch_gets_more_minibatches_while_the_rollout_has_steps_for_them():
+    h = at(1024, "ppo", preset="brax").agent  # Tuned as 256 x 32, in 16 minibatches.
+    assert (h.rollout_length, h.minibatches, h.learning_rate) == (16, 16, 1.41e-3)
+    h = at(256, "ppo", preset="atari").agent  # Tuned as 64 x 16, in 8.
+    assert (h.rollout_length, h.minibatches, h.learning_rate) == (16, 16, 2.12e-3)
 
 
 def test_trpo_takes_more_steps_of_the_same_size_and_then_a_larger_trust_region():
@@ -60,7 +65,7 @@ def test_every_width_gives_an_agent_that_can_be_built(agent):
 def test_what_the_user_gave_stays_and_the_rest_fits_it(tmp_path):
     (tmp_path / "my.yaml").write_text("agent: {learning_rate: 0.005, minibatches: 5}")
     h = resolve(LONG | {"agent": "ppo", "env.num_envs": 1024}, tmp_path / "my.yaml").agent
-    assert (h.learning_rate, h.minibatches, h.rollout_length) == (0.005, 5, 20)
+    assert (h.learning_rate, h.minibatches, h.rollout_length) == (0.005, 5, 5)
     assert at(16, "ppo", **{"agent.rollout_length": 1024}).agent.minibatches == 8
     assert at(1024, "ppo", preset="none").agent == at(16, "ppo", preset="none").agent
 
@@ -76,7 +81,7 @@ def test_what_followed_is_said_and_recorded_and_does_not_follow_twice(tmp_path, 
     say_once.cache_clear()
     with caplog.at_level(logging.INFO, "shoal"):
         config = at(512, "ppo")
-    assert "agent.rollout_length=16, agent.minibatches=16" in caplog.text
+    assert "agent.rollout_length=4, agent.minibatches=4" in caplog.text
     (path := tmp_path / "config.yaml").write_text(to_yaml(config))
     assert read_saved(path) == resolve({}, path) == config
 

@@ -1,5 +1,6 @@
 # Small vector tasks, such as CartPole and Acrobot, and any other with discrete actions.
 steps: 200k
+shortest_rollout: 4
 env:
   num_envs: 16
 agent:
