@@ -1,25 +1,17 @@
-# Continuous control: 64 x 64 tanh networks, and one step on every 512 rows.
+# Continuous control: 64 x 64 tanh networks, one step on every 256 rows.
 steps: 1M
-log_every: 10
+log_every: 25
 shortest_rollout: 16
 env:
-  num_envs: 32
-  stagger: 1000
+  num_envs: 16
 agent:
   rollout_length: 16
-  # With a shorter horizon or less noise, Hopper settles for standing still or for one lunge.
-  gamma: 0.995
-  gae_lambda: 1
+  gae_lambda: 0.95
   entropy_bonus: 0
-  value_weight: 2
   optimizer: adam
-  learning_rate: 2e-3
+  learning_rate: 1e-3
   rate_decay: 1
 network:
-  log_std: 0
-# With more motors, each one's noise hides what the others do.
-many_actions:
-  agent.gae_lambda: 0.9
-  network.log_std: -1
+  log_std: -1
 eval:
   every: 100k
