@@ -50,6 +50,7 @@ def kind(name: str) -> str | None:
     return "classic" if is_built_in(name) else None
 
 
+@functools.cache
 def is_built_in(name: str) -> bool:
     return f'"{name}"' in inspect.getsource(inspect.getmodule(gymnax.make) or gymnax)
 
