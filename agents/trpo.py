@@ -152,12 +152,14 @@ class Hyperparameters:
     def at_width(self, width: Width) -> dict[str, Any]:
         """The settings that follow from another number of environments.
 
-        A grown batch is split among more steps. Where a step's share has to grow too, its trust
-        region grows in proportion, to at most four times its size.
+        A grown batch is split among more steps. Where it cannot be, the trust region grows in
+        proportion, to at most four times its size. Growth past eightfold only makes a step surer:
+        a policy that goes further from its batch loses its noise before it has found a gait.
         """
         length = width.rollout_length(self, 16, "minibatches", "critic_minibatches")
         rows = length // width.given.get("critic_minibatches", 1) or 1
-        steps, growth = width.split(self, "minibatches", rows, width.doublings(self, length))
+        growth = min(width.doublings(self, length), 8)
+        steps, growth = width.split(self, "minibatches", rows, growth)
         max_kl = min(growth, 4) * self.max_kl
         changes = {"rollout_length": length, "minibatches": steps, "max_kl": max_kl}
         if width.given.get("critic_method", self.critic_method) != "adam":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from .errors import InputError
 from .hangs import HangDetector
@@ -276,8 +276,13 @@ class TraceableBatch(SimulatorBatch, Protocol):
         """A pytree of arrays, for the program to carry from each step to the next."""
         ...
 
-    def traced_step(self, position: Any, action: Any) -> tuple[Any, TimeStep, Notes]:
-        """The next position, the time step, and notes for `checked`. It moves the simulator."""
+    def traced_step(
+        self, position: Any, action: Any, among: Sequence[Self] = ()
+    ) -> tuple[Any, TimeStep, Notes]:
+        """The next position, the time step, and notes for `checked`. It moves the simulator.
+
+        With `among`, the position may be that of any of those batches, which are like this one.
+        """
         ...
 
     def checked(self, steps: TimeStep, notes: Notes) -> TimeStep:

@@ -16,10 +16,12 @@ import jax
 
 # JAX has no public way to keep one program out of the cache.
 from jax._src.config import persistent_cache_min_compile_time_secs
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from .machine.cache import cache_folder
 
 _LEVEL = "xla_backend_optimization_level"
+_ON_A_GPU = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 
 
 class Compilation:
@@ -36,9 +38,19 @@ class Compilation:
         thread = ThreadPoolExecutor(1, "shoal-compiler")
         self._compiled = thread.submit(_compile, lowered, cached)
         thread.shutdown(wait=False)
+        self._copies: dict[Any, Any] = {}
 
     def result(self) -> Any:
         return self._compiled.result()
+
+    def result_on(self, device: Any) -> Any:
+        """The result for the one device of any CPU client. Copying is far quicker than compiling."""
+        if device not in self._copies:
+            program = self.result()
+            if device not in program.runtime_executable().local_devices():
+                program = deserialize_and_load(*serialize(program), backend=device.client)
+            self._copies[device] = program
+        return self._copies[device]
 
 
 def use_compilation_cache() -> None:
@@ -52,13 +64,13 @@ def use_compilation_cache() -> None:
 
 def training_jit(function: Callable[..., Any], platform: str, **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
-    lighter = platform == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
-    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
+    lighter = _unless_flagged({_LEVEL: 1} if platform == "cpu" else {})
+    return jax.jit(function, compiler_options=lighter, **options)
 
 
 def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
+    return jax.jit(function, compiler_options={_LEVEL: 0} | _unless_flagged(_ON_A_GPU), **options)
 
 
 def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -67,9 +79,14 @@ def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
     Only the CPU's compiler reads the option, so one function serves actors on any device.
     """
     unfused = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    return jax.jit(function, compiler_options=unfused, **options)
+    return jax.jit(function, compiler_options=unfused | _unless_flagged(_ON_A_GPU), **options)
 
 
 def _compile(lowered: Any, cached: bool) -> Any:
     with contextlib.nullcontext() if cached else persistent_cache_min_compile_time_secs(math.inf):
-        return lowered.compile()
+        return lowered.compile(_unless_flagged(_ON_A_GPU))
+
+
+def _unless_flagged(options: dict[str, Any]) -> dict[str, Any]:
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if name not in flags}

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -28,13 +29,18 @@ class TraceablePool(VectorBatch):
     def first_position(self) -> Any:
         return self._xla[0], self._status
 
-    def traced_step(self, position: Any, action: jax.Array) -> tuple[Any, TimeStep, Notes]:
+    def traced_step(
+        self, position: Any, action: jax.Array, among: Sequence[Self] = ()
+    ) -> tuple[Any, TimeStep, Notes]:
         (handle, status), types = position, self._vector.spec.action_array_spec
+        handles, *_, steps = zip(*(pool._xla for pool in among or [self]), strict=True)
+        # envpool's call has the address as a constant, and only passes its handle along.
+        which = (np.stack(handles) == handle[None]).all(axis=1).argmax()
         with jax.enable_x64(True):
             own = self._rules.action(status, action)
             if not isinstance(own, dict):
                 own = own.astype([*types.values()][-1].dtype)
-            handle, result = self._xla[-1](handle, own)
+            handle, result = jax.lax.switch(which, steps, handle, own)
             status, step = self._rules.outcome(status, result)
             step = step._replace(score=step.score.astype(np.float32))
             integers = [part.astype(np.int32) for part in self._integers(result[0])]

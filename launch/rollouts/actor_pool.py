@@ -87,8 +87,9 @@ class ActorPool:
         """Make rollouts of `length` steps, padded to `rows`, by a state of these shapes."""
         self._length, self._rows = length, rows
         # Not on the actors' threads, as the compiler would be confined to their cores.
-        for actor in self._actors.values():
-            actor.prepare(state.for_acting(), rows)
+        team: list[Any] = [*self._actors.values()]
+        for actor in team:
+            actor.prepare(state.for_acting(), rows, team)
 
     def warm_up(self, state: AgentState) -> None:
         """Wait until each actor's program has been compiled."""
@@ -190,9 +191,13 @@ class ActorPool:
                 shard, row = learners.index(device) if device in learners else 0, None
             if (shard, device) not in shards:
                 own = jax.tree.map(functools.partial(_part_on, learners[shard]), whole)
-                stays = device == learners[shard]
-                shards[shard, device] = own if stays else jax.device_put(own, device)
-            own = shards[shard, device] if row is None else _row(shards[shard, device], row)
+                if self._compiled:
+                    own = jax.device_get(own)
+                elif device != learners[shard]:
+                    own = jax.device_put(own, device)
+                shards[shard, device] = own
+            row_of = _row if self._compiled else _row_on_device
+            own = shards[shard, device] if row is None else row_of(shards[shard, device], row)
             policies[run, device] = own.tree() if flatten and not self._compiled else own
         return [policies[place.run, place.device] for place in self._places]
 
@@ -203,9 +208,8 @@ def _part_on(device: Any, array: jax.Array) -> jax.Array:
     return next(shard.data for shard in array.addressable_shards if shard.device == device)
 
 
-_flat_runs = jax.jit(jax.vmap(Flat.of))
-
-
-@jax.jit
 def _row(tree: Any, row: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[row], tree)
+
+
+_flat_runs, _row_on_device = jax.jit(jax.vmap(Flat.of)), jax.jit(_row)

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -39,9 +39,9 @@ class _Record(NamedTuple):
 class CompiledActor:
     """As `HostActor`, with the same results. Python runs once for a rollout, and not for a step.
 
-    The simulator's address is part of the program, which so is this actor's own, and not cached.
-    JAX calls a program with side effects by a slow path, so the policy is given as a `Flat`.
-    It computes on a CPU device of its own, whose threads share the cores of its simulator's.
+    The simulators' addresses are part of the program, which so is not cached. JAX calls a program
+    with side effects by a slow path, so the policy is given as a `Flat` of NumPy's arrays. An actor
+    computes on a CPU device of its own, whose threads share the cores of its simulator's.
     """
 
     def __init__(
@@ -58,29 +58,35 @@ class CompiledActor:
         self._opened = contextlib.ExitStack()
         batch, observation = self._opened.enter_context(guarded_batch(env, seeds, cores))
         assert isinstance(batch, TraceableBatch)
-        self._batch, self._step = batch, jax.jit(self._act_and_step)  # So that it is traced once.
+        self._batch = batch
         self._begin(observation)
         self._programs: dict[int, tuple[Compilation, Callable[[], _Record]]] = {}
         self._stretch, self._inference_seconds = 1, None
 
-    def prepare(self, state: AgentState, rows: int) -> None:
-        """Begin to compile for rollouts of so many rows. Only the shapes of `state` are needed."""
+    def prepare(self, state: AgentState, rows: int, team: Collection[Self] = ()) -> None:
+        """Begin to compile for rollouts of so many rows. Only the shapes of `state` are needed.
+
+        The program also serves those of its `team` that have as many environments.
+        """
         if rows in self._programs:
             return
+        alike = [actor for actor in team or [self] if actor._num_envs == self._num_envs]
         policy = self._like(Flat.of.eval_shape(state))
-        actors, where = self._like((self._actors, np.zeros(4, np.uint32)))
-        state = self._like(Flat.tree.eval_shape(policy))
-        program = few_rows_jit(self._advance, donate_argnums=2)
-        _, row = self._step.eval_shape(state, actors, where)
+        actors, where, key = self._like((self._actors, *(np.zeros(n, np.uint32) for n in (5, 4))))
+        step = jax.jit(functools.partial(self._act_and_step, alike))  # So that it is traced once.
+        _, row = step.eval_shape(self._like(Flat.tree.eval_shape(policy)), actors, key)
         leaves, form = jax.tree.flatten((actors.observation, row))
-        blank = _blank(self._device, rows, form, *self._like(leaves))
-        arguments = policy, actors, self._like(blank.eval_shape()), where
-        self._programs[rows] = Compilation(program, *arguments, cached=False), blank
+        blank = functools.partial(_blank, rows, form, tuple(self._like(leaves)))
+        program = few_rows_jit(functools.partial(_advance, step), donate_argnums=2)
+        record = self._like(blank(self._device).eval_shape())
+        compilation = Compilation(program, policy, actors, record, where, cached=False)
+        for actor in alike:
+            actor._programs[rows] = compilation, blank(actor._device)
 
     def warm_up(self, policy: Flat) -> None:
         for compilation, blank in self._programs.values():
             blank()
-            compilation.result()
+            compilation.result_on(self._device)
 
     def collect(
         self,
@@ -95,13 +101,13 @@ class CompiledActor:
         watch, rows = watch or Stopwatch(), max(length, padded_to)
         watch.switch("transfer")
         (compilation, blank), carry, done = self._programs[rows], self._actors.carry, 0
-        program, policy, record = compilation.result(), self._here(policy), blank()
+        program, record = compilation.result_on(self._device), blank()
         with watch.paused() as elapsed:
             while done < length:
                 if stop():
                     raise Stopped
                 end, began = min(done + self._stretch, length), time.perf_counter()
-                where = np.array([*key, done, end], np.uint32)
+                where = np.array([*key, self._first, done, end], np.uint32)
                 record = self._hangs.call("step()", self._run, program, policy, record, where)
                 pace = (end - done) / (time.perf_counter() - began)
                 self._stretch, done = max(int(pace * _STRETCH_SECONDS), 1), end
@@ -137,32 +143,17 @@ class CompiledActor:
         self._actors: Actors = self._here(actors)
 
     def _act_and_step(
-        self, state: AgentState, actors: Actors, key_data: jax.Array
+        self, alike: list[Self], state: AgentState, actors: Actors, key_data: jax.Array
     ) -> tuple[Actors, Packed]:
         action, behaviour, carry = self._policy.choose(
             state, key_data, actors.carry, actors.observation
         )
-        position, step, notes = self._batch.traced_step(actors.env, action)
+        batches = [actor._batch for actor in alike]
+        position, step, notes = self._batch.traced_step(actors.env, action, batches)
         actors = Actors(position, step.observation, restart_carry(self._agent, carry, step.valid))
         return actors, Packed.of(
             (action, behaviour, TimeStep(None, *step[1:]), notes, state.version)
         )
-
-    def _advance(
-        self, policy: Flat, actors: Actors, record: _Record, where: jax.Array
-    ) -> tuple[Actors, _Record]:
-        """`where` has the two words of the rollout's key, and a stretch's start and end."""
-        state = policy.tree()
-
-        def step(now: jax.Array, loop: tuple[Actors, _Record]) -> tuple[Actors, _Record]:
-            key_data = jnp.stack([where[0], where[1], now, np.uint32(self._first)])
-            actors, row = self._step(state, loop[0], key_data)
-            observations, rest = loop[1]
-            observations = _written(observations, now + 1, actors.observation)
-            return actors, _Record(observations, _written(rest, now, row))
-
-        record = _Record(_written(record.observations, where[2], actors.observation), record.rest)
-        return jax.lax.fori_loop(where[2], where[3], step, (actors, record))
 
     def _run(self, program: Any, policy: Flat, record: _Record, where: np.ndarray) -> _Record:
         self._actors, record = program(policy, self._actors, record, where)
@@ -193,8 +184,24 @@ class CompiledActor:
         return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=here), tree)
 
 
+def _advance(
+    act_and_step: Any, policy: Flat, actors: Actors, record: _Record, where: jax.Array
+) -> tuple[Actors, _Record]:
+    """`where` is the rollout's key, the actor's first environment, and a stretch's two ends."""
+    state, (*key, first, start, end) = policy.tree(), where
+
+    def step(now: jax.Array, loop: tuple[Actors, _Record]) -> tuple[Actors, _Record]:
+        actors, row = act_and_step(state, loop[0], jnp.stack([*key, now, first]))
+        observations, rest = loop[1]
+        observations = _written(observations, now + 1, actors.observation)
+        return actors, _Record(observations, _written(rest, now, row))
+
+    record = _Record(_written(record.observations, start, actors.observation), record.rest)
+    return jax.lax.fori_loop(start, end, step, (actors, record))
+
+
 @functools.lru_cache(16)
-def _blank(device: Any, rows: int, form: Any, *shapes: jax.ShapeDtypeStruct) -> Any:
+def _blank(rows: int, form: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], device: Any) -> Any:
     """A program that makes an empty record, which actors with equal shapes share."""
     observation, row = form.unflatten(shapes)
 

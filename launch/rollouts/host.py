@@ -80,7 +80,7 @@ class HostActor:
         """Compile the policy, without taking a step."""
         self._choose(self._policy.bind(state), np.zeros(2, np.uint32), 0)
 
-    def prepare(self, state: AgentState, rows: int) -> None:
+    def prepare(self, state: AgentState, rows: int, team: Any = ()) -> None:
         """Nothing, as one program serves rollouts of any length."""
 
     def collect(

@@ -42,7 +42,7 @@ def acting(config, rows, kind=CompiledActor, network=TINY, blind=True):
         shapes = rollout_shapes(agent, state, env.observation_space, 1, len(SEEDS))
         state = state.for_acting()
         actor.prepare(state, rows)
-        yield actor, Flat.of(state) if kind is CompiledActor else state, shapes
+        yield actor, jax.device_get(Flat.of(state)) if kind is CompiledActor else state, shapes
 
 
 def assert_same_rollouts(config, length, padded_to=0, tolerance=0, **options):
