@@ -30,13 +30,11 @@ TESTS += ["agents/test_unrolls.py", "agents/test_memory.py", "launch/test_probes
 TESTS += ["launch/test_trainer.py", "launch/test_compiled_rollouts.py"]
 CORES, ON_CPU = available_cores(), {"JAX_PLATFORMS": "cpu"}
 HOPPER = {"agent": "trpo", "env": "Hopper-v5"}
-WIDE_HOPPER = HOPPER | {"env.num_envs": 64, "agent.rollout_length": 32}
-WIDE = {"agent": "ppo", "preset": "brax", "env.num_envs": 2048, "steps": "10M", "eval.every": "10M"}
+WIDE = {"agent": "ppo", "env.num_envs": 2048, "steps": "10M", "eval.every": "10M"}
 WIDE_RUNS = {
-    "Breakout-MinAtar": WIDE | {"env": "Breakout-MinAtar", "preset": "minatar"},
+    "Breakout-MinAtar": WIDE | {"env": "Breakout-MinAtar"},
     "Brax's hopper": WIDE | {"env": "hopper"},
-    "Craftax-Classic": WIDE
-    | {"env": "craftax:Craftax-Classic-Symbolic-v1", "network.hidden": "512,512"},
+    "Craftax-Classic": WIDE | {"env": "craftax:Craftax-Classic-Symbolic-v1"},
     "Playground's CartpoleBalance": WIDE | {"env": "mujoco_playground:CartpoleBalance"},
 }
 
@@ -64,8 +62,7 @@ def breakout(options: argparse.Namespace) -> Results:
         settings = {"agent": agent, "env": "Breakout-v5", "stop.after": options.breakout_seconds}
         with started(Case(settings)) as (run,):
             result = run.finish(options.breakout_seconds + 60)
-            scores = [(r["step"], r["eval_return"]) for r in metrics(run.out) if "eval_return" in r]
-        yield f"Breakout, {agent}", result | {"evaluations": scores}
+            yield f"Breakout, {agent}", result | {"evaluations": evaluations(run)}
 
 
 def mujoco(options: argparse.Namespace) -> Results:
@@ -75,19 +72,19 @@ def mujoco(options: argparse.Namespace) -> Results:
     with tempfile.TemporaryDirectory() as cache:
         for place, own in {"with the GPU": {}, "without the GPU": ON_CPU}.items():
             variables = own | {"XDG_CACHE_HOME": cache}
-            with started(Case(WIDE_HOPPER, variables)) as (run,):
+            with started(Case(HOPPER, variables)) as (run,):
                 yield f"Hopper to 2,000, {place}", to_a_score(run, 2000, options.seconds)
             for count in (2**power for power in range(CORES.bit_length())):
                 cores = slice(count, 2 * count) if 2 * count <= CORES else slice(count)
                 name = f"Hopper, {count} cores, {place}"
-                cases[name] = Case(WIDE_HOPPER | endless, variables, cores)
+                cases[name] = Case(HOPPER | endless, variables, cores)
         yield from in_turns(cases, options.seconds, 3.5)
 
 
 def forecast(options: argparse.Namespace) -> Results:
     """That of `shoal scale` from 4 cores, checked on the rest."""
     with tempfile.TemporaryDirectory() as out:
-        own = WIDE_HOPPER | {"fit_up_to": 4, "budget": options.seconds, "out": out}
+        own = HOPPER | {"fit_up_to": 4, "budget": options.seconds, "out": out}
         subprocess.run(
             [SHOAL, "scale", *flags(own), "--quiet"], env=os.environ | ON_CPU, check=True
         )
@@ -120,8 +117,7 @@ def wide(options: argparse.Namespace) -> Results:
     narrow = {"env.num_envs": 4} if options.small else {}
     cases = {
         f"{name}, {precision} precision": Case(
-            settings | {"agent.rollout_length": 32} | narrow,
-            {"JAX_DEFAULT_MATMUL_PRECISION": precision},
+            settings | narrow, {"JAX_DEFAULT_MATMUL_PRECISION": precision}
         )
         for (name, settings), precision in itertools.product(
             WIDE_RUNS.items(), ("default", "highest")
@@ -159,7 +155,14 @@ def to_a_score(run: Any, score: float, seconds: float) -> Result:
     result, rows = run.finish(seconds, score), metrics(run.out)
     returns = {row["episode_return"]: row["step"] for row in reversed(with_returns(rows))}
     curve = [(step, round(value, 1)) for value, step in reversed(returns.items())]
-    return result | {"reached": bool(first_reaching(rows, score)), "curve": curve[-20:]}
+    reached = bool(first_reaching(rows, score))
+    return result | {"reached": reached, "curve": curve[-20:], "evaluations": evaluations(run)}
+
+
+def evaluations(run: Any) -> list[tuple[int, float, float]]:
+    """The step, the seconds and the score of each."""
+    rows = (row for row in metrics(run.out) if "eval_return" in row)
+    return [(row["step"], round(row["seconds"], 1), round(row["eval_return"], 1)) for row in rows]
 
 
 def whole_sweep(settings: dict[str, Any]) -> Result:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
@@ -33,9 +34,12 @@ def python_for(environment: str, folder: Path) -> Path:
 
 
 def race(
-    work: Work | Goal, entry: Entry, python: Path, seed: int, seconds: float
+    work: Work | Goal, entry: Entry, python: Path, seed: int, seconds: float, most: float = math.inf
 ) -> dict[str, Any]:
-    """Train for `seconds` after the first update, and on to the work's score if it has one."""
+    """Train for `seconds` after the first update, and on to the work's score if it has one.
+
+    After `most` seconds in all, it gives up on the score.
+    """
     given = work._asdict() | {"frames": work.frames, "setup": entry.setup, "seed": seed}
     rows, result = [], {"seconds_to_score": None, "peak_gb": 0.0}
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as errors:
@@ -64,7 +68,8 @@ def race(
                         "seconds_to_score": row["time"] - began,
                         "steps_to_score": row["steps"],
                     }
-                done = not work.score or result["seconds_to_score"] or row["steps"] > work.patience
+                gave_up = row["steps"] > work.patience or row["time"] - began > most
+                done = not work.score or result["seconds_to_score"] or gave_up
                 if done and row["time"] - rows[0]["time"] > seconds:
                     break
             else:
@@ -81,6 +86,8 @@ def race(
     return result | {
         "steps_per_second": steps / elapsed,
         "first_update": rows[0]["time"] - began,
+        "seconds": rows[-1]["time"] - began,
+        "last_score": rows[-1]["score"],
     }
 
 

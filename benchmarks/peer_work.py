@@ -54,6 +54,14 @@ def sb3(label: str, envs: str = "own", **setup: Any) -> Entry:
     return Entry(label, "sb3", "with_sb3.py", {"envs": envs, "threads": 2, **setup})
 
 
+def rl_games(config: str, threads: int = 2) -> Entry:
+    return Entry("rl_games", "rl_games", "with_rl_games.py", {"config": config, "threads": threads})
+
+
+def sample_factory(*flags: str) -> Entry:
+    return Entry("Sample Factory", "sample_factory", "with_sample_factory.py", {"flags": [*flags]})
+
+
 SBX = Entry("SBX", "sbx", "with_sb3.py", {"envs": "own", "threads": 1, "jax": True})
 RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2})
 CONTRIB = "sb3-contrib"

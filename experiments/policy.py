@@ -122,8 +122,9 @@ def _from_origin(space: Space, origin: np.ndarray | None, part: Any) -> Any:
     return (part if isinstance(part, jax.Array) else np.asarray(part, np.float64)) - origin
 
 
-def _as_row(space: Space, observation: Any) -> jax.Array:
-    array = jnp.asarray(observation, space.dtype)
+def _as_row(space: Space, observation: Any) -> Any:
+    on_device = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(observation))
+    array = (jnp if on_device else np).asarray(observation, space.dtype)
     if array.shape != space.shape and (array.size, math.prod(space.shape)) != (1, 1):
         raise ValueError(f"a part has the shape {array.shape}")
     return from_zero(space, array.reshape(1, *space.shape))

@@ -44,7 +44,7 @@ class Compilation:
         return self._compiled.result()
 
     def result_on(self, device: Any) -> Any:
-        """The result for the one device of any CPU client. Copying is far quicker than compiling."""
+        """The result for the one device of any CPU client. Copying is quicker than compiling."""
         if device not in self._copies:
             program = self.result()
             if device not in program.runtime_executable().local_devices():

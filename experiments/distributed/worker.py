@@ -10,16 +10,16 @@ def work(parent: Parent) -> None:
     # Imported late, once the process has been pinned.
     gc.disable()
     from ...configs import from_settings
+    from ...envs import HangDetector, HostEnv
     from ...launch import Stopped, configure_cpu
     from ...launch.hogwild import Assignment, Reporter, Worker, attach
     from ...launch.profiling import Trace
-    from ...launch.rollouts import on_host
     from ..experiment import Experiment
 
     configure_cpu(1)
     instructions, job = parent.instructions, Assignment(*parent.instructions["job"])
     experiment = Experiment.build(from_settings(instructions["settings"]))
-    config, agent, env = experiment.config, experiment.agent, on_host(experiment.env)
+    config, agent, env = experiment.config, experiment.agent, experiment.env
     shared = attach(instructions["memory"], experiment.state_shapes(), job.workers)
 
     def train() -> None:
@@ -33,7 +33,7 @@ def work(parent: Parent) -> None:
             with closing(reporter), closing(trace), suppress(Stopped):
                 worker.run(reporter, parent.gone.is_set, trace.step)
 
-    env.hangs.run_and_poll(train)
+    (env.hangs if isinstance(env, HostEnv) else HangDetector()).run_and_poll(train)
 
 
 if __name__ == "__main__":

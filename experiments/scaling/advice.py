@@ -10,6 +10,7 @@ Report = dict[str, Any]
 _GROUPS = {
     "environment": "environment",
     "inference": "inference",
+    "rollout": "rollout",
     "communication": "communication",
     "waiting": "waiting",
     "transfer": "overhead",
@@ -22,6 +23,7 @@ _REMEDIES = {
     "environment": "A quicker update would gain little; step more environments at once.",
     "inference": "Each step calls the policy once, so give it more environments for each call "
     "(--env.num_envs), or shrink --network.hidden.",
+    "rollout": "Step more environments at once (--env.num_envs), or shrink --network.hidden.",
     "communication": "Use fewer --processes, a larger batch, or fewer all-reduces "
     "(TRPO has --preset=cluster).",
     "waiting": "Shards wait for the slowest, or for a core. Longer rollouts even them out "
@@ -75,7 +77,7 @@ def _bottleneck(report: Report) -> str:
         )
     where = f"on {own['cores']} core(s)" if own["measured"] else "by the forecast"
     where += f" with {own['flags']}" if own["flags"] else ""
-    the = "the " * (name in ("environment", "update"))
+    the = "the " * (name in ("environment", "rollout", "update"))
     text = f"The bottleneck is {the}{name}: {share:.0%} of the time {where}"
     if name != "update":
         idle = name == "environment" and own["measured"] and own["busy_cores"] < own["cores"] / 2

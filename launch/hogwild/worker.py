@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, AgentState, Phases
-from ...envs import HostEnv, Trajectory
+from ...envs import DeviceEnv, Env, Trajectory
 from ..counters import EarlierTotals, share_done
 from ..faults import all_finite, diverged
 from ..profiling.stopwatch import Stopwatch
@@ -21,6 +21,7 @@ from ..rollouts.host_policy import StepPolicy
 from ..rollouts.records import rollout_shapes
 from ..stopping import Stop
 from .config import HogwildConfig
+from .device_actor import DeviceActor
 from .optimizer import InPlaceOptimizer, norm_of
 from .reports import Reporter, RolloutLog
 from .shared_memory import Shared, write
@@ -47,7 +48,7 @@ class Worker:
     """Trains on its own environments, and writes to the shared weights without a lock."""
 
     def __init__(
-        self, agent: Agent, env: HostEnv, shared: Shared, config: HogwildConfig, job: Assignment
+        self, agent: Agent, env: Env, shared: Shared, config: HogwildConfig, job: Assignment
     ) -> None:
         assert agent.phases is not None and agent.phases.optimizer_rule is not None
         self._phases, self._shared, self._config, self._job = agent.phases, shared, config, job
@@ -66,7 +67,11 @@ class Worker:
         finish = agent.phases.finish
         self._finish = finish and jax.jit(lambda state, work: finish(state.annealed(), work))
         seeds = self._rng.integers(2**31, size=job.num_envs)
-        self._actor = HostActor(agent, env, StepPolicy(agent), seeds, cores=1)
+        self._actor = (
+            DeviceActor(agent, env, seeds)
+            if isinstance(env, DeviceEnv)
+            else HostActor(agent, env, StepPolicy(agent), seeds, cores=1)
+        )
         sizes = env.observation_space, self._h.rollout_length, job.num_envs
         self._shapes = lambda state: rollout_shapes(agent, state, *sizes)
 

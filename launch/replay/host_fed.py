@@ -109,6 +109,8 @@ def _resized(tree: Any, axes: Any, new_size: Any) -> Any:
     return map_with_axes(resize, axes, tree)
 
 
-def _own_columns(axis: int, array: jax.Array) -> np.ndarray:
+def _own_columns(axis: int, array: jax.Array | np.ndarray) -> np.ndarray:
+    if isinstance(array, np.ndarray):
+        return array
     shards = sorted(array.addressable_shards, key=lambda shard: shard.index[axis].start or 0)
     return np.concatenate([shard.data for shard in shards], axis)

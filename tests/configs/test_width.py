@@ -32,12 +32,13 @@ def test_a_grown_batch_gets_more_minibatches_while_the_rollout_has_steps_for_the
     assert (h.rollout_length, h.minibatches, h.learning_rate) == (16, 16, 2.12e-3)
 
 
-def test_trpo_takes_more_steps_of_the_same_size_and_then_a_larger_trust_region():
+def test_trpo_takes_more_steps_of_the_same_size_and_then_surer_ones():
     sizes = {n: at(n, "trpo").agent for n in (16, 128, 1024, 8192)}
-    assert [h.minibatches for h in sizes.values()] == [1, 1, 8, 16]
-    assert [h.max_kl for h in sizes.values()] == [0.01, 0.01, 0.01, 0.04]
+    assert [h.minibatches for h in sizes.values()] == [1, 1, 8, 8]
+    assert [h.max_kl for h in sizes.values()] == [0.01] * 4
+    # These lengths have no eight equal parts, so the trust region grows.
     odd = [at(8192, "trpo", **{"agent.rollout_length": n}).agent for n in (25, 101)]
-    assert [(h.minibatches, h.max_kl) for h in odd] == [(25, 0.04), (101, 0.04)]
+    assert [(h.minibatches, h.max_kl) for h in odd] == [(5, 0.016), (1, 0.04)]
 
 
 @pytest.mark.parametrize(("agent", "env"), [("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")])

@@ -19,6 +19,7 @@ from shoal.agents import NetworkConfig, a2c
 from shoal.envs import EnvConfig, RunError, make_env
 from shoal.envs.hangs import HangDetector
 from shoal.envs.registry import runnable_env_names
+from shoal.launch import cpu_threads
 from shoal.launch.rollouts import ActorConfig, HostActor, StepPolicy, compiled
 from shoal.launch.rollouts.compiled import CompiledActor
 from shoal.launch.rollouts.packing import Flat
@@ -144,6 +145,21 @@ def test_a_closed_actor_leaves_no_pool_and_nothing_in_the_cache(monkeypatch):
         actor.collect(state, 7, KEY, never)
     assert [pool() for pool in pools] == [None]
     assert not [*Path(os.environ["XDG_CACHE_HOME"]).rglob("jit__advance*")]
+
+
+def test_actors_on_their_own_devices_share_one_program_and_step_only_their_own_pools(monkeypatch):
+    devices = (cpu_threads._devices(1, 1, (name,))[0] for name in (-1, -2, -1))
+    monkeypatch.setattr(compiled, "device_on_these_cores", lambda: next(devices))
+    config = EnvConfig("Hopper-v5")
+    with acting(config, 9, blind=False) as (alone, policy, _):
+        expected = alone.collect(policy, 9, KEY, never)
+    agent, env = alone._agent, make_env(config)
+    team = [CompiledActor(agent, env, StepPolicy(agent), s, 1, FIRST) for s in (SEEDS + 9, SEEDS)]
+    with contextlib.closing(team[0]), contextlib.closing(team[1]):
+        team[0].prepare(policy.tree(), 9, team)
+        other, same = (actor.collect(policy, 9, KEY, never) for actor in team)
+    assert_close(same, expected, 0)
+    assert (other.scores.score != same.scores.score).all()
 
 
 def test_what_is_learnt_does_not_depend_on_the_actors(monkeypatch):

@@ -17,7 +17,6 @@ from shoal.launch.hogwild.config import HogwildConfig
 from shoal.launch.hogwild.shared_memory import attach, write
 from shoal.launch.hogwild.worker import Assignment, Worker
 from shoal.launch.machine import cores
-from shoal.launch.rollouts.stepped_from_host import on_host
 
 QUICK = {"gamma": 0.9, "rollout_length": 4, "learning_rate": 0.02}
 SLOW = pytest.mark.slow
@@ -25,7 +24,7 @@ SLOW = pytest.mark.slow
 
 def work(name, env, rollouts, config=None, number=0, after_rollout=None, **settings):
     """Run a worker with 4 environments whose steps are all valid, or for as many steps."""
-    env, algorithm = on_host(make_env(EnvConfig(env, subprocesses="never"))), ALGORITHMS[name]
+    env, algorithm = make_env(EnvConfig(env, subprocesses="never")), ALGORITHMS[name]
     h = algorithm.hyperparameters(**QUICK | settings)
     agent = algorithm.make(env.observation_space, env.action_space, h, NETWORK)
     start, logs, taken = jax.jit(agent.init)(jax.random.key(0)), [], []

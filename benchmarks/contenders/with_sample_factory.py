@@ -1,0 +1,52 @@
+"""Sample Factory's APPO, with the settings of one of the examples in its package."""
+
+import statistics
+from typing import Any
+
+import protocol
+from sample_factory.algo.runners.runner import AlgoObserver
+from sample_factory.train import make_runner
+
+
+class Progress(AlgoObserver):
+    def on_training_step(self, runner: Any, _: int) -> None:
+        returns = runner.policy_avg_stats.get("reward", [[]])[0]
+        steps = runner.env_steps.get(0, 0)
+        protocol.progress(steps, float(statistics.fmean(returns)) if returns else None)
+
+
+def configured(env: str, flags: list[str]) -> Any:
+    if env == "Hopper-v5":
+        from sf_examples.envpool.mujoco import train_envpool_mujoco as example
+
+        example.register_mujoco_components()
+        return example.parse_mujoco_cfg(["--env=mujoco_hopper", *flags])
+    if env == "Pong-v5":
+        from sf_examples.envpool.atari import train_envpool_atari as example
+
+        example.register_atari_components()
+        return example.parse_atari_args(["--env=atari_pong", *flags])
+    from sf_examples import train_gym_env as example
+
+    example.register_custom_components()
+    return example.parse_custom_args([f"--env={env}", *flags])
+
+
+def equal_work(work: dict[str, Any]) -> list[str]:
+    batches = work["num_envs"] * work["rollout_length"] // work["minibatch"]
+    flags = [f"--env_agents={work['num_envs']}", f"--rollout={work['rollout_length']}"]
+    flags += [f"--batch_size={work['minibatch']}", f"--num_batches_per_epoch={batches}"]
+    small = ["--encoder_mlp_layers", "64", "64", "--nonlinearity=tanh"]
+    small += ["--actor_critic_share_weights=False"]
+    return [*flags, f"--num_epochs={work['epochs']}", *([] if work["frames"] else small)]
+
+
+if __name__ == "__main__":
+    work = protocol.work()
+    protocol.announce("sample-factory", "torch")
+    flags = ["--device=cpu", f"--seed={work['seed']}", "--summaries_use_frameskip=False"]
+    flags += work["setup"]["flags"] + ([] if "tuned" in work["setup"] else equal_work(work))
+    _, runner = make_runner(configured(work["env"], flags))
+    runner.register_observer(Progress())
+    runner.init()
+    runner.run()
