@@ -18,6 +18,7 @@ from harness import output_of
 from peer_work import Entry, Goal, Work
 
 CONTENDERS = Path(__file__).parent.absolute() / "contenders"
+_SILENCE_SECONDS = 30
 
 
 def python_for(environment: str, folder: Path) -> Path:
@@ -53,6 +54,8 @@ def race(
             text=True,
         )
         threading.Thread(target=_watch_memory, args=(child, result), daemon=True).start()
+        silent = threading.Timer(min(most + _SILENCE_SECONDS, threading.TIMEOUT_MAX), _end, [child])
+        silent.start()
         try:
             for line in filter(lambda line: line.startswith(PREFIX), child.stdout):
                 if "versions" in (row := json.loads(line.removeprefix(PREFIX))):
@@ -78,9 +81,8 @@ def race(
                     errors.seek(0)
                     sys.exit(f"{entry.label} ended early:\n{errors.read()[-3000:]}")
         finally:
-            for member in _family(child):
-                with contextlib.suppress(psutil.Error):
-                    member.kill()
+            silent.cancel()
+            _end(child)
             child.communicate()
     steps, elapsed = (rows[-1][key] - rows[0][key] for key in ("steps", "time"))
     return result | {
@@ -89,6 +91,12 @@ def race(
         "seconds": rows[-1]["time"] - began,
         "last_score": rows[-1]["score"],
     }
+
+
+def _end(child: psutil.Process) -> None:
+    for member in _family(child):
+        with contextlib.suppress(psutil.Error):
+            member.kill()
 
 
 def _family(child: psutil.Process) -> list[psutil.Process]:

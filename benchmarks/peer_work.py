@@ -40,7 +40,7 @@ class Goal(NamedTuple):
     agent: str
     env: str
     score: float
-    patience: int
+    patience: int = 10_000_000
     frames: bool = False
 
 
@@ -62,6 +62,7 @@ def sample_factory(*flags: str) -> Entry:
     return Entry("Sample Factory", "sample_factory", "with_sample_factory.py", {"flags": [*flags]})
 
 
+REJAX = Entry("rejax", "rejax", "with_rejax.py", {})
 SBX = Entry("SBX", "sbx", "with_sb3.py", {"envs": "own", "threads": 1, "jax": True})
 RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2})
 CONTRIB = "sb3-contrib"
@@ -84,7 +85,7 @@ RACES: dict[str, tuple[Work, list[Entry]]] = {
     ),
     "ppo-CartPole": (
         Work("16 x 128, 4 epochs of 512", "ppo", "CartPole-v1", 16, 128, 4, 512, 475),
-        [shoal(), Entry("rejax", "rejax", "with_rejax.py", {}), SBX, RLLIB],
+        [shoal(), REJAX, SBX, RLLIB],
     ),
     "ppo-Pong": (
         Work("8 x 128, 4 epochs of 256", "ppo", "Pong-v5", 8, 128, 4, 256),

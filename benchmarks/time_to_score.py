@@ -1,6 +1,6 @@
 """Time each library from a cold start to a score, with the settings that it publishes for the task.
 
-The libraries take turns, with seeds 0, 1, 2 and so on. A whole run rewrites the manual's table.
+The libraries take turns, with seeds 0, 1, 2 and so on. The default run rewrites the manual's table.
 """
 
 import argparse
@@ -12,14 +12,16 @@ from typing import Any
 from harness import save
 from peer_race import python_for, race
 from peer_tables import MANUAL, Results, markdown, replace_rows
-from peer_work import CONTRIB, RLLIB, SBX, Entry, Goal, sb3, shoal
+from peer_work import CONTRIB, REJAX, Entry, Goal, rl_games, sample_factory, sb3, shoal
 
 HEADER = """\
-| Task | Library | Seconds | Each seed's | Steps | Shoal's lead |
+| Task | Library | Seconds | Each seed's | Steps/s | Shoal's lead |
 |---|---|---|---|---|---|
 """
+PATIENCE = 2.5
+"""A peer is given up after this many times Shoal's seconds."""
 
-# From hyperparams/trpo.yml and ppo.yml of RL Baselines3 Zoo, which SBX uses too.
+# From hyperparams/trpo.yml of RL Baselines3 Zoo.
 ZOO_TRPO_CARTPOLE = {
     "num_envs": 2,
     "normalize": False,
@@ -32,30 +34,6 @@ ZOO_TRPO_CARTPOLE = {
         "n_critic_updates": 20,
     },
 }
-ZOO_TRPO_HOPPER = {
-    "num_envs": 2,
-    "normalize": True,
-    "arguments": {
-        "n_steps": 1024,
-        "batch_size": 128,
-        "cg_max_steps": 25,
-        "learning_rate": 1e-3,
-        "n_critic_updates": 20,
-    },
-}
-ZOO_PPO_CARTPOLE = {
-    "num_envs": 8,
-    "normalize": False,
-    "arguments": {
-        "n_steps": 32,
-        "batch_size": 256,
-        "gae_lambda": 0.8,
-        "gamma": 0.98,
-        "n_epochs": 20,
-    },
-    "annealed": {"learning_rate": 1e-3, "clip_range": 0.2},
-    "annealing_steps": 100_000,
-}
 # From rejax's configs/gymnax/cartpole.yaml.
 REJAX_CARTPOLE = {
     "num_envs": 5,
@@ -67,73 +45,79 @@ REJAX_CARTPOLE = {
     "ent_coef": 0.01,
     "agent_kwargs": {"activation": "tanh"},
 }
-# From RLlib's tuned example, cartpole_ppo.py, which aims for 450 within 300k steps.
-RLLIB_CARTPOLE = {
-    "training": {"lr": 3e-4, "num_epochs": 6, "vf_loss_coeff": 0.01},
-    "model": {"fcnet_hiddens": [32], "fcnet_activation": "linear", "vf_share_layers": True},
-}
+# From its benchmark/breakout_1m.yaml.
+REJAX_BREAKOUT = REJAX_CARTPOLE | {"num_envs": 32, "num_steps": 32, "num_epochs": 4, "gamma": 0.995}
+REJAX_BREAKOUT |= {"num_minibatches": 4, "learning_rate": 2.57e-4, "max_grad_norm": 1}
+# From Sample Factory's example for Gymnasium.
+FACTORY_CARTPOLE = "--use_rnn=False --recurrence=1 --batch_size=512 --reward_scale=0.1"
+FACTORY_CARTPOLE += " --num_envs_per_worker=20"
 
 
-def tuned(entry: Entry, settings: dict[str, Any]) -> Entry:
-    return entry._replace(setup=entry.setup | {"tuned": settings})
+def tuned(entry: Entry, settings: dict[str, Any] | None = None) -> Entry:
+    return entry._replace(setup=entry.setup | {"tuned": settings or {}})
 
 
-PRESET = tuned(shoal(), {})
+PRESET = tuned(shoal())
 RACES: dict[str, tuple[Goal, list[Entry]]] = {
-    "trpo-CartPole": (
-        Goal("trpo", "CartPole-v1", 450, 300_000),
-        [PRESET, tuned(sb3(CONTRIB), ZOO_TRPO_CARTPOLE)],
+    "Hopper": (
+        Goal("trpo", "Hopper-v5", 2500),
+        [PRESET, tuned(rl_games("mujoco/hopper_envpool.yaml", threads=1)), tuned(sample_factory())],
     ),
-    "ppo-CartPole": (
-        Goal("ppo", "CartPole-v1", 450, 300_000),
+    "MinAtar": (Goal("ppo", "Breakout-MinAtar", 10), [PRESET, tuned(REJAX, REJAX_BREAKOUT)]),
+    "gymnax": (Goal("ppo", "CartPole-v1", 450), [PRESET, tuned(REJAX, REJAX_CARTPOLE)]),
+    "Gymnasium": (
+        Goal("trpo", "CartPole-v1", 450),
         [
-            PRESET,
-            tuned(sb3("SB3"), ZOO_PPO_CARTPOLE),
-            tuned(SBX, ZOO_PPO_CARTPOLE),
-            tuned(Entry("rejax", "rejax", "with_rejax.py", {}), REJAX_CARTPOLE),
-            tuned(RLLIB, RLLIB_CARTPOLE),
+            tuned(shoal(), {"env.backend": "gymnasium"}),
+            tuned(sb3(CONTRIB), ZOO_TRPO_CARTPOLE),
+            tuned(rl_games("ppo_cartpole.yaml")),
+            tuned(sample_factory(*FACTORY_CARTPOLE.split())),
         ],
     ),
-    "trpo-Hopper": (
-        Goal("trpo", "Hopper-v5", 2500, 1_000_000),
-        [PRESET, tuned(sb3(CONTRIB), ZOO_TRPO_HOPPER)],
+    "Pong": (
+        Goal("ppo", "Pong-v5", 18),
+        [PRESET, tuned(rl_games("atari/ppo_pong_envpool.yaml")), tuned(sample_factory())],
     ),
 }
+USUAL = [task for task in RACES if task != "Pong"]  # Pong takes hours on two cores.
 
 
 def table(results: Results) -> list[list[str]]:
-    """Medians over the seeds. A seed that never reaches the score counts as the slowest."""
+    """Medians over the seeds. For a run that was given up, its seconds are a lower bound."""
 
-    def each_seed(task: str, label: str, figure: str) -> list[float]:
-        return [by_label[label].get(figure) or math.inf for by_label in results[task]]
+    def seconds(run: dict[str, Any]) -> float:
+        return run["seconds_to_score"] or run["seconds"]
 
-    def text(value: float) -> str:
-        return f"{value:,.0f}" if math.isfinite(value) else "not reached"
+    def text(run: dict[str, Any], value: str) -> str:
+        return value if run["seconds_to_score"] else f"over {value}"
+
+    def median(runs: list[dict[str, Any]]) -> dict[str, Any]:
+        order = sorted(runs, key=lambda run: (not run["seconds_to_score"], seconds(run)))
+        return order[len(runs) // 2]
 
     lines = []
-    for task in results:
+    for task, rounds in results.items():
         goal, entries = RACES[task]
-        title = f"{goal.agent.upper()} on {goal.env}, to {goal.score:,}"
-        own = statistics.median(each_seed(task, "Shoal", "seconds_to_score"))
+        place = f" from {task}" * (goal.env == "CartPole-v1")
         for index, entry in enumerate(entries):
-            seconds = each_seed(task, entry.label, "seconds_to_score")
-            median = statistics.median(seconds)
-            lines.append(
-                [
-                    "" if index else title,
-                    entry.label,
-                    text(median),
-                    "; ".join(map(text, seconds)),
-                    text(statistics.median(each_seed(task, entry.label, "steps_to_score"))),
-                    f"**{median / own:.2g}x**" if index and math.isfinite(median + own) else "",
-                ]
-            )
+            runs = [by_label[entry.label] for by_label in rounds]
+            middle = median(runs)
+            lead = seconds(middle) / seconds(median([by_label["Shoal"] for by_label in rounds]))
+            cells = [
+                "" if index else f"{goal.env}{place}, to {goal.score:,}",
+                entry.label if index else f"Shoal's {goal.agent.upper()}",
+                text(middle, f"{seconds(middle):.0f}"),
+                "; ".join(text(run, f"{seconds(run):.0f}") for run in runs),
+                f"{statistics.median(run['steps_per_second'] for run in runs):,.0f}",
+                f"**{text(middle, f'{lead:.2g}x')}**" if index else "",
+            ]
+            lines.append(cells)
     return lines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=RACES, default=list(RACES))
+    parser.add_argument("--tasks", nargs="+", choices=RACES, default=USUAL)
     parser.add_argument("--seeds", type=int, default=3, help="how many")
     parser.add_argument("--peer-envs", type=Path, default=Path(".venv-peers"), help="their folder")
     parser.add_argument("--out", type=Path, default=Path("runs/time_to_score.json"))
@@ -143,12 +127,14 @@ def main() -> None:
         goal, entries = RACES[task]
         pythons = [python_for(entry.environment, options.peer_envs) for entry in entries]
         for seed in range(options.seeds):
-            turns = zip(entries, pythons, strict=True)
-            by_label = {entry.label: race(goal, entry, python, seed, 0) for entry, python in turns}
+            by_label, most = {}, math.inf
+            for entry, python in zip(entries, pythons, strict=True):
+                by_label[entry.label] = race(goal, entry, python, seed, 0, most)
+                most = PATIENCE * by_label["Shoal"]["seconds"]
             results.setdefault(task, []).append(by_label)
             save(options.out, results)
         print(markdown(table({task: results[task]})), end="", flush=True)
-    if set(options.tasks) == set(RACES) and options.seeds >= 3:
+    if set(options.tasks) >= set(USUAL) and options.seeds >= 3:
         replace_rows(MANUAL, HEADER, table(results))
 
 

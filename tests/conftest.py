@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -17,6 +18,8 @@ else:
     QUICK += " --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 configure_cpu(4)
+gc.set_threshold(50_000)  # As the command does: tracing makes many objects, and little garbage.
+jax.config.update("jax_traceback_in_locations_limit", 0)  # They slow lowering.
 # Under `nohup`, the runs that tests start would ignore the SIGHUP that they are sent.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 hypothesis.settings.register_profile(

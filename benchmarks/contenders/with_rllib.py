@@ -50,15 +50,10 @@ def equal_work(config: PPOConfig, work: dict[str, Any]) -> PPOConfig:
     )
 
 
-def own_settings(config: PPOConfig, tuned: dict[str, Any]) -> PPOConfig:
-    model = DefaultModelConfig(**tuned["model"])
-    return config.training(**tuned["training"]).rl_module(model_config=model)
-
-
 if __name__ == "__main__":
     work = protocol.work()
     protocol.announce("ray", "torch")
-    runners, tuned = work["setup"]["runners"], work["setup"].get("tuned")
+    runners = work["setup"]["runners"]
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if runners:
         ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
@@ -70,7 +65,7 @@ if __name__ == "__main__":
         .env_runners(num_env_runners=runners)
         .debugging(seed=work["seed"])
     )
-    algorithm = (own_settings(config, tuned) if tuned else equal_work(config, work)).build_algo()
+    algorithm = equal_work(config, work).build_algo()
     while True:
         result = algorithm.train()["env_runners"]
         score = float(result.get("episode_return_mean", math.nan))

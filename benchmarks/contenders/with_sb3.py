@@ -1,7 +1,6 @@
 """Stable-Baselines3 and sb3-contrib or, with `jax` in the set-up, SBX, on the same interface."""
 
 import statistics
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -118,21 +117,11 @@ def equal_work(work: dict[str, Any]) -> dict[str, Any]:
     }[work["agent"]]
 
 
-def own_settings(tuned: dict[str, Any]) -> dict[str, Any]:
-    """Annealed values fall to 0 over the published length of a run, however long this one is."""
-
-    def falling(first: float) -> Callable[[float], float]:
-        return lambda left: first * max(1 - (1 - left) * ENDLESS / tuned["annealing_steps"], 0)
-
-    annealed = {name: falling(first) for name, first in tuned.get("annealed", {}).items()}
-    return tuned["arguments"] | annealed
-
-
 if __name__ == "__main__":
     work = protocol.work()
     torch.set_num_threads(work["setup"]["threads"])
     tuned = work["setup"].get("tuned")
-    settings = own_settings(tuned) if tuned else equal_work(work)
+    settings = tuned["arguments"] if tuned else equal_work(work)
     policy = "CnnPolicy" if work["frames"] else "MlpPolicy"
     model = algorithm(work)(policy, environments(work), seed=work["seed"], **settings)
     model.learn(ENDLESS, callback=Progress())

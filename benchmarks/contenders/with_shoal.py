@@ -44,7 +44,7 @@ def equal_work(work: dict[str, Any]) -> dict[str, Any]:
 def settings(work: dict[str, Any]) -> dict[str, Any]:
     """Shoal's tuned settings are the preset that it chooses by itself."""
     preset = {"agent": work["agent"], "env": work["env"]}
-    chosen = preset if "tuned" in work["setup"] else equal_work(work)
+    chosen = preset | work["setup"]["tuned"] if "tuned" in work["setup"] else equal_work(work)
     return chosen | {"seed": work["seed"], "eval.every": 0}
 
 

@@ -115,7 +115,11 @@ def test_a_callback_that_exits_saves_the_run_first(tmp_path, unbroken):
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM, signal.SIGHUP]
+    "number",
+    [
+        signal.SIGTERM,
+        *(pytest.param(n, marks=pytest.mark.slow) for n in (signal.SIGINT, signal.SIGHUP)),
+    ],
 )
 def test_a_signal_to_the_whole_group_saves_and_leaves_no_worker(tmp_path, number):
     with shoal("train", "--env=probes:Slow-v0", *SMALL_FLAGS, f"--out={tmp_path}") as process:

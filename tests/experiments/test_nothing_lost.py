@@ -158,8 +158,15 @@ def test_a_kill_while_the_config_is_replaced_leaves_one_that_opens(copy, monkeyp
     assert RunFolder(copy).read_config().steps == (900 if renames else 600)
 
 
-@pytest.mark.parametrize("command", ["train", "sweep"])
-@pytest.mark.parametrize("full", ["checkpoint", "metrics"])
+@pytest.mark.parametrize(
+    ("full", "command"),
+    [
+        ("checkpoint", "train"),
+        ("metrics", "sweep"),
+        pytest.param("checkpoint", "sweep", marks=pytest.mark.slow),
+        pytest.param("metrics", "train", marks=pytest.mark.slow),
+    ],
+)
 def test_a_full_disk_is_one_line_with_the_way_on(
     tmp_path, monkeypatch, capsys, finished, command, full
 ):

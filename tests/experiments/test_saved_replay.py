@@ -132,7 +132,13 @@ def test_no_transition_joins_the_episodes_before_and_after_a_resume_on_the_host(
     assert (moves[buffer["steps.valid"][:, : moves.shape[1]]] == 1).all()
 
 
-@pytest.mark.parametrize("loss", ["not saved", "checksum", "no file holds"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "checksum",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("not saved", "no file holds")),
+    ],
+)
 def test_a_buffer_that_is_lost_is_filled_again_with_a_warning(tmp_path, caplog, loss):
     train(**DQN, steps=200, replay={"save": loss != "not saved"}, quiet=True, out=tmp_path)
     files, before = list(tmp_path.glob("checkpoints/*/replay/*")), len(rows_of(tmp_path))

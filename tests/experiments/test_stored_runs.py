@@ -50,7 +50,8 @@ def test_a_run_from_before_the_release_is_scored_and_resumed(tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        *(f"{agent}-interrupted" for agent in ("trpo", "ppo", "dqn", "a3c")),
+        *(f"{agent}-interrupted" for agent in ("trpo", "dqn", "a3c")),
+        pytest.param("ppo-interrupted", marks=SLOW),
         *(pytest.param(f"{agent}-finished", marks=SLOW) for agent in ("trpo", "ppo", "dqn", "a3c")),
     ],
 )

@@ -66,8 +66,7 @@ def test_a_mask_in_the_info_is_used():
     ("name", "memory", "updates"),
     [
         ("trpo", "lstm", 60),
-        ("pqn", "lstm", 150),
-        *slow(("ppo", "gru", 60)),
+        *slow(("pqn", "lstm", 150), ("ppo", "gru", 60)),
         *slow(("trpo", "gru", 60), ("ppo", "lstm", 60), ("trpo", "none", 60), ("ppo", "none", 60)),
         *slow(("a2c", "lstm", 300), ("impala", "gru", 300), ("n_step_q", "gru", 300)),
     ],

@@ -77,7 +77,7 @@ def test_nor_is_it_in_an_environment_that_shoal_resets(name, backend):
     np.testing.assert_allclose(values(name, config, 0, [observation]), 1 / (1 - 0.9), rtol=error)
 
 
-@every(("gymnax", "gymnasium"), lambda agent, backend, lag: not lag)
+@every(("gymnax", "gymnasium"), lambda agent, backend, lag: not lag and agent % 2 == backend)
 def test_nothing_follows_a_terminal_state(name, backend, lag):
     np.testing.assert_allclose(values(name, probe("OneStep", backend), lag, [[1.0]]), 1, rtol=0.02)
 

@@ -48,7 +48,7 @@ def test_an_entry_that_was_cut_short_is_made_again(entries, kept):
     assert is_traced() and not is_traced()
 
 
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("devices", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_a_run_is_the_same_with_its_trace_cached(entries, tmp_path, monkeypatch, devices):
     def result(name, **more):
         settings = SMALL | {"env": "CartPole-v1", "steps": 300, "devices": devices} | more

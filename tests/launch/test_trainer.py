@@ -81,8 +81,7 @@ def test_a_run_in_a_population_equals_the_lone_one_and_a_nan_harms_no_other(x64)
     ("transform", "name"),
     [
         ("shard_map", "impala"),
-        ("pmap", "impala"),
-        ("vmap", "impala"),
+        *(pytest.param(each, "impala", marks=pytest.mark.slow) for each in ("pmap", "vmap")),
         *(pytest.param("shard_map", name, marks=pytest.mark.slow) for name in ("trpo", "ppo")),
         *(pytest.param(each, "sac", marks=pytest.mark.slow) for each in ("shard_map", "vmap")),
     ],

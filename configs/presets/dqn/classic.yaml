@@ -13,6 +13,9 @@ agent:
   learning_rate: 2e-3
   batch_size: 128
   minibatches: 4
+  n_step: 5
+  # The whole run. A buffer that has lost its failures no longer tells good actions from bad ones.
+  replay_size: 150000
 network:
   activation: relu
 eval:
