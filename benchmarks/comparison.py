@@ -19,7 +19,7 @@ METHODS = {
     "PPO, Hogwild": {"agent": "ppo", **HOGWILD},
     "PPO, synchronous": {"agent": "ppo"},
     "n-step Q, Hogwild": {"agent": "n_step_q", **HOGWILD},
-    "DQN, uniform replay": {"agent": "dqn"},
+    "DQN, uniform replay": {"agent": "dqn", "agent.n_step": 1},
     "DQN, 3-step and prioritised": {"agent": "dqn", "agent.n_step": 3, "agent.prioritized": True},
 }
 AXES = {"step": "agent steps", "seconds": "seconds, start-up included"}
