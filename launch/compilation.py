@@ -21,7 +21,6 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 from .machine.cache import cache_folder
 
 _LEVEL = "xla_backend_optimization_level"
-_ON_A_GPU = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 
 
 class Compilation:
@@ -64,13 +63,13 @@ def use_compilation_cache() -> None:
 
 def training_jit(function: Callable[..., Any], platform: str, **options: Any) -> Any:
     """`jax.jit` for rollouts and updates. On a CPU, LLVM's later passes only cost time."""
-    lighter = _unless_flagged({_LEVEL: 1} if platform == "cpu" else {})
-    return jax.jit(function, compiler_options=lighter, **options)
+    lighter = platform == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", "")
+    return jax.jit(function, compiler_options={_LEVEL: 1} if lighter else None, **options)
 
 
 def unoptimised_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with less optimisation, for programs that take longer to compile than to run."""
-    return jax.jit(function, compiler_options={_LEVEL: 0} | _unless_flagged(_ON_A_GPU), **options)
+    return jax.jit(function, compiler_options={_LEVEL: 0}, **options)
 
 
 def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -79,14 +78,9 @@ def few_rows_jit(function: Callable[..., Any], **options: Any) -> Any:
     Only the CPU's compiler reads the option, so one function serves actors on any device.
     """
     unfused = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    return jax.jit(function, compiler_options=unfused | _unless_flagged(_ON_A_GPU), **options)
+    return jax.jit(function, compiler_options=unfused, **options)
 
 
 def _compile(lowered: Any, cached: bool) -> Any:
     with contextlib.nullcontext() if cached else persistent_cache_min_compile_time_secs(math.inf):
-        return lowered.compile(_unless_flagged(_ON_A_GPU))
-
-
-def _unless_flagged(options: dict[str, Any]) -> dict[str, Any]:
-    flags = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in options.items() if name not in flags}
+        return lowered.compile()
