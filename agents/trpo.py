@@ -153,8 +153,8 @@ class Hyperparameters:
         """The settings that follow from another number of environments.
 
         A grown batch is split among more steps. Where it cannot be, the trust region grows in
-        proportion, to at most four times its size. Growth past eightfold only makes a step surer:
-        a policy that goes further from its batch loses its noise before it has found a gait.
+        proportion, to at most four times its size. Past eightfold growth, only each step's share
+        of the batch grows: with more steps, a policy loses its noise before it has found a gait.
         """
         length = width.rollout_length(self, 16, "minibatches", "critic_minibatches")
         rows = length // width.given.get("critic_minibatches", 1) or 1

@@ -41,7 +41,9 @@ def training(row: tuple[str, str], core: int) -> list[str]:
     settings["env"] = "Pendulum-v1" if agent == "sac" else "CartPole-v1"
     cases = [(settings | {"env.backend": name}, size) for name in BACKENDS for size in SIZES]
     results = on_a_core(core, "breadth_training.py", json.dumps(cases))
-    cells = [f"{r['speed'] / 1e3:,.3g}k ({r['speed'] / r['limit']:.0%})" for r in results]
+    thousands = (float(f"{r['speed'] / 1e3:.3g}") for r in results)
+    shares = (r["speed"] / r["limit"] for r in results)
+    cells = [f"{k:,g}k ({share:.0%})" for k, share in zip(thousands, shares, strict=True)]
     name = f"`{agent}`" + ", LSTM" * (memory != "none")
     return [name, *cells, f"{results[0]['start']:.1f} s"]
 

@@ -29,7 +29,7 @@ ENDLESS = {"steps": "1000M", "eval.every": 0, "time_phases": "never"}
 
 
 def operations(jaxpr: Any, passes: Mapping[str, float], scope: str = "") -> float:
-    """Those of its matmuls. `passes` has, for some scopes, how often the open loop in each runs."""
+    """The operations in a program's matmuls. `passes` counts each named scope's `while_loop`."""
     total = 0.0
     for equation in jaxpr.eqns:
         name, own_scope = equation.primitive.name, scope or outermost_scope(equation)
@@ -95,7 +95,8 @@ def measure(settings: dict[str, Any], factor: int, rate: float) -> dict[str, flo
     rows = []
 
     def enough(row: dict[str, Any]) -> Any:
-        rows.extend([row] * (row.get("update_seconds") != 0))  # A buffer first has to fill.
+        if row.get("update_seconds") != 0:  # A buffer first has to fill.
+            rows.append(row)
         if len(rows) > 2 and rows[-1]["seconds"] - rows[0]["seconds"] > SECONDS:
             return shoal.STOP
 

@@ -34,6 +34,10 @@ def seconds_of(function: Callable[[], Any], repeats: int = 1) -> float:
     return (time.perf_counter() - began) / repeats
 
 
+def seconds_of_a_call(call: Callable[[Any], Any], batch: np.ndarray) -> float:
+    return seconds_of(lambda: np.asarray(call(batch)), 2000)
+
+
 def both_ways(command: str, *runs: Path, **settings: Any) -> tuple[float, float]:
     by_flag = functools.partial(output_of, SHOAL, command, *runs, *flags(settings))
     return seconds_of(by_flag), seconds_of(lambda: getattr(shoal, command)(*runs, **settings))
@@ -62,14 +66,10 @@ def calls(run: Path) -> Iterator[Row]:
             "A loaded policy": lambda x, many=many: (many(x) if len(x) > 1 else policy(x[0]))[0],
             "Exported for JAX": restored,
             "Exported as ONNX": lambda x: session.run(None, {"observation": x})[0],
-            "": jax.jit(lambda x: x + 1),
         }
-        *times, limit = (
-            seconds_of(lambda call=call, x=batch: np.asarray(call(x)), 2000)
-            for call in ways.values()
-        )
-        for name, seconds in zip(ways, times, strict=False):
-            yield name, f"{rows} observation(s)", None, seconds, min(limit, seconds)
+        limit = seconds_of_a_call(jax.jit(lambda x: x + 1), batch)
+        for name, call in ways.items():
+            yield name, f"{rows} observation(s)", None, seconds_of_a_call(call, batch), limit
 
 
 def reports(folder: Path) -> Iterator[Row]:

@@ -13,7 +13,7 @@ from harness import SHOAL, flags, one_to_a_core, train_to_the_end
 
 SCORES = {
     "trpo": {"Hopper": 2828, "HalfCheetah": 4279, "Walker2d": 3840, "Swimmer": 283},
-    "ppo": {"Hopper": 2650, "HalfCheetah": 5010, "Walker2d": 2770},
+    "ppo": {"Hopper": 2650, "HalfCheetah": 5010, "Walker2d": 2770, "Swimmer": 45},
 }
 EVALUATIONS = {"eval.every": "50k", "eval.episodes": 5, "stop.metric": "eval_return"}
 LEAST_STEPS, LEAST_SERIAL_STEPS = 1_000_000, 2000

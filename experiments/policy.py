@@ -123,8 +123,8 @@ def _from_origin(space: Space, origin: np.ndarray | None, part: Any) -> Any:
 
 
 def _as_row(space: Space, observation: Any) -> Any:
-    on_device = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(observation))
-    array = (jnp if on_device else np).asarray(observation, space.dtype)
+    numbers = isinstance(observation, np.ndarray) and observation.dtype.kind in "biuf"
+    array = (np if numbers else jnp).asarray(observation, space.dtype)  # NumPy is far quicker.
     if array.shape != space.shape and (array.size, math.prod(space.shape)) != (1, 1):
         raise ValueError(f"a part has the shape {array.shape}")
     return from_zero(space, array.reshape(1, *space.shape))

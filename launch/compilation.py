@@ -34,13 +34,17 @@ class Compilation:
         lowered = program.lower(*arguments)
         self.outputs = lowered.out_info
         """The shapes of what it returns."""
-        thread = ThreadPoolExecutor(1, "shoal-compiler")
+        self._lowered, thread = lowered, ThreadPoolExecutor(1, "shoal-compiler")
         self._compiled = thread.submit(_compile, lowered, cached)
         thread.shutdown(wait=False)
         self._copies: dict[Any, Any] = {}
 
     def result(self) -> Any:
         return self._compiled.result()
+
+    def can_be_copied(self) -> bool:
+        """It cannot if it calls back into Python, as `jax.debug.print` does."""
+        return "python_cpu_callback" not in self._lowered.as_text()
 
     def result_on(self, device: Any) -> Any:
         """The result for the one device of any CPU client. Copying is quicker than compiling."""

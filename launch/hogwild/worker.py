@@ -76,7 +76,7 @@ class Worker:
         self._shapes = lambda state: rollout_shapes(agent, state, *sizes)
 
     def warm_up(self) -> None:
-        """Compile, on a trajectory of zeros, without taking a step or changing anything."""
+        """Compile, on a trajectory of zeros, without changing anything."""
         state = self._state(self._read(), self._copy(self._shared.state.statistics))
         self._actor.warm_up(state.for_acting())
         shapes = self._shapes(state).trajectory

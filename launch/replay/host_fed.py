@@ -63,7 +63,7 @@ class HostFedReplay:
     def add_and_sample(
         self, buffer: BufferState, trajectory: Trajectory, key: np.ndarray
     ) -> tuple[BufferState, Sample]:
-        """Both the trajectory and the sample are on the learner's devices."""
+        """The trajectory is as the learner's program takes it, and the sample is on its devices."""
         if self._in_host_memory:
             trajectory = map_with_axes(_own_columns, Trajectory.env_axes(), trajectory)
         program = self.programs["store and sample"].result()

@@ -80,7 +80,8 @@ class CompiledActor:
         program = few_rows_jit(functools.partial(_advance, step), donate_argnums=2)
         record = self._like(blank(self._device).eval_shape())
         compilation = Compilation(program, policy, actors, record, where, cached=False)
-        for actor in alike:
+        copies = compilation.can_be_copied()
+        for actor in (actor for actor in alike if copies or actor._device == self._device):
             actor._programs[rows] = compilation, blank(actor._device)
 
     def warm_up(self, policy: Flat) -> None:

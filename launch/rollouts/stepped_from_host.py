@@ -1,4 +1,4 @@
-"""A device environment behind the host's interface, for schedules that cannot compile it in."""
+"""A device environment behind the host's interface, for what steps it from Python."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -147,7 +147,16 @@ def test_a_closed_actor_leaves_no_pool_and_nothing_in_the_cache(monkeypatch):
     assert not [*Path(os.environ["XDG_CACHE_HOME"]).rglob("jit__advance*")]
 
 
-def test_actors_on_their_own_devices_share_one_program_and_step_only_their_own_pools(monkeypatch):
+@pytest.mark.parametrize("calls_back", [False, True])
+def test_actors_on_their_own_devices_step_only_their_own_pools(monkeypatch, calls_back):
+    """They share one compilation, unless the policy calls back into Python."""
+    if calls_back:
+        choose = StepPolicy._choose
+
+        def calling(self, state, key_data, *rest):
+            return choose(self, state, jax.pure_callback(np.asarray, key_data, key_data), *rest)
+
+        monkeypatch.setattr(StepPolicy, "_choose", calling)
     devices = (cpu_threads._devices(1, 1, (name,))[0] for name in (-1, -2, -1))
     monkeypatch.setattr(compiled, "device_on_these_cores", lambda: next(devices))
     config = EnvConfig("Hopper-v5")
@@ -156,7 +165,9 @@ def test_actors_on_their_own_devices_share_one_program_and_step_only_their_own_p
     agent, env = alone._agent, make_env(config)
     team = [CompiledActor(agent, env, StepPolicy(agent), s, 1, FIRST) for s in (SEEDS + 9, SEEDS)]
     with contextlib.closing(team[0]), contextlib.closing(team[1]):
-        team[0].prepare(policy.tree(), 9, team)
+        for actor in team:
+            actor.prepare(policy.tree(), 9, team)
+        assert len({actor._programs[9][0] for actor in team}) == 1 + calls_back
         other, same = (actor.collect(policy, 9, KEY, never) for actor in team)
     assert_close(same, expected, 0)
     assert (other.scores.score != same.scores.score).all()
