@@ -53,7 +53,7 @@ def operations_of_a_step(experiment: Experiment, row: dict[str, Any]) -> float:
     collected = learnt = rollout_shapes(agent, state, space, *sizes).trajectory
     if agent.replay:
         columns = config.agent.batch_size * config.agent.minibatches
-        learnt = rollout_shapes(agent, state, space, config.agent.n_step, columns).trajectory
+        learnt = rollout_shapes(agent, state, space, 1, columns).trajectory
     loops = config.agent.epochs if getattr(config.agent, "fresh_advantages", False) else 1
     passes = {**loop_counts(agent, row), "gradient": row.get("gradient_steps", 1) / loops}
 

@@ -56,7 +56,7 @@ TASKS = {
         for name in ("Hopper", "HalfCheetah")
     },
     **{
-        f"{agent}/Pong": Task(agent, "Pong-v5", 4, 10, ("--preset=Pong", "--keep_every=400k"))
+        f"{agent}/Pong": Task(agent, "Pong-v5", 8, 10, ("--preset=Pong", "--keep_every=400k"))
         for agent in ("trpo", "ppo")
     },
     **{
