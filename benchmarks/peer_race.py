@@ -89,7 +89,6 @@ def race(
         "steps_per_second": steps / elapsed,
         "first_update": rows[0]["time"] - began,
         "seconds": rows[-1]["time"] - began,
-        "last_score": rows[-1]["score"],
     }
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from harness import SHOAL, flags, metrics, output_of, save, steady_speed
 from peer_race import python_for, race
-from peer_work import SBX, Entry, Work, sb3, shoal
+from peer_work import REJAX, SBX, Entry, Work, sb3, shoal
 
 RACES = {
     "dqn-CartPole": (
         Work("8 x 4, then 4 steps on 128", "dqn", "CartPole-v1", 8, 4, 4, 128),
-        [shoal(log_every=25), Entry("rejax", "rejax", "with_rejax.py", {})],
+        [shoal(log_every=25), REJAX],
     ),
     "sac-HalfCheetah": (
         Work("4 x 4, then 16 steps on 256", "sac", "HalfCheetah-v5", 4, 4, 16, 256),

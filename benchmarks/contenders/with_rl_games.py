@@ -24,7 +24,7 @@ class Progress(AlgoObserver):
 
 
 class InOneProcess(IVecEnv):
-    """In place of its process for each Python environment, which is slower on few cores."""
+    """In place of the Ray process that it would start for each Python environment."""
 
     def __init__(self, name: str, count: int, seed: int | None = None) -> None:
         same_step = {"autoreset_mode": gymnasium.vector.AutoresetMode.SAME_STEP}
@@ -42,20 +42,6 @@ class InOneProcess(IVecEnv):
         return {name: getattr(self.envs, f"single_{name}") for name in names}
 
 
-def use_equal_work(params: dict[str, Any], work: dict[str, Any]) -> None:
-    params["config"] |= {
-        "num_actors": work["num_envs"],
-        "horizon_length": work["rollout_length"],
-        "mini_epochs": work["epochs"],
-        "minibatch_size": work["minibatch"],
-        "normalize_input": not work["frames"],
-        "use_diagnostics": False,
-    }
-    if not work["frames"]:
-        params["network"]["separate"] = True
-        params["network"]["mlp"] |= {"units": [64, 64], "activation": "tanh"}
-
-
 if __name__ == "__main__":
     work = protocol.work()
     protocol.announce("rl-games", "torch")
@@ -63,12 +49,9 @@ if __name__ == "__main__":
     params = yaml.safe_load(path.read_text())["params"]
     params |= {"seed": 1 + work["seed"], "torch_threads": work["setup"]["threads"]}
     config, device = params["config"], "cuda" if torch.cuda.is_available() else "cpu"
-    # Compiling with torch takes longer than these runs gain from it.
     config |= {"device": device, "max_epochs": -1, "score_to_win": 1e9, "torch_compile": False}
     if config["env_name"] == "envpool":
         config["env_config"] |= {"env_name": work["env"], "seed": 1000 * work["seed"]}
-    if "tuned" not in work["setup"]:
-        use_equal_work(params, work)
     vecenv.register("RAY", InOneProcess)
     runner = Runner(Progress())
     runner.load({"params": params})

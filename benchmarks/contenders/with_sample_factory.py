@@ -32,20 +32,11 @@ def configured(env: str, flags: list[str]) -> Any:
     return example.parse_custom_args([f"--env={env}", *flags])
 
 
-def equal_work(work: dict[str, Any]) -> list[str]:
-    batches = work["num_envs"] * work["rollout_length"] // work["minibatch"]
-    flags = [f"--env_agents={work['num_envs']}", f"--rollout={work['rollout_length']}"]
-    flags += [f"--batch_size={work['minibatch']}", f"--num_batches_per_epoch={batches}"]
-    small = ["--encoder_mlp_layers", "64", "64", "--nonlinearity=tanh"]
-    small += ["--actor_critic_share_weights=False"]
-    return [*flags, f"--num_epochs={work['epochs']}", *([] if work["frames"] else small)]
-
-
 if __name__ == "__main__":
     work = protocol.work()
     protocol.announce("sample-factory", "torch")
     flags = ["--device=cpu", f"--seed={work['seed']}", "--summaries_use_frameskip=False"]
-    flags += work["setup"]["flags"] + ([] if "tuned" in work["setup"] else equal_work(work))
+    flags += work["setup"]["flags"]
     _, runner = make_runner(configured(work["env"], flags))
     runner.register_observer(Progress())
     runner.init()

@@ -6,12 +6,13 @@ import jax
 import numpy as np
 
 from ...agents import Agent, AgentState
-from ...envs import DeviceEnv, require_finite
+from ...envs import DeviceEnv
 from ..compilation import few_rows_jit, unoptimised_jit
 from ..profiling.stopwatch import Stopwatch
 from ..rollouts import device
 from ..rollouts.packing import Packed
 from ..rollouts.records import Rollout
+from ..rollouts.stepped_from_host import require_finite_steps
 from ..stopping import Stop, Stopped
 
 
@@ -41,9 +42,7 @@ class DeviceActor:
         watch.switch("rollout")
         self._actors, packed = self._collect(length, state, self._actors, key)
         rollout: Rollout = packed.download()
-        for what in ("observation", "reward"):
-            for leaf in jax.tree.leaves(getattr(rollout.trajectory, what)):
-                require_finite(self._name, what, leaf)
+        require_finite_steps(self._name, rollout.trajectory)
         return rollout
 
     def close(self) -> None:

@@ -39,9 +39,13 @@ def _shard(parts: Sequence[Rollout], runs: int | None, device: Any) -> Rollout:
     """What is on the host is joined there, and the rest on the `device`."""
 
     def join(axis: int, *leaves: Any) -> Any:
-        if isinstance(leaves[0], np.ndarray):
+        on_host = isinstance(leaves[0], np.ndarray)
+        leaves = leaves if on_host else jax.device_put(leaves, device)
+        if len(leaves) == 1 and not runs:
+            return leaves[0]
+        if on_host:
             return _concatenate(np, axis, runs, leaves)
-        return _concatenate_on_device(jnp, axis, runs, jax.device_put(leaves, device))
+        return _concatenate_on_device(jnp, axis, runs, leaves)
 
     rollouts = (part.without_info() for part in parts)
     return map_with_axes(join, Rollout.env_axes(), *rollouts)
@@ -50,7 +54,7 @@ def _shard(parts: Sequence[Rollout], runs: int | None, device: Any) -> Rollout:
 def _concatenate(numpy: Any, axis: int, runs: int | None, leaves: Sequence[Any]) -> Any:
     """Along the environments' axis, and with a first axis for any `runs`."""
     if not runs:
-        return numpy.concatenate(leaves, axis) if len(leaves) > 1 else leaves[0]
+        return numpy.concatenate(leaves, axis)
     each = len(leaves) // runs
     firsts = range(0, len(leaves), each)
     return numpy.stack([numpy.concatenate(leaves[i : i + each], axis) for i in firsts])

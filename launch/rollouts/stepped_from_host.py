@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...envs import DeviceEnv, Env, HostEnv, TimeStep, require_finite, with_parameters
+from ...envs import DeviceEnv, Env, HostEnv, TimeStep, Trajectory, require_finite, with_parameters
 from ..compilation import unoptimised_jit
 
 
@@ -37,6 +37,13 @@ def on_host(env: Env) -> HostEnv:
     )
 
 
+def require_finite_steps(env_name: str, steps: TimeStep | Trajectory) -> None:
+    """Check a device environment's observations and rewards, once they are on the host."""
+    for what in ("observation", "reward"):
+        for leaf in jax.tree.leaves(getattr(steps, what)):
+            require_finite(env_name, what, leaf)
+
+
 class _Batch:
     def __init__(self, env: DeviceEnv, seeds: Sequence[int], reset: Any, step: Any) -> None:
         self._env, self._seeds, self._reset, self._step = env, np.array(seeds), reset, step
@@ -52,9 +59,7 @@ class _Batch:
     def step(self, action: np.ndarray) -> TimeStep:
         self._position, outcome, info = self._step(self._parameters, self._position, action)
         outcome = jax.tree.map(np.asarray, outcome)
-        for what in ("observation", "reward"):
-            for leaf in jax.tree.leaves(getattr(outcome, what)):
-                require_finite(self._env.name, what, leaf)
+        require_finite_steps(self._env.name, outcome)
         return outcome.with_info(jax.device_get(info) if outcome.finished.any() else {})
 
     def render(self) -> Any:
