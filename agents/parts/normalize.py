@@ -13,6 +13,7 @@ from ...envs import Box, Discrete, MultiDiscrete, Observations, Space, is_image
 from ..types import PyTree
 from .chunks import over_chunks, scale_rows
 from .collectives import all_sum
+from .networks.torsos import NetworkConfig
 
 
 class Moments(NamedTuple):
@@ -112,15 +113,15 @@ def initial_observation_moments(space: Observations) -> Any:
 
 
 def observation_encoder(
-    space: Observations, running: PyTree, clip: bool, least_deviation: float = 1e-12
+    space: Observations, running: PyTree, clip: bool, network: NetworkConfig = NetworkConfig()
 ) -> Callable[[Any], Any]:
     """The function from [row, ...] observations to a network's inputs, which have their form."""
-    encoders = jax.tree.map(functools.partial(_encoder, clip, least_deviation), space, running)
+    encoders = jax.tree.map(functools.partial(_encoder, clip, network), space, running)
     return lambda observation: jax.tree.map(operator.call, encoders, observation)
 
 
 def _encoder(
-    clip: bool, least_deviation: float, space: Space, running: Moments
+    clip: bool, network: NetworkConfig, space: Space, running: Moments
 ) -> Callable[[jax.Array], jax.Array]:
     dtype = running.mean.dtype
     if isinstance(space, Discrete):
@@ -133,8 +134,8 @@ def _encoder(
     # A pixel that hardly changes must not be amplified: its deviation counts as 4 grey levels.
     grey_level = 1.0 if space.frames else 1 / 255
     # Nor must the error with which a constant's mean is rounded.
-    rounding = jnp.maximum(jnp.minimum(1e-5 * abs(running.mean), 1e-4), least_deviation)
-    least, limit = (4 * grey_level, 5.0) if is_image(space) else (rounding, 10.0)
+    rounding = jnp.maximum(jnp.minimum(1e-5 * abs(running.mean), 1e-4), network.least_deviation)
+    least, limit = (4 * grey_level, network.pixel_clip) if is_image(space) else (rounding, 10.0)
     limit = limit if clip else np.inf
     mean, scale = running.mean[None], jax.lax.rsqrt(jnp.maximum(running.variance, least**2))[None]
     return lambda observation: jnp.clip((observation - mean) * scale, -limit, limit)

@@ -4,6 +4,7 @@ import pytest
 from batches import sharded, small_agent
 
 from shoal.agents.parts.networks.actor_critic import observe, reward_scale
+from shoal.agents.parts.networks.torsos import NetworkConfig
 from shoal.agents.parts.normalize import Moments, moments, observation_encoder
 from shoal.envs import Box, Trajectory
 
@@ -20,11 +21,12 @@ def test_running_moments_far_from_zero_match_numpy_on_the_valid_rows():
     np.testing.assert_allclose(running.variance, rows[valid].var(0, dtype=float), rtol=1e-3)
 
 
-def test_frames_are_normalised_per_pixel_with_a_floor_and_a_clip():
+@pytest.mark.parametrize(("network", "limit"), [({}, 5), ({"pixel_clip": 20}, 20)])
+def test_frames_are_normalised_per_pixel_with_a_floor_and_a_clip(network, limit):
     running = Moments(jnp.array(9.0), jnp.array([[10.0, 10, 100]]), jnp.array([[0.0, 0, 400]]))
-    encode = observation_encoder(Box((1, 3), frames=True), running, clip=True)
+    encode = observation_encoder(Box((1, 3), frames=True), running, True, NetworkConfig(**network))
     np.testing.assert_allclose(
-        encode(jnp.array([[[14, 255, 60]]], jnp.uint8)), [[[1, 5, -2]]], 1e-6
+        encode(jnp.array([[[14, 255, 60]]], jnp.uint8)), [[[1, limit, -2]]], 1e-6
     )
 
 

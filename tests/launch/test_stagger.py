@@ -54,3 +54,15 @@ def test_staggered_episodes_end_apart_and_only_whole_ones_are_scored(settings, t
     # A step that only resets is not counted, so this is how many end in each rollout.
     resets = 40 - np.diff([row["step"] for row in run.metrics])
     assert resets.max() <= 2 and resets.sum() >= 24
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["trpo", "ppo"])
+def test_the_presets_keep_the_first_games_of_pong_from_ending_together(agent, tmp_path):
+    settings = {"env.num_envs": 16, "agent.rollout_length": 16, "eval.every": 0, "log_every": 1}
+    run = train(agent=agent, env="Pong-v5", preset="Pong", steps="20k", out=tmp_path, **settings)
+    resets = 16 * 16 - np.diff([row["step"] for row in run.metrics])
+    # Left alone, none would end in the first 45 rollouts.
+    assert resets[:45].max() == 1 and resets[:45].sum() >= 14
+    lengths = [row["episode_length"] for row in run.metrics if row["episode_length"]]
+    assert min(lengths) > 750

@@ -27,7 +27,7 @@ from . import batch_norm
 from .heads import Critic, Policy
 from .privileged import part_for, policy_space
 from .recurrence import Recurrent, Windows, swap_axes
-from .torsos import Network, as_config, make_torso
+from .torsos import Network, NetworkConfig, as_config, make_torso
 
 _LARGEST_SCALED_REWARD = 10.0
 _BATCH, _TERMINATED, _GAINED, _LOST = "batch_stats", "terminated", "gained", "lost"
@@ -99,7 +99,7 @@ class ActorCritic(NamedTuple):
     shared: bool
     policy_space: Observations
     """The part of the observation that the policy's torso reads."""
-    least_deviation: float
+    config: NetworkConfig
     variant: Variant
 
     @staticmethod
@@ -127,9 +127,7 @@ class ActorCritic(NamedTuple):
         visible = policy_space(observations, config)
         policy = Policy(torso(visible, 1.0), actions, config.log_std)
         critic = Critic(None if shared else torso(observations, config.critic_width))
-        return ActorCritic(
-            policy, critic, observations, shared, visible, config.least_deviation, variant
-        )
+        return ActorCritic(policy, critic, observations, shared, visible, config, variant)
 
     def agent(
         self, h: Settings, init: Callable[[PRNGKey], AgentState], update: Update, **fields: Any
@@ -191,7 +189,7 @@ class ActorCritic(NamedTuple):
         """The networks behind the state's observation normaliser."""
         h, space = state.hyperparameters, self.observation_space
         encode = observation_encoder(
-            space, state.statistics["observation"], h.normalize_observations, self.least_deviation
+            space, state.statistics["observation"], h.normalize_observations, self.config
         )
 
         def variables(network: str, params: Params) -> dict[str, PyTree]:

@@ -106,6 +106,14 @@ class NetworkConfig:
     layer_norm: Annotated[
         bool, Setting("Apply LayerNorm before each activation of the built-in torso.")
     ] = False
+    pixel_clip: Annotated[
+        float,
+        Setting(
+            "The normaliser clips a pixel to this many deviations from its mean. Raise it where "
+            "an object is smaller than a pixel, so that brightness can tell its position.",
+            above=0,
+        ),
+    ] = 5.0
 
 
 Network = NetworkConfig | nn.Module

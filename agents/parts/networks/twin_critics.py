@@ -43,7 +43,7 @@ class TwinCritics(NamedTuple):
     """[1, size]: of the range of each of the environment's actions."""
     policy_space: Observations
     """The part of the observation that the policy reads."""
-    least_deviation: float
+    config: NetworkConfig
 
     @staticmethod
     def build(
@@ -60,15 +60,8 @@ class TwinCritics(NamedTuple):
             both = make_torso(config, (observations, action), config.critic_width)
             critic = ActionCritic(None, both)
         policy = SquashedPolicy(torso, low.size, config.log_std)
-        return TwinCritics(
-            policy,
-            critic,
-            observations,
-            (high + low) / 2,
-            (high - low) / 2,
-            visible,
-            config.least_deviation,
-        )
+        centre, radius = (high + low) / 2, (high - low) / 2
+        return TwinCritics(policy, critic, observations, centre, radius, visible, config)
 
     def init(self, key: PRNGKey) -> dict[str, Any]:
         space = self.observation_space
@@ -87,7 +80,7 @@ class TwinCritics(NamedTuple):
     def bind(self, state: AgentState) -> TwinModel:
         h, space = state.hyperparameters, self.observation_space
         encode = observation_encoder(
-            space, state.statistics["observation"], h.normalize_observations, self.least_deviation
+            space, state.statistics["observation"], h.normalize_observations, self.config
         )
 
         def policy(params: Params, rows: PyTree) -> Any:

@@ -7,7 +7,7 @@ env:
 agent:
   gamma: 0.985
   epochs: 3
-  entropy_bonus: 0.035
+  entropy_bonus: 0.025
   entropy_decay: 0.7
   value_weight: 8
   learning_rate: 3e-3
@@ -16,5 +16,6 @@ agent:
 network:
   torso: small_cnn
   hidden: [256]
+  pixel_clip: 20
 eval:
   episodes: 4

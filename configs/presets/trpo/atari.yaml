@@ -3,9 +3,12 @@ steps: 10M
 env:
   num_envs: 64
   frame_size: 84
+  # Games that begin together stay in step, so that a short rollout may hold no reward at all.
+  stagger: 800
 agent:
   rollout_length: 16
-  gae_lambda: 0.85
+  # A short rollout cuts the traces too. With less, a point is not credited to the shot that won it.
+  gae_lambda: 0.93
   # The step is sized with the damping counted in, so the KL itself is well below this.
   max_kl: 0.05
   kl_decay: 0.7
@@ -27,6 +30,7 @@ network:
 with_memory:
   env.num_envs: 16
   agent.rollout_length: 64
+  agent.gae_lambda: 0.85
 eval:
   every: 500k
   greedy: false
