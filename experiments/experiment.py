@@ -34,6 +34,7 @@ from ..envs import (
 )
 from ..launch import Layout, Stop, quickest_on_a_cpu, root_key, update_shards, use_compilation_cache
 from ..launch.cluster import Group
+from ..launch.counters import EarlierTotals
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.hogwild import HogwildRunner, WorkerCommand, require_workers_can_run
 from ..launch.machine import cores, require_batch_fits
@@ -172,9 +173,15 @@ class Experiment(NamedTuple):
         size = replay_bytes(agent, env, config.env.num_envs, self.state_shapes())
         return int(size * min(config.steps / agent.replay.capacity, 1))
 
-    def setup(self, mesh: Mesh, group: Group, stop: Stop, show: Callable[[str], None]) -> Setup:
-        """`show` gets the progress of a long evaluation."""
+    def setup(
+        self, mesh: Mesh, group: Group, stop: Stop, show: Callable[[str], None], done: int = 0
+    ) -> Setup:
+        """`show` gets the progress of a long evaluation. The run has taken `done` steps."""
         config, agent, env = self
+        # Without the lengths that it has left behind, an extended run has its first program.
+        earlier_totals = tuple(
+            (until, then) for until, then in config.earlier_totals if done < until
+        )
         rules = EvaluationRules(config.eval.greedy, config.eval.max_steps, show)
         others = other_envs(config, env)
         replay_in_host_memory = (
@@ -192,9 +199,9 @@ class Experiment(NamedTuple):
             Validation(config.eval.episodes if config.eval.every else 0, rules, others),
             group,
             stop,
-            _description(self),
+            _description(self, earlier_totals),
             config.stop.goal,
-            config.earlier_totals,
+            earlier_totals,
             config.acting,
             replay_in_host_memory,
             config.env.stagger if config.can_stagger else 0,
@@ -259,15 +266,15 @@ def require_other_processes_can_build(config: RunConfig) -> None:
         )
 
 
-def _description(experiment: Experiment) -> str | None:
+def _description(experiment: Experiment, earlier_totals: EarlierTotals) -> str | None:
     """What shapes the training program, unless a user's code has a part in it."""
     config, _, env = experiment
     names = config.agent_name, config.env.name, str(config.network.module)
     has_own_code = known_only_here(config) or config.env.wrappers or any(":" in n for n in names)
     if has_own_code or config.processes > 1 or not isinstance(env, DeviceEnv):
         return None
-    unused = dict.fromkeys(("seed", "steps", "start_from", "start_sha256"))
-    return repr((to_settings(config) | unused, program_hash(env)))
+    unused = "seed", "steps", "earlier_steps", "earlier_until", "start_from", "start_sha256"
+    return repr((to_settings(config) | dict.fromkeys(unused), earlier_totals, program_hash(env)))
 
 
 def _try_network(agent: Agent, spaces: Spaces, name: str, env_name: str) -> None:

@@ -128,7 +128,7 @@ def _run(
         run = TrackedRun(experiment, folder, checkpoint, parent, callback, group)
         loop = Loop([run], group, stop, began)
         trace = str(folder.trace) if config.profile and not group.rank else None
-        setup = experiment.setup(mesh, group, stop, display.note)
+        setup = experiment.setup(mesh, group, stop, display.note, step)
         launching = _launching(run, folder, config, mesh, stop)
         with contextlib.nullcontext() if group.rank else launching:
             loop.start(lambda: experiment.runner(setup, mesh, trace), opened)

@@ -63,6 +63,13 @@ def test_a_run_is_the_same_with_its_trace_cached(entries, tmp_path, monkeypatch,
     assert result("plain") == first
 
 
+def test_a_run_that_is_extended_needs_no_new_program(entries, tmp_path):
+    settings = SMALL | {"env": "CartPole-v1", "steps": 300}
+    train(out=tmp_path / "run", quiet=True, **settings)
+    assert train(resume=tmp_path / "run", steps=900, quiet=True).summary["steps"] >= 900
+    assert len(entries()) == 1
+
+
 def test_a_users_network_is_never_cached(entries, tmp_path):
     settings = SMALL | {"env": "CartPole-v1", "steps": 64, "network.module": "flax.linen:Dense"}
     train(out=tmp_path / "run", quiet=True, **settings, **{"network.kwargs.features": 4})
