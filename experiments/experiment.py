@@ -34,7 +34,6 @@ from ..envs import (
 )
 from ..launch import Layout, Stop, quickest_on_a_cpu, root_key, update_shards, use_compilation_cache
 from ..launch.cluster import Group
-from ..launch.counters import EarlierTotals
 from ..launch.evaluation import EvaluationRules, Validation
 from ..launch.hogwild import HogwildRunner, WorkerCommand, require_workers_can_run
 from ..launch.machine import cores, require_batch_fits
@@ -199,7 +198,7 @@ class Experiment(NamedTuple):
             Validation(config.eval.episodes if config.eval.every else 0, rules, others),
             group,
             stop,
-            _description(self, earlier_totals),
+            _description(self),
             config.stop.goal,
             earlier_totals,
             config.acting,
@@ -266,7 +265,7 @@ def require_other_processes_can_build(config: RunConfig) -> None:
         )
 
 
-def _description(experiment: Experiment, earlier_totals: EarlierTotals) -> str | None:
+def _description(experiment: Experiment) -> str | None:
     """What shapes the training program, unless a user's code has a part in it."""
     config, _, env = experiment
     names = config.agent_name, config.env.name, str(config.network.module)
@@ -274,7 +273,7 @@ def _description(experiment: Experiment, earlier_totals: EarlierTotals) -> str |
     if has_own_code or config.processes > 1 or not isinstance(env, DeviceEnv):
         return None
     unused = "seed", "steps", "earlier_steps", "earlier_until", "start_from", "start_sha256"
-    return repr((to_settings(config) | dict.fromkeys(unused), earlier_totals, program_hash(env)))
+    return repr((to_settings(config) | dict.fromkeys(unused), program_hash(env)))
 
 
 def _try_network(agent: Agent, spaces: Spaces, name: str, env_name: str) -> None:

@@ -110,8 +110,8 @@ class DeviceSource(Source):
             batch = replay.batch_size if replay else self._setup.num_envs * self._rollouts.length
             block = _ROWS_IN_A_CPU_BLOCK / batch if layout.platform == "cpu" else None
             mapped = layout.mapped(span, (axes, None), (axes, None), block)
-            about = self._setup.description
-            about = about and repr((about, span.keywords, layout.mesh.shape, layout.population))
+            form = span.keywords, self._setup.earlier_totals, layout.mesh.shape, layout.population
+            about = self._setup.description and repr((self._setup.description, form))
             traced = with_cached_trace(mapped, about)
             program = training_jit(traced, layout.platform, donate_argnums=0)
             run = layout.like(self._shapes, axes)

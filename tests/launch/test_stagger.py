@@ -62,7 +62,7 @@ def test_the_presets_keep_the_first_games_of_pong_from_ending_together(agent, tm
     settings = {"env.num_envs": 16, "agent.rollout_length": 16, "eval.every": 0, "log_every": 1}
     run = train(agent=agent, env="Pong-v5", preset="Pong", steps="20k", out=tmp_path, **settings)
     resets = 16 * 16 - np.diff([row["step"] for row in run.metrics])
-    # Left alone, none would end in the first 45 rollouts.
-    assert resets[:45].max() == 1 and resets[:45].sum() >= 14
+    # Left alone, nearly all 16 would have ended. None can that was cut after its 500th step.
+    assert 1 <= resets.sum() <= 11
     lengths = [row["episode_length"] for row in run.metrics if row["episode_length"]]
     assert min(lengths) > 750

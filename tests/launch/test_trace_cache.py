@@ -63,11 +63,13 @@ def test_a_run_is_the_same_with_its_trace_cached(entries, tmp_path, monkeypatch,
     assert result("plain") == first
 
 
-def test_a_run_that_is_extended_needs_no_new_program(entries, tmp_path):
-    settings = SMALL | {"env": "CartPole-v1", "steps": 300}
-    train(out=tmp_path / "run", quiet=True, **settings)
-    assert train(resume=tmp_path / "run", steps=900, quiet=True).summary["steps"] >= 900
-    assert len(entries()) == 1
+def test_a_run_that_is_extended_needs_no_new_program_but_its_repeat_does(entries, tmp_path):
+    run, settings = tmp_path / "run", SMALL | {"env": "CartPole-v1", "agent.kl_decay": 0.9}
+    train(out=run, quiet=True, **settings | {"steps": 300})
+    extended = train(resume=run, steps=900, quiet=True).summary
+    assert extended["steps"] >= 900 and len(entries()) == 1
+    repeat = train(config=run / "config.yaml", out=tmp_path / "repeat", quiet=True).summary
+    assert repeat["params_sha256"] == extended["params_sha256"] and len(entries()) == 2
 
 
 def test_a_users_network_is_never_cached(entries, tmp_path):
