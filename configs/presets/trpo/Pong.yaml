@@ -4,8 +4,11 @@ steps: 500k
 env:
   frame_size: 42
   crop_frames: true
+  # With the plain step below, atari's stagger and longer traces give no better scores.
+  stagger: 0
 agent:
   gamma: 0.985
+  gae_lambda: 0.85
   # Long steps with heavy damping. With light damping, a step mostly fits the batch's noise.
   # The step is sized with the damping counted in, so the KL itself is far below max_kl.
   max_kl: 0.18
