@@ -62,6 +62,12 @@ def sample_factory(*flags: str) -> Entry:
     return Entry("Sample Factory", "sample_factory", "with_sample_factory.py", {"flags": [*flags]})
 
 
+def pufferlib(config: str, *flags: str, threads: int = 1) -> Entry:
+    setup = {"config": config, "flags": [*flags], "threads": threads}
+    return Entry("PufferLib", "pufferlib", "with_pufferlib.py", setup)
+
+
+BRAX = Entry("Brax", "brax", "with_brax.py", {})
 REJAX = Entry("rejax", "rejax", "with_rejax.py", {})
 SBX = Entry("SBX", "sbx", "with_sb3.py", {"envs": "own", "threads": 1, "jax": True})
 RLLIB = Entry("RLlib", "rllib", "with_rllib.py", {"runners": 0, "threads": 2})

@@ -12,7 +12,18 @@ from typing import Any
 from harness import save
 from peer_race import python_for, race
 from peer_tables import MANUAL, Results, markdown, replace_rows
-from peer_work import CONTRIB, REJAX, Entry, Goal, rl_games, sample_factory, sb3, shoal
+from peer_work import (
+    BRAX,
+    CONTRIB,
+    REJAX,
+    Entry,
+    Goal,
+    pufferlib,
+    rl_games,
+    sample_factory,
+    sb3,
+    shoal,
+)
 
 HEADER = """\
 | Task | Library | Seconds | Each seed's | Steps/s | Shoal's lead |
@@ -48,6 +59,21 @@ REJAX_CARTPOLE = {
 # From its benchmark/breakout_1m.yaml.
 REJAX_BREAKOUT = REJAX_CARTPOLE | {"num_envs": 32, "num_steps": 32, "num_epochs": 4, "gamma": 0.995}
 REJAX_BREAKOUT |= {"num_minibatches": 4, "learning_rate": 2.57e-4, "max_grad_norm": 1}
+# From Brax's training notebook.
+BRAX_PENDULUM = {
+    "num_timesteps": 2_000_000,
+    "num_envs": 2048,
+    "episode_length": 1000,
+    "unroll_length": 5,
+    "batch_size": 1024,
+    "num_minibatches": 32,
+    "num_updates_per_batch": 4,
+    "discounting": 0.97,
+    "reward_scaling": 10,
+    "learning_rate": 3e-4,
+    "entropy_cost": 1e-2,
+    "normalize_observations": True,
+}
 # From Sample Factory's example for Gymnasium.
 FACTORY_CARTPOLE = "--use_rnn=False --recurrence=1 --batch_size=512 --reward_scale=0.1"
 FACTORY_CARTPOLE += " --num_envs_per_worker=20"
@@ -61,10 +87,16 @@ PRESET = tuned(shoal())
 RACES: dict[str, tuple[Goal, list[Entry]]] = {
     "Hopper": (
         Goal("trpo", "Hopper-v5", 2500),
-        [PRESET, tuned(rl_games("mujoco/hopper_envpool.yaml", threads=1)), tuned(sample_factory())],
+        [
+            PRESET,
+            tuned(rl_games("mujoco/hopper_envpool.yaml", threads=1)),
+            tuned(sample_factory()),
+            tuned(pufferlib("Hopper-v4")),
+        ],
     ),
     "MinAtar": (Goal("ppo", "Breakout-MinAtar", 10), [PRESET, tuned(REJAX, REJAX_BREAKOUT)]),
     "gymnax": (Goal("ppo", "CartPole-v1", 450), [PRESET, tuned(REJAX, REJAX_CARTPOLE)]),
+    "Brax": (Goal("ppo", "inverted_pendulum", 900), [PRESET, tuned(BRAX, BRAX_PENDULUM)]),
     "Gymnasium": (
         Goal("trpo", "CartPole-v1", 450),
         [
@@ -72,6 +104,7 @@ RACES: dict[str, tuple[Goal, list[Entry]]] = {
             tuned(sb3(CONTRIB), ZOO_TRPO_CARTPOLE),
             tuned(rl_games("ppo_cartpole.yaml")),
             tuned(sample_factory(*FACTORY_CARTPOLE.split())),
+            tuned(pufferlib("cartpole", "--vec.num-envs=128")),
         ],
     ),
     "Pong": (
