@@ -27,7 +27,8 @@ def make(name: str, buf: Any = None, seed: int = 0) -> Any:
 
 if __name__ == "__main__":
     work = protocol.work()
-    setup, sys.argv[1:] = work["setup"], work["setup"]["flags"]
+    setup = work["setup"]
+    sys.argv[1:] = setup["flags"]  # Its config is read from the command line.
     protocol.announce("pufferlib", "torch")
     torch.manual_seed(work["seed"])
     torch.set_num_threads(setup["threads"])
@@ -39,10 +40,8 @@ if __name__ == "__main__":
     if config["train"]["use_rnn"]:
         policy = models.LSTMWrapper(envs.driver_env, policy)
     own = {"env": work["env"], "seed": 1000 * work["seed"], "device": "cpu"}
-    trainer, returns = (
-        pufferl.PuffeRL(config["train"] | own, envs, policy),
-        collections.deque(maxlen=100),
-    )
+    trainer = pufferl.PuffeRL(config["train"] | own, envs, policy)
+    returns = collections.deque(maxlen=100)
     while True:
         returns.extend(trainer.evaluate().pop("episode_return", ()))
         trainer.train()
