@@ -6,14 +6,13 @@ They are in a file without a name, handed on as a descriptor, so it goes with th
 import mmap
 import os
 import tempfile
-from typing import IO, TypeVar
+from collections.abc import Sequence
+from typing import IO, Any
 
-import jax
 import numpy as np
 
 from .errors import RunError
 
-Tree = TypeVar("Tree")
 _ALIGNMENT = 64  # XLA reads an array in place only if it starts on such a boundary.
 
 
@@ -23,17 +22,16 @@ def nameless_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-def shared_arrays(descriptor: int, like: Tree) -> Tree:
+def shared_arrays(descriptor: int, like: Sequence[Any]) -> list[np.ndarray]:
     """NumPy views of a file, which grows if it is new. Only the shapes of `like` are used."""
-    leaves, tree = jax.tree.flatten(like)
-    sizes = [leaf.size * leaf.dtype.itemsize for leaf in leaves]
+    sizes = [each.size * each.dtype.itemsize for each in like]
     *starts, end = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)]).tolist()
     if not os.fstat(descriptor).st_size:
         os.ftruncate(descriptor, end)
     elif os.fstat(descriptor).st_size != end:
         raise RunError("its arrays differ from the run's. Has the environment's code changed?")
     memory = mmap.mmap(descriptor, end)
-    return tree.unflatten(
-        np.ndarray(leaf.shape, leaf.dtype, memory, start)
-        for leaf, start in zip(leaves, starts, strict=True)
-    )
+    return [
+        np.ndarray(each.shape, each.dtype, memory, start)
+        for each, start in zip(like, starts, strict=True)
+    ]

@@ -35,7 +35,8 @@ class Shared(NamedTuple):
 def attach(descriptor: int, state: AgentState, workers: int) -> Shared:
     """Map a file, growing it if it is new. Only the shapes of `state` are used."""
     counts = np.zeros(workers + 1, np.int64)
-    return shared_arrays(descriptor, Shared(state, counts, counts, counts, np.zeros((), np.int64)))
+    arrays, tree = jax.tree.flatten(Shared(state, counts, counts, counts, np.zeros((), np.int64)))
+    return tree.unflatten(shared_arrays(descriptor, arrays))
 
 
 def write(views: Any, values: Any) -> None:

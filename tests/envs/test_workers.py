@@ -49,6 +49,11 @@ def no_worker_is_left():
     assert set(psutil.Process().children()) <= before
 
 
+def test_a_worker_imports_no_jax():
+    code = "import sys, shoal.envs.registry, shoal.envs.backends.gymnasium_adapter\n"
+    subprocess.run([sys.executable, "-c", code + "assert 'jax' not in sys.modules"], check=True)
+
+
 def played(name, cores, **settings):
     rng, env = np.random.default_rng(0), make_env(EnvConfig(name, **settings))
     with contextlib.closing(env.open(range(7), cores)) as batch:

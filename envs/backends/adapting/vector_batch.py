@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
+import optree
 
 from ...checking import Checker
 from ...errors import InputError, RunError, describe, require_finite
@@ -56,7 +56,7 @@ class VectorBatch:
             old[which] = rows[which] if len(rows) == len(which) else rows
             return old
 
-        return jax.tree.map(merged, observation, new)
+        return optree.tree_map(merged, observation, new)
 
     def step(self, action: np.ndarray) -> TimeStep:
         result = self._call("step()", self._vector.step, self._rules.action(self._status, action))
@@ -107,6 +107,6 @@ class VectorBatch:
             self._checker.require_integers(call, space, part, "observation")
 
     def _require_finite(self, observation: Any) -> None:
-        for part in jax.tree.leaves(observation):
+        for part in optree.tree_leaves(observation):
             if part.dtype.kind == "f":
                 require_finite(self._env.name, "observation", part)

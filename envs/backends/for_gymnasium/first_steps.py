@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
-import jax
 import numpy as np
+import optree
 from gymnasium.utils import seeding
 from gymnasium.wrappers import RecordEpisodeStatistics
 
@@ -65,9 +65,9 @@ class Sample(gymnasium.Wrapper):
 def try_steps(batch: EnvBatch, spaces: tuple[Observations, Actions]) -> list[Any]:
     """Reset a batch and step it, with the same action in every environment."""
     seen = [observation := batch.reset()]
-    count = len(jax.tree.leaves(observation)[0])
+    count = len(optree.tree_leaves(observation)[0])
     for _ in range(_STEPS):
-        mask = action_mask_in(*spaces, jax.tree.map(lambda leaf: leaf[:1], observation))
+        mask = action_mask_in(*spaces, optree.tree_map(lambda leaf: leaf[:1], observation))
         seen.append(step := batch.step(_mild_action(spaces[1], mask).repeat(count, 0)))
         observation = step.observation
     return seen
@@ -81,7 +81,7 @@ def steps_of_copies(
     with contextlib.closing(in_this_process(builds)) as vector:
         env, numbers = HostEnv(name, *spaces, lambda *_: batch), VectorInfo(EnvConfig(name), count)
         batch = VectorBatch(env, vector, numbers, [0] * count)
-        arrays = jax.tree.leaves(try_steps(batch, spaces))
+        arrays = optree.tree_leaves(try_steps(batch, spaces))
         steps = [[array[index].tobytes() for array in arrays] for index in range(count)]
         return steps, modules_of(vector.envs[0])
 

@@ -1,4 +1,7 @@
-"""A worker process's share of a batch of environments. Run as a module, this is that process."""
+"""A worker process's share of a batch of environments. Run as a module, this is that process.
+
+Nothing that a worker imports may import JAX, which would more than double its start-up and memory.
+"""
 
 import contextlib
 import os
@@ -12,8 +15,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium
-import jax
 import numpy as np
+import optree
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.vector.utils import create_empty_array
 
@@ -39,7 +42,8 @@ class Arrays(NamedTuple):
     def in_file(descriptor: int, spaces: Spaces, num_envs: int) -> "Arrays":
         observation, action = (create_empty_array(space, num_envs) for space in spaces)
         reward, flag = np.zeros(num_envs), np.zeros(num_envs, bool)
-        return shared_arrays(descriptor, Arrays(action, (observation, reward, flag, flag)))
+        arrays, tree = optree.tree_flatten(Arrays(action, (observation, reward, flag, flag)))
+        return tree.unflatten(shared_arrays(descriptor, arrays))
 
 
 def in_this_process(builds: Sequence[Build]) -> SyncVectorEnv:
@@ -67,18 +71,18 @@ class Share:
         self._envs = self._opened.enter_context(contextlib.closing(in_this_process(builds)))
         self._envs.copy = False
         whole = Arrays.in_file(self._memory, spaces, num_envs)
-        self._arrays = jax.tree.map(lambda array: array[own], whole)
+        self._arrays = optree.tree_map(lambda array: array[own], whole)
 
     def reset(self, seeds: list[int] | None, which: np.ndarray) -> None:
         if which.any():
             options = None if which.all() else {"reset_mask": which}
             observation, _ = self._envs.reset(seed=seeds, options=options)  # pyright: ignore[reportArgumentType]
-            jax.tree.map(np.copyto, self._arrays.outcome[0], observation)
+            optree.tree_map(np.copyto, self._arrays.outcome[0], observation)
 
     def step(self) -> Info:
         # A copy, as an environment may keep its action.
-        *outcome, info = self._envs.step(jax.tree.map(np.copy, self._arrays.action))
-        jax.tree.map(np.copyto, self._arrays.outcome, tuple(outcome))
+        *outcome, info = self._envs.step(optree.tree_map(np.copy, self._arrays.action))
+        optree.tree_map(np.copyto, self._arrays.outcome, tuple(outcome))
         return info
 
     def set_attr(self, name: str, values: list[Any]) -> None:

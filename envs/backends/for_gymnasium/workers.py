@@ -17,8 +17,8 @@ from multiprocessing import Pipe, spawn
 from typing import Any, TypeVar
 
 import cloudpickle
-import jax
 import numpy as np
+import optree
 
 from ...errors import RunError
 from ...processes import THREAD_LIMITS, keep_apart, without_preempting
@@ -78,15 +78,15 @@ class Workers:
     def reset(self, seed: list[int] | None, options: Info | None = None) -> tuple[Any, Info]:
         which = options["reset_mask"] if options else np.ones(self.num_envs, bool)
         self._ask("reset", [(seed and seed[own], which[own]) for own in self._shares])
-        return jax.tree.map(np.copy, self._arrays.outcome[0]), {}
+        return optree.tree_map(np.copy, self._arrays.outcome[0]), {}
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        jax.tree.map(np.copyto, self._arrays.action, action)
+        optree.tree_map(np.copyto, self._arrays.action, action)
         infos, info = self._exchange([_STEP] * len(self._shares)), {}
         for own, of_share in zip(self._shares, infos, strict=True):
             for key, values in of_share.items():
                 info.setdefault(key, np.zeros(self.num_envs, values.dtype))[own] = values
-        return *jax.tree.map(np.copy, self._arrays.outcome), info
+        return *optree.tree_map(np.copy, self._arrays.outcome), info
 
     def set_attr(self, name: str, values: list[Any]) -> None:
         self._ask("set_attr", [(name, values[own]) for own in self._shares])
