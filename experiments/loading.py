@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
+import optax
 
+from ..agents import Agent, AgentState
 from ..configs import WhichPolicy
 from ..envs import InputError, make_env
 from ..launch import root_key, unoptimised_jit, use_compilation_cache
@@ -37,9 +39,20 @@ def read_policy(stored: StoredPolicy, network: nn.Module | None, greedy: bool | 
     spaces = stored.folder.spaces() or Spaces.of(make_env(config.env))
     agent = make_agent(config, spaces)
     sampler = Sampler(config, agent, spaces.observation_space)
-    state = stored.state(unoptimised_jit(agent.init)(root_key(0)), sampler)
+    state = stored.state(_without_weights(agent), sampler)
     likeliest = config.eval.greedy if greedy is None else FIELDS["greedy"].parse("greedy", greedy)
     return Policy(config, spaces, agent, state, stored.step, likeliest)
+
+
+def _without_weights(agent: Agent) -> AgentState:
+    """A new state with zeros for its parameters, as drawing those is slow to compile and to run."""
+
+    def blank() -> AgentState:
+        state = agent.init(root_key(0))
+        drawn = {"params": state.params, "target": state.target}
+        return state._replace(**optax.tree.zeros_like(drawn))
+
+    return unoptimised_jit(blank)()
 
 
 def load(
