@@ -8,6 +8,7 @@ from running import QUICK, assert_same_run, rows_of
 
 from shoal.envs import RunError
 from shoal.experiments import sweep, train
+from shoal.experiments.sweeping import running
 from shoal.launch.evaluation import Validation
 from shoal.launch.machine import memory
 from shoal.launch.rollouts.compiled import CompiledActor
@@ -16,8 +17,9 @@ from shoal.launch.runner import MeshRunner
 SHORT = QUICK | {"env": "CartPole-v1", "env.backend": "envpool"}
 
 
-def test_a_member_equals_the_run_made_alone_though_others_wait_or_fail(tmp_path):
+def test_a_member_equals_the_run_made_alone_though_others_wait_or_fail(tmp_path, monkeypatch):
     """Resets are not steps, so the runs come to their evaluations after different updates."""
+    monkeypatch.setattr(running, "usable_threads", lambda: 2)  # One core would take only two runs.
     settings = SHORT | {"steps": 600, "eval.every": 185, "eval.greedy": False}
     vary = {"agent.learning_rate": [1e-3, 1e30, 1e-2]}
     result = sweep(**settings, out=tmp_path / "s", vary=vary, seeds=2, devices=2, width=4)
