@@ -62,7 +62,7 @@ class Sample(gymnasium.Wrapper):
         return result
 
 
-def try_steps(batch: EnvBatch, spaces: tuple[Observations, Actions]) -> list[Any]:
+def try_steps(batch: EnvBatch, spaces: tuple[Observations, Actions]) -> Any:
     """Reset a batch and step it, with the same action in every environment."""
     seen = [observation := batch.reset()]
     count = len(optree.tree_leaves(observation)[0])

@@ -35,15 +35,16 @@ class Arrays(NamedTuple):
     """A step's [env, ...] arrays, in the memory that workers share with their parent."""
 
     action: Any
-    outcome: tuple[Any, ...]
+    outcome: Any
     """The observation, the reward, and whether the episode was terminated or truncated."""
 
     @staticmethod
     def in_file(descriptor: int, spaces: Spaces, num_envs: int) -> "Arrays":
         observation, action = (create_empty_array(space, num_envs) for space in spaces)
         reward, flag = np.zeros(num_envs), np.zeros(num_envs, bool)
-        arrays, tree = optree.tree_flatten(Arrays(action, (observation, reward, flag, flag)))
-        return tree.unflatten(shared_arrays(descriptor, arrays))
+        like: Any = action, (observation, reward, flag, flag)
+        arrays, tree = optree.tree_flatten(like)
+        return Arrays._make(tree.unflatten(shared_arrays(descriptor, arrays)))
 
 
 def in_this_process(builds: Sequence[Build]) -> SyncVectorEnv:
@@ -71,7 +72,7 @@ class Share:
         self._envs = self._opened.enter_context(contextlib.closing(in_this_process(builds)))
         self._envs.copy = False
         whole = Arrays.in_file(self._memory, spaces, num_envs)
-        self._arrays = optree.tree_map(lambda array: array[own], whole)
+        self._arrays = Arrays._make(optree.tree_map(lambda rows: rows[own], each) for each in whole)
 
     def reset(self, seeds: list[int] | None, which: np.ndarray) -> None:
         if which.any():
@@ -81,9 +82,9 @@ class Share:
 
     def step(self) -> Info:
         # A copy, as an environment may keep its action.
-        *outcome, info = self._envs.step(optree.tree_map(np.copy, self._arrays.action))
-        optree.tree_map(np.copyto, self._arrays.outcome, tuple(outcome))
-        return info
+        result: Any = self._envs.step(optree.tree_map(np.copy, self._arrays.action))
+        optree.tree_map(np.copyto, self._arrays.outcome, result[:-1])
+        return result[-1]
 
     def set_attr(self, name: str, values: list[Any]) -> None:
         self._envs.set_attr(name, values)
