@@ -1,6 +1,7 @@
-"""Whether a process's memory stays flat over many runs in turn."""
+"""Whether a process's memory stays flat over many runs in turn, from an empty cache."""
 
 import gc
+import os
 import tempfile
 
 import psutil
@@ -19,7 +20,9 @@ def megabytes_after_a_run(seed: int) -> float:
 
 
 def main() -> None:
-    held = [megabytes_after_a_run(seed) for seed in range(RUNS)]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        held = [megabytes_after_a_run(seed) for seed in range(RUNS)]
     result = f"{held[0]:,.0f} MB after the first, and never over {max(held):,.0f} MB"
     ALSO_TIMED.rewrite([f"TRPO on Hopper, {RUNS} times in one process", result, "`memory.py`"])
 

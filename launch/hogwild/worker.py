@@ -15,6 +15,7 @@ from ...agents import Agent, AgentState, Phases
 from ...envs import DeviceEnv, Env, Trajectory
 from ..counters import EarlierTotals, share_done
 from ..faults import all_finite, diverged
+from ..machine.memory import return_free_memory
 from ..profiling.stopwatch import Stopwatch
 from ..rollouts.host import HostActor
 from ..rollouts.host_policy import StepPolicy
@@ -85,6 +86,7 @@ class Worker:
         self._gradient(state, work, np.int32(0))
         if self._finish:
             self._finish(state, work)
+        return_free_memory()
 
     def run(
         self, reporter: Reporter, stop: Stop, before_rollout: Callable[[], None] = lambda: None

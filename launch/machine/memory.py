@@ -113,14 +113,14 @@ def _bytes_per_env(env: HostEnv) -> int:
     with contextlib.ExitStack() as batches:
         for _ in range(2):
             batches.enter_context(contextlib.closing(open_batch(env, range(_SAMPLE), 1)[0]))
-            _return_free_memory()
+            gc.collect()
+            return_free_memory()  # Or the next batch may reuse it, and seem to take none.
             resident.append(sum(p.memory_full_info().uss for p in (me, *me.children())))
     return max(resident[1] - resident[0], 0) // _SAMPLE
 
 
-def _return_free_memory() -> None:
-    """Or else what is allocated next may reuse resident pages, and so seem to take none."""
-    gc.collect()
+def return_free_memory() -> None:
+    """Give the system what malloc holds unused. After compiling, that is most of the process."""
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)
 

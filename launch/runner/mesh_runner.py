@@ -14,7 +14,7 @@ from ...envs import DeviceEnv
 from ..compilation import Compilation, unoptimised_jit
 from ..counters import share_done
 from ..layout import Layout
-from ..machine.memory import require_program_fits
+from ..machine.memory import require_program_fits, return_free_memory
 from ..mesh import place
 from ..profiling.stopwatch import Stopwatch
 from ..seeds import root_key
@@ -84,8 +84,10 @@ class MeshRunner:
         if setup.validation.episodes and setup.group.rank == 0:
             self._evaluator.require_room()
         while_waiting()
-        for program in (source.learning_program(), *self._evaluations):
-            require_program_fits(program.result(), self.layout.mesh)
+        programs = [each.result() for each in (source.learning_program(), *self._evaluations)]
+        return_free_memory()
+        for program in programs:
+            require_program_fits(program, self.layout.mesh)
         self._resize(changes[0].rollout_length)
         setup.group.meet()
 
