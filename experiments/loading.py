@@ -49,8 +49,8 @@ def _without_weights(agent: Agent) -> AgentState:
 
     def blank() -> AgentState:
         state = agent.init(root_key(0))
-        drawn = {"params": state.params, "target": state.target}
-        return state._replace(**optax.tree.zeros_like(drawn))
+        params, target = optax.tree.zeros_like((state.params, state.target))
+        return state._replace(params=params, target=target)
 
     return unoptimised_jit(blank)()
 
