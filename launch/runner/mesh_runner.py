@@ -40,6 +40,9 @@ class MeshRunner:
         program = unoptimised_jit(layout.mapped(first, None, self._axes))
         self._init = Compilation(program, *layout.like((root_key(0), setup.env_parameters)))
         self._shapes: RunState = layout.shapes_of_one(self._init.outputs)
+        policies, flag = layout.like((self._shapes.policy, np.zeros((), bool)))
+        choose = unoptimised_jit(layout.mapped(optax.tree.where, None, None))
+        self._choose = Compilation(choose, flag, policies, policies)
         self.source: Source = (HostSource if setup.hosted else DeviceSource)(
             setup, layout, self._shapes
         )
@@ -153,13 +156,6 @@ class MeshRunner:
 
     def close(self) -> None:
         self.source.close()
-
-    @functools.cached_property
-    def _choose(self) -> Compilation:
-        """Between two policies. Only a run that is evaluated needs it."""
-        policies, flag = self.layout.like((self._shapes.policy, np.zeros((), bool)))
-        choose = unoptimised_jit(self.layout.mapped(optax.tree.where, None, None))
-        return Compilation(choose, flag, policies, policies)
 
     def _to_host(self, state: RunState, runs: Sequence[int]) -> list[RunState]:
         return self.layout.fetch(self._setup.group.whole(state._replace(replay=())), runs)
